@@ -1,0 +1,1 @@
+"""Reading suites and datasets, with errors that give file, line and fix."""

@@ -1,0 +1,132 @@
+"""A suite's `dataset`, in any of its forms, into cases."""
+
+import glob
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from pytest_stageflow.suite.cases import Case, read_case
+from pytest_stageflow.suite.columns import Layout
+from pytest_stageflow.suite.data import LocatedList, place
+from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.fields import beside
+from pytest_stageflow.suite.files import require_file
+from pytest_stageflow.suite.json_reader import Rows, read_json_rows
+from pytest_stageflow.suite.options import Options, parse
+from pytest_stageflow.suite.tables import read_delimited, read_workbook
+from pytest_stageflow.suite.yaml_reader import read_yaml_documents
+
+_NOT_DATASETS = (".eval.yaml", ".eval.yml", ".recording.jsonl")
+
+
+class Source(Options):
+    path: str
+    columns: dict[str, str] = Field(default_factory=dict)
+    sheet: str | None = None
+
+
+def read_dataset(dataset: Any, where: Location) -> list[Case]:
+    cases: list[Case] = []
+    for here, entry in _entries(dataset, where):
+        if not _is_source(entry, alone=entry is dataset):
+            cases.append(read_case(entry, here))
+            continue
+        source = parse(Source, entry if isinstance(entry, dict) else {"path": entry}, here)
+        try:
+            rows = [row for path in _files(entry, here) for row in _read(path, source)]
+        except SuiteError as error:
+            raise error.at(here) from None
+        cases += [read_case(row, line) for line, row in rows]
+    if not cases:
+        raise SuiteError("the dataset has no cases", "add at least one", where)
+    _refuse_shared_ids(cases)
+    return cases
+
+
+def dataset_files(dataset: Any, where: Location) -> list[Path]:
+    entries = _entries(dataset, where)
+    sources = [(here, entry) for here, entry in entries if _is_source(entry, entry is dataset)]
+    return [path for here, entry in sources for path in _files(entry, here)]
+
+
+def _entries(dataset: Any, where: Location) -> Rows:
+    if isinstance(dataset, list):
+        return [(place(dataset, index, where), entry) for index, entry in enumerate(dataset)]
+    if isinstance(dataset, str | dict):
+        return [(where, dataset)]
+    raise SuiteError("the dataset has no cases", "give a path, or a list of cases", where)
+
+
+def _is_source(entry: Any, alone: bool) -> bool:
+    """In a list, `{path: ...}` with other keys is a case whose input is called path."""
+    if not isinstance(entry, dict):
+        return isinstance(entry, str)
+    return alone or ("path" in entry and (len(entry) == 1 or bool({"columns", "sheet"} & {*entry})))
+
+
+def _files(entry: Any, where: Location) -> list[Path]:
+    name = entry.get("path", "") if isinstance(entry, dict) else entry
+    path = beside(name, where)
+    if path.is_file() or not set("*?[") & set(str(name)):
+        return [require_file(path)]
+    folder = getattr(name, "where", where).path.parent
+    found = sorted(glob.glob(name, root_dir=folder, recursive=True))  # noqa: PTH207
+    paths = [folder / match for match in found if not match.endswith(_NOT_DATASETS)]
+    # Excel leaves a lock file beside a workbook that is open.
+    paths = [path for path in paths if path.is_file() and not path.name.startswith("~$")]
+    if not paths:
+        raise SuiteError(f'no file matches "{name}"', "patterns start at the suite's folder")
+    return paths
+
+
+def _read(path: Path, source: Source) -> Rows:
+    suffix = path.suffix.lower()
+    if suffix in (".csv", ".tsv"):
+        rows = read_delimited(path, source.columns)
+    elif suffix == ".xlsx":
+        rows = read_workbook(path, source.columns, source.sheet)
+    elif suffix in (".json", ".jsonl", ".ndjson"):
+        rows = _moved(read_json_rows(path), source.columns)
+    elif suffix in (".yaml", ".yml"):
+        rows = _moved(_yaml_rows(path), source.columns)
+    else:
+        fix = "save it as .jsonl, .json, .csv, .tsv, .yaml or .xlsx"
+        raise SuiteError(f"{path.name} is not in a known format", fix)
+    if not rows:
+        raise SuiteError("the file has no cases", "add at least one", Location(path, 1))
+    return rows
+
+
+def _yaml_rows(path: Path) -> Rows:
+    documents = read_yaml_documents(path)
+    rows: Rows = []
+    for document in documents:
+        where = getattr(document, "where", Location(path, 1))
+        cases = document.get("cases", document) if isinstance(document, dict) else document
+        if isinstance(cases, LocatedList):
+            rows += _entries(cases, where)
+        elif len(documents) > 1:
+            rows.append((where, document))
+        else:
+            fix = 'write a list with a "- " before each case'
+            raise SuiteError("the file holds no list of cases", fix, where)
+    return rows
+
+
+def _moved(rows: Rows, moves: dict[str, str]) -> Rows:
+    """Apply `columns` to the keys of flat JSON or YAML rows."""
+    if not moves or not rows or not all(isinstance(row, dict) for _, row in rows):
+        return rows
+    keys = list(dict.fromkeys(key for _, row in rows for key in row))
+    layout = Layout(keys, moves, rows[0][0])
+    return [(where, layout.row([row.get(key) for key in keys])) for where, row in rows]
+
+
+def _refuse_shared_ids(cases: list[Case]) -> None:
+    seen: dict[str, Case] = {}
+    for case in cases:
+        if (first := seen.setdefault(case.id, case)) is not case:
+            problem = f'two cases have the id "{case.id}"; the other is at {first.where}'
+            fix = "give each its own id (without one, equal rows get equal ids)"
+            raise SuiteError(problem, fix, case.where)

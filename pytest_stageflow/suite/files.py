@@ -1,0 +1,86 @@
+"""Reading a user's file, in whatever encoding it was saved."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_stageflow.suite import limits
+from pytest_stageflow.suite.errors import Location, SuiteError, relative, suggest
+
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_UTF8_SEQUENCE = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}|\xf0\x9f[\x80-\xbf]{2}")
+_FIX = "save it as UTF-8 text"
+
+
+def require_file(path: Path) -> Path:
+    if not path.is_file():
+        siblings = [entry.name for entry in path.parent.glob("*") if entry.is_file()]
+        fix = suggest(path.name, siblings, "paths are relative to the file that holds them")
+        raise SuiteError(f"there is no file {relative(path, Path.cwd())}", fix)
+    return path
+
+
+def folders_up(start: Path, root: Path) -> Iterator[Path]:
+    """`start` and the folders above it, as far as the repository that holds `root`."""
+    for folder in (start, *start.parents):
+        yield folder
+        if root.is_relative_to(folder) and (folder / ".git").exists():
+            return
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if require_file(path).stat().st_size > limits.FILE_BYTES:
+            problem = f"the file is larger than {limits.FILE_BYTES // 10**6} MB"
+            raise SuiteError(problem, "split it into several files", Location(path))
+        return path.read_bytes()
+    except OSError as error:
+        problem = f"the file cannot be read: {error.strerror}"
+        raise SuiteError(problem, "check its permissions", Location(path)) from None
+
+
+def read_text(path: Path) -> str:
+    """The file's text with `\\n` line ends, so that a checkout on Windows hits the same cache."""
+    text = _decode(read_bytes(path), path)
+    if "\0" in text:
+        raise SuiteError("this is not a text file", _FIX, Location(path))
+    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").removesuffix("\x1a")
+
+
+def _decode(raw: bytes, path: Path) -> str:
+    declared = next((name for mark, name in _MARKS if raw.startswith(mark)), _unmarked_utf16(raw))
+    try:
+        return raw.decode(declared or "utf-8")
+    except UnicodeDecodeError as error:
+        where = Location(path, raw.count(b"\n", 0, error.start) + 1)
+    if declared or _UTF8_SEQUENCE.search(raw):
+        raise SuiteError("the file mixes encodings, or is damaged", _FIX, where)
+    if (text := _western(raw)) is None:
+        raise SuiteError("the text is not UTF-8, UTF-16 or Windows-1252", _FIX, where)
+    return text
+
+
+def _unmarked_utf16(raw: bytes) -> str | None:
+    head = raw[:200]
+    if head[1::2].count(0) > len(head) / 4:
+        return "utf-16-le"
+    return "utf-16-be" if head[::2].count(0) > len(head) / 4 else None
+
+
+def _western(raw: bytes) -> str | None:
+    """The text as Windows-1252, unless it then reads like another code page gone wrong."""
+    try:
+        text = raw.decode("cp1252")
+    except UnicodeDecodeError:
+        return None
+    # Cyrillic or CJK gives long runs of accents; Mac Roman and DOS give signs inside words.
+    garbled = r"[\xc0-\xff]{4}|[A-Za-z][\u201a\u0192\u2020\u2021\u02c6\u2030\xb3\xb9\xbf][a-z]"
+    return None if re.search(garbled + r"|[a-z][\u0160\u017d\u0178]|[^\0-\x7f]{6}", text) else text

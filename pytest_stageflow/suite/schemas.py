@@ -1,0 +1,67 @@
+"""JSON Schemas that users write for inputs, outputs and tools."""
+
+from typing import Any
+
+from pytest_stageflow.suite.data import clip, place, plain
+from pytest_stageflow.suite.errors import Location, SuiteError, nearest
+
+_ANNOTATIONS = (
+    "title",
+    "description",
+    "default",
+    "examples",
+    "$defs",
+    "$id",
+    "$schema",
+    "$comment",
+)
+_HOLD_SCHEMAS = ("items", "additionalProperties", "not", "if", "then", "else", "contains")
+
+
+class JsonSchema:
+    def __init__(self, schema: Any, where: Location) -> None:
+        # Imported here because it takes a tenth of a second, and many suites have no schema.
+        import jsonschema
+        from referencing import Registry
+
+        if not isinstance(schema, dict):
+            raise SuiteError("a schema must be a mapping", "write {type: object, ...}", where)
+        self.data: dict[str, Any] = plain(schema)
+        draft = jsonschema.validators.validator_for(self.data, jsonschema.Draft202012Validator)
+        try:
+            draft.check_schema(self.data)
+        except jsonschema.SchemaError as error:
+            for step in error.absolute_path:
+                where, schema = place(schema, step, where), schema[step]
+            problem = f"bad JSON Schema: {clip(error.message, 200)}"
+            raise SuiteError(problem, "correct this keyword's value", where) from None
+        _refuse_misspelt_keywords(schema, [*draft.VALIDATORS, *_ANNOTATIONS], where)
+        # An empty registry keeps a remote `$ref` from being fetched.
+        self._validator = draft(self.data, registry=Registry())
+
+    def mismatch(self, value: Any) -> str | None:
+        """What is most wrong with the value, if anything is."""
+        from jsonschema.exceptions import best_match
+
+        if (error := best_match(self._validator.iter_errors(value))) is None:
+            return None
+        path = error.json_path.removeprefix("$").removeprefix(".")
+        return clip(f"{path}: {error.message}" if path else error.message, 300)
+
+
+def _refuse_misspelt_keywords(schema: Any, keywords: list[str], where: Location) -> None:
+    """JSON Schema passes over unknown keywords, so `requird` would let anything through."""
+    if not isinstance(schema, dict):
+        return
+    for key, value in schema.items():
+        if key not in keywords and (close := nearest(key, keywords, 0.84)) and close[0] != "$":
+            problem = f'unknown JSON Schema keyword "{key}"'
+            raise SuiteError(problem, f'did you mean "{close}"?', place(schema, key, where))
+        if key in ("properties", "$defs", "definitions") and isinstance(value, dict):
+            inner = list(value.values())
+        elif key in ("allOf", "anyOf", "oneOf", "prefixItems") and isinstance(value, list):
+            inner = value
+        else:
+            inner = [value] if key in _HOLD_SCHEMAS else []
+        for part in inner:
+            _refuse_misspelt_keywords(part, keywords, where)

@@ -1,0 +1,122 @@
+"""The keys of a suite file, apart from those of its target and graders."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from pytest_stageflow.suite import limits
+from pytest_stageflow.suite.data import LocatedDict
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.fields import LongText, Names, Params, Share
+from pytest_stageflow.suite.options import Options
+
+
+def _variable_name(name: str) -> str:
+    if not name.isidentifier():
+        # Raised as it is, since pydantic's error would repeat what may be a key.
+        raise SuiteError(
+            '"api_key_env" is not the name of a variable', "give the name, not the key"
+        )
+    return name
+
+
+class ModelSpec(Options):
+    name: Annotated[str, Field(min_length=1)]
+    api_base: str | None = None
+    api_key_env: Annotated[str, AfterValidator(_variable_name)] | None = None
+    params: Params = Field(default_factory=dict)
+
+    @property
+    def is_local(self) -> bool:
+        return self.name.startswith("local/")
+
+    @property
+    def local_folder(self) -> Path | None:
+        """The folder that a `local/` id names, unless it names a model on the hub."""
+        base = self.where.path.parent if self.where else Path.cwd()
+        folder = base / Path(self.name.removeprefix("local/")).expanduser()
+        return folder if self.is_local and folder.is_dir() else None
+
+
+def _short_for(key: str) -> Any:
+    """Lets a text stand for a mapping with that one key."""
+
+    def expand(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if (where := getattr(value, "where", None)) is None:
+            return {key: value}
+        mapping = LocatedDict(where)
+        mapping.put(key, value, where)
+        return mapping
+
+    return expand
+
+
+Model = Annotated[
+    ModelSpec, BeforeValidator(_short_for("name"), json_schema_input_type=str | ModelSpec)
+]
+
+
+class JudgeSettings(Options):
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    reasoning: bool = True
+    votes: Annotated[int, Field(ge=1, le=25)] = 1
+
+
+class Defaults(Options):
+    repeats: Annotated[int, Field(ge=1, le=limits.REPEATS)] = 3
+    pass_threshold: Share = 0.8
+    min_pass_rate: Share | None = None
+    max_cost_usd: Annotated[float, Field(ge=0)] = 2
+    concurrency: PositiveInt = 16
+    timeout_ms: PositiveInt = 120_000
+    retries: NonNegativeInt = 8
+    model: Model | None = None
+    judge: Model | None = None
+    judge_settings: JudgeSettings = Field(default_factory=JudgeSettings)
+    user_model: Model | None = None
+
+
+class Conversation(Options):
+    mode: Literal["script", "simulated"] = "script"
+    max_turns: PositiveInt = 8
+    turn_timeout_ms: PositiveInt | None = None
+    tools: Literal["read_only", "mocked"] = "read_only"
+    approvals: Literal["record_only", "deny", "auto_approve_read"] = "record_only"
+    read_only_tools: Names = Field(default_factory=list)
+    allow_real_tools: bool = False
+
+
+class Task(Options):
+    goal: LongText | None = None
+    context: LongText | None = None
+    constraints: LongText | None = None
+
+
+class Budget(Options):
+    latency_ms: Annotated[float, Field(gt=0)] | None = None
+    cost_usd: Annotated[float, Field(gt=0)] | None = None
+
+
+def _file_name(name: str) -> str:
+    if not name.isprintable() or not name.strip(". ") or set(name) & set("/\\"):
+        raise ValueError("an id names the suite's recording, so it must be fit for a file name")
+    return name
+
+
+class SuiteSpec(Options):
+    version: Literal[1, "1"] = 1
+    id: Annotated[str, AfterValidator(_file_name)] | None = None
+    name: str | None = None
+    description: str | None = None
+    type: Literal["capability", "regression"] = "capability"
+    extends: str | None = None
+    target: Any
+    dataset: Any
+    graders: Any = None
+    task: Task = Field(default_factory=Task)
+    defaults: Defaults = Field(default_factory=Defaults)
+    conversation: Conversation = Field(default_factory=Conversation)
+    budget: Budget = Field(default_factory=Budget)

@@ -1,0 +1,130 @@
+"""Sandboxed Jinja templates. Case data is inserted as it is, and never rendered."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jinja2
+from jinja2 import meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import missing
+
+from pytest_stageflow.suite.data import as_text, plain
+from pytest_stageflow.suite.errors import Location, SuiteError, suggest
+
+_SYNTAX = re.compile(r"\{[{%#]")
+_ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}|\{\{).)+)\}\}", re.DOTALL)
+_LITERAL_BRACES = "to keep braces as text, put them between {% raw %} and {% endraw %}"
+
+
+class UndefinedNameError(SuiteError):
+    def __init__(self, name: str, holder: Any, where: Location) -> None:
+        valid = [key for key in holder if isinstance(key, str)] if isinstance(holder, dict) else []
+        otherwise = f"the names here are {', '.join(valid) or 'none'}; {_LITERAL_BRACES}"
+        super().__init__(f'"{name}" is not defined', suggest(name, valid, otherwise), where)
+        self.name = name
+        self.holder = holder
+
+
+class _UndefinedError(jinja2.UndefinedError):
+    name = ""
+    holder: Any = missing
+
+
+class _Undefined(jinja2.StrictUndefined):
+    """Says which name was looked for, and in what."""
+
+    def __init__(self, hint: Any = None, obj: Any = missing, name: Any = None, **rest: Any) -> None:
+        def explain(message: str) -> _UndefinedError:
+            error = _UndefinedError(message)
+            error.name, error.holder = str(name), obj
+            return error
+
+        if name is not None and "exc" not in rest:
+            rest["exc"] = explain
+        super().__init__(hint, obj, name, **rest)
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # `input.items` means the user's key, not the dict's method.
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+def _defined(value: Any) -> Any:
+    if isinstance(value, jinja2.Undefined):
+        str(value)  # raises, unless it comes from an `if` with no `else`
+        return ""
+    if isinstance(value, dict):
+        return {key: _defined(item) for key, item in value.items()}
+    return [_defined(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+@cache
+def _environment() -> _Environment:
+    environment = _Environment(
+        undefined=_Undefined,
+        keep_trailing_newline=True,
+        finalize=lambda value: as_text(_defined(value)),
+    )
+    environment.filters["tojson"] = _to_json  # Jinja's own escapes HTML
+    return environment
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(_defined(value), ensure_ascii=False, indent=indent)
+
+
+class Template:
+    def __init__(self, source: str, where: Location, *, literal: bool = False) -> None:
+        self.source = str(source)
+        self.where = where
+        self.names: set[str] = set()
+        self._render: Callable[[dict[str, Any]], str] | None = None
+        self._evaluate: Callable[[dict[str, Any]], Any] | None = None
+        if not literal and _SYNTAX.search(source):
+            self._compile()
+
+    def _compile(self) -> None:
+        environment = _environment()
+        try:
+            self.names = meta.find_undeclared_variables(environment.parse(self.source))
+            self._render = environment.from_string(self.source).render
+            if found := _ONE_EXPRESSION.fullmatch(self.source):
+                self._evaluate = environment.compile_expression(found[1].strip("-"), False)
+        except jinja2.TemplateSyntaxError as error:
+            where = self._line(error.lineno - 1)
+            raise SuiteError(f"bad template: {error.message}", _LITERAL_BRACES, where) from None
+
+    def _line(self, offset: int) -> Location:
+        return Location(self.where.path, (self.where.line or 1) + offset)
+
+    def render(self, input: Any, **extra: Any) -> str:
+        return str(self._run(self._render, input, extra)) if self._render else self.source
+
+    def value(self, input: Any, **extra: Any) -> Any:
+        """As `render`, but a template that is one `{{ expression }}` keeps its type."""
+        if self._evaluate is None:
+            return self.render(input, **extra)
+        return plain(self._run(self._evaluate, input, extra))
+
+    def _run(self, run: Callable[[dict[str, Any]], Any], input: Any, extra: dict[str, Any]) -> Any:
+        keys = input if isinstance(input, dict) else {}
+        names = {**keys, **{name: keys[name] for name in self.names if name in keys}}
+        try:
+            return _defined(run({**names, "input": input, **extra}))
+        except _UndefinedError as error:
+            holder = {**keys, "input": input, **extra} if error.holder is missing else error.holder
+            offset = self.source.count("\n", 0, self._use_of(error.name))
+            raise UndefinedNameError(error.name, holder, self._line(offset)) from None
+        except Exception as error:
+            fix = "check the expression against this case's data"
+            raise SuiteError(f"the template failed: {error}", fix, self.where) from None
+
+    def _use_of(self, name: str) -> int:
+        found = re.search(rf"\{{[{{%][^}}]*\b{re.escape(name)}\b", self.source)
+        return found.end() if found else 0

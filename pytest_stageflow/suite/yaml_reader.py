@@ -1,0 +1,169 @@
+"""YAML into located data. Only JSON's spellings become numbers and booleans: `no` is text."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pytest_stageflow.suite import limits
+from pytest_stageflow.suite.data import LocatedDict, LocatedList, LocatedText
+from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.files import read_text
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
+}
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
+_DECIMAL = re.compile(r"-?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_QUOTE_IT = "put the value in quotes"
+
+
+def read_yaml(path: Path) -> Any:
+    documents = read_yaml_documents(path)
+    if len(documents) > 1:
+        where = getattr(documents[1], "where", Location(path))
+        raise SuiteError("a second YAML document starts here", 'remove the "---" above it', where)
+    return documents[0] if documents else None
+
+
+def read_mapping(path: Path, named_at: Location | None = None) -> LocatedDict:
+    try:
+        keys = read_yaml(path)
+    except SuiteError as error:
+        raise error.at(named_at) from None
+    if not isinstance(keys, LocatedDict):
+        raise SuiteError("the file holds no mapping", "write keys and values", Location(path, 1))
+    return keys
+
+
+def read_yaml_documents(path: Path) -> list[Any]:
+    text = read_text(path)
+    try:
+        builder = _Builder(path, yaml.parse(text, Loader=_LOADER))
+        return [document for document in builder.documents() if document is not None]
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, path, text.split("\n")) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, text.find(chr(error.character))) + 1
+        problem = f"YAML does not allow the control character U+{error.character:04X}"
+        raise SuiteError(problem, "remove it", Location(path, line)) from None
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, path: Path, lines: list[str]) -> SuiteError:
+    mark = error.problem_mark
+    if error.context_mark and re.search("scanning|flow", error.context or ""):
+        unclosed = mark is None or "[" not in lines[min(mark.line, len(lines) - 1)]
+        mark = error.context_mark if unclosed else mark
+    number = min(mark.line, len(lines) - 1) if mark else 0
+    line = lines[number]
+    if found := re.search(r"[\w.]+\[(\*|\d+)\][\w.\[\]*]*", line):
+        fix = f'quote the path: "{found[0]}"'
+    elif "\t" in line:
+        fix = "indent with spaces, not tabs"
+    elif "escape" in (error.problem or ""):
+        fix = "use single quotes around text with backslashes"
+    else:
+        fix = "check the indentation and brackets, and quote text that holds : { [ or #"
+    return SuiteError(f"this is not valid YAML: {error.problem}", fix, Location(path, number + 1))
+
+
+@dataclass
+class _Builder:
+    path: Path
+    events: Any
+
+    def __post_init__(self) -> None:
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.values = 0
+        self.aliased = 0
+
+    def documents(self) -> list[Any]:
+        starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
+        return [self._value(next(self.events), 0) for _ in starts]
+
+    def _where(self, event: Any) -> Location:
+        return Location(self.path, event.start_mark.line + 1)
+
+    def _value(self, event: Any, depth: int) -> Any:
+        where = self._where(event)
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(str(event.anchor), where)
+        if depth > limits.NESTING:
+            raise SuiteError(f"data is nested over {limits.NESTING} deep", "flatten it", where)
+        if event.tag and not re.fullmatch(r"!|tag:yaml.org,2002:(str|map|seq)", event.tag):
+            raise SuiteError(f'"{event.tag}" is read as a YAML tag', _QUOTE_IT, where)
+        before = self.values
+        self.values += 1
+        if isinstance(event, yaml.ScalarEvent):
+            value = self._scalar(event, where)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._list(where, depth + 1)
+        else:
+            value = self._dict(where, depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = (value, self.values - before)
+        return value
+
+    def _alias(self, name: str, where: Location) -> Any:
+        if name not in self.anchors:
+            raise SuiteError(f'"*{name}" is read as an alias, and has no anchor', _QUOTE_IT, where)
+        value, size = self.anchors[name]
+        self.values += size
+        self.aliased += size
+        if self.aliased > limits.ALIASED_VALUES:
+            problem = f"aliases expand to more than {limits.ALIASED_VALUES:,} values"
+            raise SuiteError(problem, "use fewer aliases inside anchors", where)
+        return value
+
+    def _scalar(self, event: Any, where: Location) -> Any:
+        if not event.style and not event.tag:
+            if event.value in _WORDS:
+                return _WORDS[event.value]
+            if _INTEGER.fullmatch(event.value):
+                return int(event.value)
+            if _DECIMAL.fullmatch(event.value):
+                return float(event.value)
+        text = LocatedText(event.value)
+        is_block = event.style in ("|", ">")
+        text.where = Location(self.path, event.start_mark.line + 2) if is_block else where
+        return text
+
+    def _list(self, where: Location, depth: int) -> LocatedList:
+        items = LocatedList(where)
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            items.places[len(items)] = self._where(event)
+            items.append(self._value(event, depth))
+        return items
+
+    def _dict(self, where: Location, depth: int) -> LocatedDict:
+        mapping = LocatedDict(where)
+        inherited: list[Any] = []
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            here = self._where(event)
+            if not isinstance(event, yaml.ScalarEvent):
+                raise SuiteError('text that starts with "{{" is read as a mapping', _QUOTE_IT, here)
+            if event.value in mapping:
+                first = mapping.places[event.value].line
+                problem = f'"{event.value}" is given twice, on lines {first} and {here.line}'
+                raise SuiteError(problem, "keep one of them", here)
+            value = self._value(next(self.events), depth)
+            if event.value == "<<" and not event.style:
+                inherited += value if isinstance(value, list) else [value]
+            else:
+                mapping.put(event.value, value, here)
+        return _with_inherited(mapping, inherited)
+
+
+def _with_inherited(mapping: LocatedDict, bases: list[Any]) -> LocatedDict:
+    for base in bases:
+        if not isinstance(base, LocatedDict):
+            raise SuiteError('"<<" can merge only mappings', "point it at one", mapping.where)
+        for key, value in base.items():
+            if key not in mapping:
+                mapping.put(key, value, base.places[key])
+    return mapping

@@ -1,0 +1,1 @@
+"""One model call: litellm, cache, recordings, retries, limits and budget."""

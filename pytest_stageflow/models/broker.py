@@ -1,0 +1,177 @@
+"""The one place in a run that decides whether a call may start.
+
+It lives in pytest's main process and speaks in plain tuples, so xdist's workers use it over a
+channel just as a single process does directly. It imports nothing heavy, because a run under
+xdist starts it before it is known whether there are suites.
+"""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Message = tuple[Any, ...]
+
+_BACK_OFF = 0.7
+_RECOVERY_PER_ANSWER = 0.25
+_GIVE_UPS_IN_A_ROW = 20
+
+
+class Want(NamedTuple):
+    suite: str
+    concurrency: int
+    max_cost_usd: float
+    model: str  # empty for the user's own code
+    key: str  # two calls with one key take turns, so the second finds the first's reply
+
+
+class Ending(NamedTuple):
+    kind: str = "unused"  # or answered, throttled, retrying, failed, gave_up, down
+    cost_usd: float = 0.0
+    message: str = ""
+
+
+@dataclass
+class Progress:
+    done: int = 0
+    in_flight: int = 0
+    retries: int = 0
+    spent_usd: float = 0.0
+
+
+@dataclass
+class _Model:
+    limit: float = float("inf")
+    in_flight: int = 0
+    back_offs: int = 0
+    give_ups: int = 0
+    down: str = ""
+
+
+class Broker:
+    def __init__(self, max_cost_usd: float | None) -> None:
+        self.progress = Progress()
+        self._run_cap = max_cost_usd
+        self._run_limit = 0
+        self._lock = threading.RLock()
+        self._clients: dict[str, Callable[[Message], None]] = {}
+        self._waiting: dict[tuple[str, int], Want] = {}
+        self._leased: dict[tuple[str, int], tuple[Want, int]] = {}
+        self._keys: set[str] = set()
+        self._suites: Counter[str] = Counter()
+        self._spent: defaultdict[str, float] = defaultdict(float)
+        self._models: defaultdict[str, _Model] = defaultdict(_Model)
+        self._holders: set[str] = set()
+        self._stopped = False
+
+    def connect(self, client: str, send: Callable[[Message], None]) -> None:
+        with self._lock:
+            self._clients[client] = send
+
+    def disconnect(self, client: str) -> None:
+        with self._lock:
+            self._clients.pop(client, None)
+            for ticket in [own for own in (*self._waiting, *self._leased) if own[0] == client]:
+                self._end(ticket, Ending())
+            self._hold(client, False)
+            self._grant()
+
+    def stop(self) -> None:
+        """No call starts from now on, because the run has had its last allowed failure."""
+        with self._lock:
+            if not self._stopped:
+                self._stopped = True
+                self._tell_all(("stop",))
+
+    def receive(self, client: str, message: Message) -> None:
+        verb, *rest = message
+        with self._lock:
+            if verb == "want":
+                want = self._waiting[client, rest[0]] = Want(*rest[1:])
+                self._run_limit = max(self._run_limit, want.concurrency)
+            elif verb == "end":
+                self._end((client, rest[0]), Ending(*rest[1:]))
+            elif verb == "hold":
+                self._hold(client, rest[0])
+            self._grant()
+
+    def _hold(self, client: str, on: bool) -> None:
+        before = bool(self._holders)
+        self._holders = self._holders | {client} if on else self._holders - {client}
+        if before != bool(self._holders):
+            self._tell_all(("held", bool(self._holders)))
+
+    def _tell_all(self, message: Message) -> None:
+        for send in self._clients.values():
+            send(message)
+
+    def _grant(self) -> None:
+        for ticket, want in list(self._waiting.items()):
+            if self._stopped or len(self._leased) >= self._run_limit:
+                return
+            if ticket not in self._waiting or ticket[0] not in self._clients:
+                continue
+            if refusal := self._refusal(want):
+                del self._waiting[ticket]
+                self._clients[ticket[0]](("refused", ticket[1], refusal))
+            elif self._has_room(want):
+                self._lease(ticket, self._waiting.pop(ticket))
+
+    def _refusal(self, want: Want) -> str:
+        if down := self._models[want.model].down:
+            return down
+        if self._run_cap is not None:
+            cap, spent, name = self._run_cap, self.progress.spent_usd, "--eval-max-cost"
+        else:
+            cap, spent, name = want.max_cost_usd, self._spent[want.suite], "max_cost_usd"
+        is_free = want.model.startswith("local/") or (not want.model and not spent)
+        if spent >= cap and not is_free:
+            fix = "raise it, or run again: replies that were paid for are in the cache"
+            return f"the cost cap of ${cap:g} ({name}) is reached\n  fix: {fix}"
+        return ""
+
+    def _has_room(self, want: Want) -> bool:
+        model = self._models[want.model]
+        fits = self._suites[want.suite] < want.concurrency and model.in_flight + 1 <= model.limit
+        return fits and want.key not in self._keys
+
+    def _lease(self, ticket: tuple[str, int], want: Want) -> None:
+        model = self._models[want.model]
+        self._leased[ticket] = (want, model.back_offs)
+        self._count(want, +1)
+        if want.key:
+            self._keys.add(want.key)
+        self._clients[ticket[0]](("go", ticket[1]))
+
+    def _count(self, want: Want, change: int) -> None:
+        self._suites[want.suite] += change
+        self._models[want.model].in_flight += change
+        self.progress.in_flight += change
+
+    def _end(self, ticket: tuple[str, int], ending: Ending) -> None:
+        self._waiting.pop(ticket, None)
+        if ticket not in self._leased:
+            return
+        want, back_offs = self._leased.pop(ticket)
+        model = self._models[want.model]
+        # Calls that started before the last back-off say nothing about the new limit.
+        if ending.kind == "throttled" and back_offs == model.back_offs:
+            model.limit = max(1.0, min(model.limit, model.in_flight) * _BACK_OFF)
+            model.back_offs += 1
+        self._count(want, -1)
+        self._keys.discard(want.key)
+        self._spent[want.suite] += ending.cost_usd
+        self.progress.spent_usd += ending.cost_usd
+        self.progress.done += ending.kind == "answered"
+        self.progress.retries += ending.kind in ("throttled", "retrying")
+        _note_health(model, ending)
+
+
+def _note_health(model: _Model, ending: Ending) -> None:
+    if ending.kind == "answered":
+        model.limit += _RECOVERY_PER_ANSWER
+        model.give_ups = 0
+    model.give_ups += ending.kind == "gave_up"
+    if ending.kind == "down" or model.give_ups >= _GIVE_UPS_IN_A_ROW:
+        model.down = model.down or ending.message

@@ -1,0 +1,46 @@
+"""Replies on disk, a file each: runs share them without locks, and damage costs one call."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pytest_stageflow.models.calls import Reply
+from pytest_stageflow.models.storage import STATE_FOLDER, state_folder, write_atomically
+
+FORMAT = 1
+
+
+class Cache:
+    def __init__(self, root: Path, run_id: str) -> None:
+        self._root = root
+        self._run_id = run_id
+        self._folder = root / STATE_FOLDER / "cache"
+
+    @cached_property
+    def _made_folder(self) -> Path:
+        return state_folder(self._root, "cache")
+
+    def get(
+        self, key: str, warn: Callable[[str], None], *, this_run_only: bool = False
+    ) -> dict[str, Any] | None:
+        try:
+            entry = json.loads((self._folder / key[:2] / f"{key}.json").read_bytes())
+            if entry["format"] != FORMAT or (this_run_only and entry["run"] != self._run_id):
+                return None
+            if Reply.model_validate(entry["reply"]).is_empty:
+                raise ValueError
+            return dict(entry["reply"])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, KeyError, TypeError):
+            warn(f"a damaged entry in {STATE_FOLDER}/cache was passed over")
+            return None
+
+    def put(self, key: str, reply: dict[str, Any], warn: Callable[[str], None]) -> None:
+        entry = json.dumps({"format": FORMAT, "run": self._run_id, "reply": reply})
+        try:
+            write_atomically(self._made_folder / key[:2] / f"{key}.json", entry)
+        except OSError as error:
+            warn(f"{STATE_FOLDER}/cache cannot be written ({error.strerror}): a rerun pays again")

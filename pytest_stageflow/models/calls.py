@@ -1,0 +1,84 @@
+"""What is asked of a model, what it answers, and how that can go wrong."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from pytest_stageflow.suite.spec import ModelSpec
+
+_LEADING_REASONING = re.compile(
+    r"\A(?:\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z))+\s*", re.DOTALL | re.IGNORECASE
+)
+# Some chat templates open the block themselves, so only its end is in the reply.
+_UNOPENED_REASONING = re.compile(r"\A(?:(?!<think>).)*?^</think>\s*", re.DOTALL | re.MULTILINE)
+
+
+class TrialError(Exception):
+    """Something could not be checked. The message is for the user, as it is."""
+
+
+class ModelDownError(TrialError):
+    """No call to this model will work until the user fixes something."""
+
+
+class SkipTrialError(Exception):
+    """The trial is left out, and counted as skipped."""
+
+
+@dataclass(frozen=True)
+class Request:
+    model: ModelSpec
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    params: dict[str, Any] = field(default_factory=dict)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    schema: dict[str, Any] | None = None
+    schema_in_prompt: bool = False
+    embed: list[str] | None = None
+    vote: int = 0
+
+    @property
+    def all_params(self) -> dict[str, Any]:
+        return {**self.model.params, **self.params}
+
+
+class ToolRequest(BaseModel):
+    id: str
+    name: str
+    arguments: str
+
+
+class Reply(BaseModel):
+    text: str = ""
+    tool_calls: list[ToolRequest] = Field(default_factory=list)
+    finish_reason: str | None = None
+    # What a provider wants back with the next call, such as signed reasoning blocks.
+    carry: dict[str, Any] = Field(default_factory=dict)
+    vectors: list[list[float]] = Field(default_factory=list)
+    model: str | None = None
+    tokens_in: int = 0
+    tokens_out: int = 0
+    cost_usd: float | None = None
+    latency_ms: int = 0
+
+    @property
+    def answer(self) -> str:
+        return without_reasoning(self.text)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.answer.strip() or self.tool_calls or self.vectors)
+
+    @property
+    def cut_short(self) -> str | None:
+        """Why the reply is not whole, if the provider says so."""
+        return {
+            "length": "was cut off at the token limit",
+            "content_filter": "was stopped by the provider's content filter",
+        }.get(self.finish_reason or "")
+
+
+def without_reasoning(text: str) -> str:
+    text = _LEADING_REASONING.sub("", text)
+    return _UNOPENED_REASONING.sub("", text) if "</think>" in text else text

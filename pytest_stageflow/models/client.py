@@ -1,0 +1,167 @@
+"""The way of every model call: recording, cache, a slot, litellm, and retries."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_stageflow.models.broker import Ending, Want
+from pytest_stageflow.models.cache import Cache
+from pytest_stageflow.models.calls import (
+    ModelDownError,
+    Reply,
+    Request,
+    SkipTrialError,
+    TrialError,
+)
+from pytest_stageflow.models.faults import Fault, classify, wait_before_retry
+from pytest_stageflow.models.keys import cache_key, endpoints
+from pytest_stageflow.models.leases import Leases, Slot
+from pytest_stageflow.models.provider import Provider
+from pytest_stageflow.models.secrets import Secrets
+from pytest_stageflow.suite.loading import Suite
+
+_TRIES_AT_A_SILENT_ADDRESS = 3
+
+
+@dataclass
+class Account:
+    """One trial's calls."""
+
+    suite: Suite
+    recording: Mapping[str, dict[str, Any]]
+    repeat: int
+    order: int
+    calls: int = 0
+    replayed: int = 0
+    cost_usd: float = 0.0
+    unpriced: int = 0
+    used: dict[str, dict[str, Any]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+
+@dataclass(frozen=True)
+class _Call:
+    request: Request
+    account: Account
+    key: str
+    seconds: float
+    is_usable: Callable[[Reply], bool]
+
+
+class Client:
+    def __init__(
+        self, cache: Cache, leases: Leases, secrets: Secrets, mode: str, on_miss: str
+    ) -> None:
+        self.secrets = secrets
+        self._cache = cache
+        self._leases = leases
+        self._mode = mode
+        self._on_miss = on_miss
+        self._provider = Provider()
+        self._have_answered: set[str] = set()
+
+    async def close(self) -> None:
+        await self._provider.close()
+
+    def slot(
+        self, account: Account, model: str = "", key: str = ""
+    ) -> AbstractAsyncContextManager[Slot]:
+        suite = account.suite
+        cap = suite.spec.defaults.max_cost_usd
+        want = Want(suite.relative_path, suite.concurrency, cap, model, key)
+        return self._leases.slot(want, account.order)
+
+    async def call(
+        self,
+        request: Request,
+        account: Account,
+        *,
+        seconds: float | None = None,
+        is_usable: Callable[[Reply], bool] = lambda _: True,
+    ) -> Reply:
+        """A reply that is empty or not usable is returned but not kept, so a rerun asks again."""
+        self.secrets.learn_model(request.model, request.all_params)
+        seconds = seconds or account.suite.spec.defaults.timeout_ms / 1000
+        call = _Call(request, account, cache_key(request, account.repeat), seconds, is_usable)
+        if (reply := self._replay(call)) is not None:
+            return reply
+        if self._mode == "only":
+            problem = f"{request.model.name}: this call is in neither the recording nor the cache"
+            if self._on_miss == "skip":
+                raise SkipTrialError(problem)
+            raise ModelDownError(f"{problem}\n  fix: run with --eval-record, and commit the result")
+        await self._provider.load()
+        return await self._with_retries(call)
+
+    def _replay(self, call: _Call) -> Reply | None:
+        if self._mode == "off":
+            return None
+        account, is_refresh = call.account, self._mode == "refresh"
+        stored = None if is_refresh else account.recording.get(call.key)
+        stored = stored or self._cache.get(call.key, account.warn, this_run_only=is_refresh)
+        if stored is None:
+            return None
+        account.calls += 1
+        account.replayed += 1
+        account.used[call.key] = stored
+        return Reply.model_validate(self.secrets.unseal(stored))
+
+    async def _with_retries(self, call: _Call) -> Reply:
+        model = call.request.model
+        identity = " ".join([model.name, *endpoints(model), model.api_key_env or ""])
+        shared_key = "" if self._mode == "off" else call.key
+        tries = 0
+        while True:
+            tries += 1
+            async with self.slot(call.account, identity, shared_key) as slot:
+                # An equal call may have been answered while this one waited.
+                if (reply := self._replay(call)) is not None:
+                    return reply
+                try:
+                    reply = await self._provider.call(call.request, call.seconds)
+                except Exception as error:
+                    fault = classify(error, model, self.secrets.hide)
+                else:
+                    slot.ending = Ending("answered", reply.cost_usd or 0.0)
+                    self._have_answered.add(identity)
+                    return self._keep(call, reply)
+                kind = self._ending(fault, tries, call.account, identity)
+                slot.ending = Ending(kind, message=fault.message(model, tries))
+                if kind == "down":
+                    raise ModelDownError(slot.ending.message)
+                if kind in ("failed", "gave_up"):
+                    raise TrialError(slot.ending.message)
+            await asyncio.sleep(wait_before_retry(fault, tries))
+
+    def _ending(self, fault: Fault, tries: int, account: Account, identity: str) -> str:
+        most = account.suite.spec.defaults.retries + 1
+        if fault.kind == "down":
+            return "down"
+        if fault.kind == "rejected":
+            return "failed"
+        # An address that has answered before may be restarting. One that never has is wrong.
+        is_silent = fault.kind == "unreachable" and identity not in self._have_answered
+        if is_silent and tries >= min(most, _TRIES_AT_A_SILENT_ADDRESS):
+            return "down"
+        if tries >= most:
+            return "gave_up"
+        return "throttled" if fault.kind == "throttled" else "retrying"
+
+    def _keep(self, call: _Call, reply: Reply) -> Reply:
+        account = call.account
+        account.calls += 1
+        account.cost_usd += reply.cost_usd or 0.0
+        account.unpriced += reply.cost_usd is None
+        if not reply.is_empty and call.is_usable(reply):
+            stored = account.used[call.key] = self.secrets.seal(
+                reply.model_dump(exclude_defaults=True)
+            )
+            if self._mode != "off":
+                self._cache.put(call.key, stored, account.warn)
+        return reply

@@ -1,0 +1,164 @@
+"""Telling a passing fault from a hopeless one, and saying what to do about it."""
+
+import asyncio
+import random
+import re
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Literal
+
+from pytest_stageflow.models.keys import endpoints, provider_of
+from pytest_stageflow.suite.data import clip
+from pytest_stageflow.suite.spec import ModelSpec
+
+_FIRST_WAIT_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 30.0
+_LONGEST_ASKED_WAIT_SECONDS = 300
+
+_NO_KEY = re.compile(
+    r"api[ _-]?key.{0,60}(must be set|not set|missing|not valid|invalid|required)"
+    r"|(missing|invalid|incorrect).{0,30}(api[ _-]?key|credentials)|unable to locate credentials",
+    re.I,
+)
+_NO_QUOTA = re.compile(
+    r"insufficient.(quota|credits|balance|funds)|credit balance|billing.hard.limit"
+    r"|exceeded your current quota(?!.*(retry in|retrydelay))",
+    re.I | re.S,
+)
+_NO_MODEL = re.compile(
+    r"provider not provided|unmapped llm provider|model_not_found|not a valid model"
+    r"|(unknown|invalid) model|model.{0,80}(does not exist|not found)",
+    re.I,
+)
+_NO_LISTENER = re.compile(
+    r"cannot connect to host|connection refused|connection attempts failed"
+    r"|name or service not known|nodename nor servname|missing an 'http",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Literal["throttled", "passing", "unreachable", "rejected", "down"]
+    problem: str
+    fix: str = ""
+    wait_seconds: float | None = None
+
+    def message(self, model: ModelSpec, tries: int = 1) -> str:
+        text = f"{model.name}: {self.problem}" + (f" ({tries} tries)" if tries > 1 else "")
+        return f"{text}\n  fix: {self.fix}" if self.fix else text
+
+
+class FaultError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.problem)
+        self.fault = fault
+
+
+def wait_before_retry(fault: Fault, tries: int) -> float:
+    if fault.wait_seconds is not None:
+        return fault.wait_seconds + random.uniform(0, 0.25)
+    doubled = _FIRST_WAIT_SECONDS * 2.0 ** min(tries - 1, 10)
+    return min(doubled, _LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
+
+
+def classify(error: Exception, model: ModelSpec, clean: Callable[[str], str]) -> Fault:
+    causes = list(_causes(error))
+    if own := next((cause for cause in causes if isinstance(cause, FaultError)), None):
+        return own.fault
+    status = getattr(error, "status_code", None)
+    if isinstance(error, asyncio.TimeoutError) or status == 408:
+        return Fault("passing", "no answer came in time", "raise defaults.timeout_ms")
+    said = _provider_words(clean(str(error)))
+    if hopeless := _hopeless(status, str(error), said, model):
+        return hopeless
+    if _is_unreachable(causes):
+        address = ", ".join(endpoints(model)) or "the provider's address"
+        fix = "start the server, or correct api_base; check the network and any proxy"
+        return Fault("unreachable", f"nothing answers at {address}", fix)
+    wait = _retry_after(causes)
+    if wait is not None and wait > _LONGEST_ASKED_WAIT_SECONDS:
+        fix = "run again later: finished calls are in the cache"
+        return Fault("down", f"the provider asks for a wait of {wait:.0f} s: {said}", fix)
+    if status == 429:
+        fix = "lower --eval-concurrency, or raise defaults.retries"
+        return Fault("throttled", f"rate limited (HTTP 429): {said}", fix, wait)
+    if isinstance(status, int) and 400 <= status < 500 and status != 409 and not _garbled(causes):
+        return Fault("rejected", f"the request was rejected (HTTP {status}): {said}")
+    fix = "run again when the provider is back: finished calls are in the cache"
+    return Fault("passing", f"the call failed: {said}", fix, wait)
+
+
+def _hopeless(status: object, text: str, said: str, model: ModelSpec) -> Fault | None:
+    if status == 402 or _NO_QUOTA.search(text):
+        fix = "add credit to the account, or use another key or model"
+        return Fault("down", f"the quota is used up: {said}", fix)
+    # Some providers answer 403 to one flagged prompt, which says nothing about the key.
+    forbidden = status == 403 and not re.search("flagged|moderation|content", text, re.I)
+    if status == 401 or forbidden or _NO_KEY.search(text):
+        name = model.api_key_env or f"{provider_of(model).upper()}_API_KEY"
+        return Fault("down", f"the API key is missing or refused: {said}", f"check {name}")
+    if status == 404 or (status == 400 and _NO_MODEL.search(text)):
+        fix = "check the model id (provider/name, such as openai/gpt-4o-mini) and api_base"
+        return Fault("down", f"there is no such model: {said}", fix)
+    return None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(12):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is_unreachable(causes: list[BaseException]) -> bool:
+    kinds = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerificationError)
+    return any(
+        isinstance(cause, kinds)
+        or type(cause).__name__ in ("UnsupportedProtocol", "InvalidURL")
+        or (not hasattr(cause, "status_code") and _NO_LISTENER.search(str(cause)))
+        for cause in causes
+    )
+
+
+def _garbled(causes: list[BaseException]) -> bool:
+    """litellm reports an unreadable body from some providers as HTTP 422."""
+    return any(
+        type(cause).__name__ in ("JSONDecodeError", "UnicodeDecodeError") for cause in causes
+    )
+
+
+def _retry_after(causes: list[BaseException]) -> float | None:
+    for cause in causes:
+        response = getattr(cause, "response", None)
+        for headers in (
+            getattr(cause, "litellm_response_headers", None),
+            getattr(response, "headers", None),
+        ):
+            if headers and (wait := _seconds(headers.get("retry-after"))) is not None:
+                return wait
+    return None
+
+
+def _seconds(header: str | None) -> float | None:
+    if header is None:
+        return None
+    try:
+        if re.fullmatch(r"\s*[0-9.]+\s*", header):
+            return float(header)
+        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    except ValueError:
+        return None
+
+
+def _provider_words(text: str) -> str:
+    """The provider's own sentence, without litellm's prefixes and the JSON around it."""
+    if found := re.search(r"""["']message["']: ?(["'])((?:\\.|(?!\1).)+)\1""", text):
+        text = found[2]
+    text = re.sub(r"^(litellm\.\w+: |\w+Error: |\w+Exception( -|:) )+", "", text)
+    return clip(" ".join(text.partition("Traceback (most")[0].split()), 240)

@@ -1,0 +1,74 @@
+"""The cache key: all that can change an answer, and no credential or local path.
+
+Recordings are found by this key, so a change to it needs a new recording format.
+"""
+
+import hashlib
+import os
+import sys
+from functools import lru_cache
+from pathlib import Path
+
+from pytest_stageflow.models.calls import Request
+from pytest_stageflow.models.secrets import public_url, without_credentials
+from pytest_stageflow.suite.data import digest
+from pytest_stageflow.suite.spec import ModelSpec
+
+_ENDPOINT_SUFFIXES = ("API_BASE", "BASE_URL", "API_URL", "ENDPOINT")
+_SAMPLE_BYTES = 1 << 20
+
+
+def provider_of(model: ModelSpec) -> str:
+    provider, slash, _ = model.name.partition("/")
+    return provider if slash else "anthropic" if provider.startswith("claude") else "openai"
+
+
+def endpoints(model: ModelSpec) -> list[str]:
+    """Where calls go, if not to the provider's own address. Found without importing litellm."""
+    if model.is_local:
+        return []
+    if model.api_base:
+        return [public_url(model.api_base)]
+    provider = provider_of(model).upper().replace("-", "_")
+    prefixes = {provider, provider.partition("_")[0], provider.rpartition("_")[2]}
+    names = [f"{prefix}_{suffix}" for prefix in prefixes for suffix in _ENDPOINT_SUFFIXES]
+    urls = [*map(os.environ.get, names), getattr(sys.modules.get("litellm"), "api_base", None)]
+    return sorted({public_url(url) for url in urls if url and isinstance(url, str)})
+
+
+def cache_key(request: Request, repeat: int) -> str:
+    model = request.model
+    folder = model.local_folder if model.is_local else None
+    params = without_credentials(request.all_params)
+    return digest(
+        [
+            _fingerprint(folder, _listing(folder)) if folder else model.name,
+            endpoints(model),
+            request.messages,
+            sorted(params.items()),
+            request.tools,
+            request.schema,
+            request.embed,
+            repeat,
+            request.vote,
+        ],
+        sort_keys=False,  # the order of a schema's properties is the order of the answer
+    )
+
+
+def _listing(folder: Path) -> tuple[tuple[str, int, int], ...]:
+    files = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+    return tuple((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files)
+
+
+@lru_cache
+def _fingerprint(folder: Path, listing: tuple[tuple[str, int, int], ...]) -> str:
+    """Stands for a model's folder. Weights are gigabytes, so each file is sampled."""
+    content = hashlib.sha256()
+    for name, size, _ in listing:
+        content.update(f"{name}:{size}".encode())
+        with (folder / name).open("rb") as file:
+            for offset in range(0, size, max(_SAMPLE_BYTES, size // 32)):
+                file.seek(offset)
+                content.update(file.read(_SAMPLE_BYTES))
+    return content.hexdigest()

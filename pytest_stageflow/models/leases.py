@@ -1,0 +1,79 @@
+"""A process's side of the broker: waiting for a slot, and holding back under `-x`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from itertools import count
+
+from pytest_stageflow.models.broker import Ending, Message, Want
+from pytest_stageflow.models.calls import ModelDownError
+
+
+@dataclass
+class Slot:
+    ending: Ending = field(default_factory=Ending)
+
+
+class Leases:
+    """Used on the engine's loop only."""
+
+    def __init__(self, send: Callable[[Message], None]) -> None:
+        self._send = send
+        self._tickets = count()
+        self._answers: dict[int, asyncio.Future[str]] = {}
+        self._last_allowed: int | None = None
+        self._held_elsewhere = False
+        self._changed = asyncio.Event()
+
+    def receive(self, message: Message) -> None:
+        verb, *rest = message
+        if verb == "held":
+            self._held_elsewhere = rest[0]
+            self._wake()
+        elif verb in ("go", "refused"):
+            answer = self._answers.get(rest[0])
+            if answer is not None and not answer.done():
+                answer.set_result(rest[1] if verb == "refused" else "")
+
+    def hold_after(self, order: int) -> None:
+        """The run will stop at this trial, so only those before it may still call."""
+        if self._last_allowed is None or order < self._last_allowed:
+            self._last_allowed = order
+            self._send(("hold", True))
+            self._wake()
+
+    def reach(self, order: int) -> None:
+        """pytest waits for this trial. If it is past the hold, the run did not stop after all."""
+        if self._last_allowed is not None and order > self._last_allowed:
+            self._last_allowed = None
+            self._send(("hold", False))
+            self._wake()
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def _is_held(self, order: int) -> bool:
+        return self._held_elsewhere if self._last_allowed is None else order > self._last_allowed
+
+    async def until_allowed(self, order: int) -> None:
+        while self._is_held(order):
+            await self._changed.wait()
+
+    @asynccontextmanager
+    async def slot(self, want: Want, order: int) -> AsyncIterator[Slot]:
+        while True:
+            await self.until_allowed(order)
+            ticket, slot = next(self._tickets), Slot()
+            self._answers[ticket] = asyncio.get_running_loop().create_future()
+            self._send(("want", ticket, *want))
+            try:
+                if refusal := await self._answers[ticket]:
+                    raise ModelDownError(refusal)
+                if not self._is_held(order):
+                    yield slot
+                    return
+            finally:
+                del self._answers[ticket]
+                self._send(("end", ticket, *slot.ending))

@@ -1,0 +1,71 @@
+"""`ID.recording.jsonl`: the replies that a suite used, to commit beside it."""
+
+import json
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from pytest_stageflow.models.calls import Reply
+from pytest_stageflow.models.storage import write_atomically
+from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.json_reader import read_json_rows
+
+FORMAT = 1
+SUFFIX = ".recording.jsonl"
+
+
+class Entry(BaseModel):
+    format: int = FORMAT
+    case: str
+    repeat: int
+    key: str
+    reply: dict[str, Any]
+
+
+def recording_path(suite_path: Path, suite_id: str) -> Path:
+    return suite_path.with_name(suite_id + SUFFIX)
+
+
+def read_recording(path: Path) -> list[Entry]:
+    if not path.exists():
+        return []
+    fix = "restore it from version control, or delete it and run with --eval-record"
+    try:
+        return [_entry(row, where, fix) for where, row in read_json_rows(path)]
+    except SuiteError as error:
+        if error.problem.startswith("this is not valid JSON"):
+            error.problem, error.fix = "the recording is damaged", fix
+        raise
+
+
+def _entry(row: Any, where: Location, fix: str) -> Entry:
+    if isinstance(row, dict) and isinstance(row.get("format"), int) and row["format"] > FORMAT:
+        problem = f"the recording has format {row['format']}, and this release reads {FORMAT}"
+        raise SuiteError(problem, "upgrade pytest-stageflow", where)
+    try:
+        entry = Entry.model_validate(row)
+        Reply.model_validate(entry.reply)
+    except ValidationError:
+        raise SuiteError("the recording is damaged", fix, where) from None
+    return entry
+
+
+def update_recording(
+    path: Path,
+    used: Iterable[Entry],
+    completed: Collection[tuple[str, int]],
+    cases: Collection[str] | None,
+) -> int:
+    """Store what was used, and keep what belongs to trials that did not run to their end."""
+    entries = {(entry.case, entry.repeat, entry.key): entry for entry in used}
+    for old in read_recording(path):
+        if (old.case, old.repeat) not in completed and (cases is None or old.case in cases):
+            entries.setdefault((old.case, old.repeat, old.key), old)
+    # The sort is stable, so a trial's calls stay in the order of its conversation.
+    ordered = sorted(entries.values(), key=lambda entry: (entry.case, entry.repeat))
+    if ordered or path.exists():
+        lines = (json.dumps(entry.model_dump(), ensure_ascii=False) + "\n" for entry in ordered)
+        write_atomically(path, "".join(lines))
+    return len(ordered)

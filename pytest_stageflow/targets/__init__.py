@@ -1,0 +1,1 @@
+"""Targets turn a case into an output."""

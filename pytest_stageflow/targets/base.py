@@ -1,0 +1,64 @@
+"""The base of every target."""
+
+from abc import abstractmethod
+from typing import Any
+
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.options import Options
+from pytest_stageflow.suite.schemas import JsonSchema
+from pytest_stageflow.targets.context import Context
+
+
+class Target(Options):
+    """Subclass it, give each key of the `target` mapping a field, and write `run`."""
+
+    kind: str
+
+    @abstractmethod
+    def run(self, case: Case, context: Context) -> Any:
+        """Return text, JSON data or an `Output`. It may be `async`."""
+
+
+class BuiltinTarget(Target):
+    """What the plugin's own targets can say at collection. Users' classes need none of it."""
+
+    def prepare(self, suite: Suite) -> None:
+        """Read files and settle the model."""
+
+    def check(self, case: Case) -> None:
+        """Raise SuiteError if the case cannot be run."""
+
+    def view_of(self, case: Case) -> Case:
+        return case.without_answers()
+
+    def repeats(self, case: Case, suite: Suite) -> int:
+        return suite.repeats
+
+    def answer_schema(self) -> JsonSchema | None:
+        return None
+
+    def default_path(self) -> str:
+        return "final_reply"
+
+    def offered_tools(self) -> list[str] | None:
+        """None where it cannot be known."""
+        return None
+
+    def fixture_names(self) -> list[str]:
+        return []
+
+    def runs_user_code(self) -> bool:
+        return False
+
+
+class UsersTarget(BuiltinTarget):
+    """Runs a target class from a `conftest.py` as user code."""
+
+    own: Target
+
+    def runs_user_code(self) -> bool:
+        return True
+
+    async def run(self, case: Case, context: Context) -> Any:
+        return await context.run_user_code(self.own.run, case, context)

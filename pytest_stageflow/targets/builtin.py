@@ -1,0 +1,21 @@
+"""The built-in targets, registered through the hook that users have too."""
+
+from pytest_stageflow.hooks import hookimpl
+from pytest_stageflow.targets.agent import AgentTarget, InternalAgentTarget
+from pytest_stageflow.targets.base import Target
+from pytest_stageflow.targets.prompt import PromptTarget
+from pytest_stageflow.targets.python import PythonTarget
+from pytest_stageflow.targets.recorded import RecordedTarget
+from pytest_stageflow.targets.stage import StageTarget
+
+
+@hookimpl(trylast=True)
+def pytest_stageflow_targets() -> dict[str, type[Target]]:
+    return {
+        "prompt": PromptTarget,
+        "stage": StageTarget,
+        "agent": AgentTarget,
+        "internal_agent": InternalAgentTarget,
+        "python": PythonTarget,
+        "recorded": RecordedTarget,
+    }

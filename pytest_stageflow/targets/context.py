@@ -1,0 +1,78 @@
+"""What targets and graders are given besides the case."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_stageflow.models.calls import Reply, Request, SkipTrialError, TrialError
+from pytest_stageflow.models.client import Account, Client
+from pytest_stageflow.models.threads import RaisedError, in_thread
+from pytest_stageflow.suite.callables import describe_crash
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.options import parse
+from pytest_stageflow.suite.spec import ModelSpec
+
+Runner = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+
+@dataclass
+class Context:
+    """One trial's surroundings. Users may rely on `repeat` and `chat`."""
+
+    client: Client
+    account: Account
+    run_id: str
+    fixtures: Mapping[str, Any] = field(default_factory=dict)
+    on_main_thread: Runner | None = None
+
+    @property
+    def suite(self) -> Suite:
+        return self.account.suite
+
+    @property
+    def repeat(self) -> int:
+        return self.account.repeat
+
+    async def chat(self, model: Any, messages: list[dict[str, Any]], **params: Any) -> str:
+        """Ask a model, with the run's cache, retries and cost cap."""
+        keys = model if isinstance(model, dict) else {"name": model}
+        spec = parse(ModelSpec, keys, self.suite.where)
+        return (await self.answer(Request(spec, messages, params))).answer
+
+    async def answer(self, request: Request, seconds: float | None = None) -> Reply:
+        """A reply that holds something."""
+        reply = await self.client.call(request, self.account, seconds=seconds)
+        if reply.is_empty:
+            why = f": it {reply.cut_short}" if reply.cut_short else ""
+            raise TrialError(f"{request.model.name}: the reply is empty{why}")
+        if reply.cut_short:
+            self.account.warn(f"the reply {reply.cut_short}")
+        return reply
+
+    async def run_user_code(self, function: Callable[..., Any], *args: Any, **named: Any) -> Any:
+        """Call a function, sync or async. An AssertionError passes; other crashes are errors."""
+        limit = self.suite.spec.defaults.timeout_ms / 1000
+        work = asyncio.ensure_future(self._guarded(function, args, named))
+        try:
+            # The main thread cannot be abandoned, so there is no use in a limit there.
+            is_bounded = self.on_main_thread is None or inspect.iscoroutinefunction(function)
+            await asyncio.wait([work], timeout=limit if is_bounded else None)
+            if not work.done():
+                raise TrialError(f"no answer came in {limit:g} s\n  fix: raise defaults.timeout_ms")
+            return work.result()
+        finally:
+            work.cancel()
+
+    async def _guarded(self, function: Callable[..., Any], args: Any, named: Any) -> Any:
+        try:
+            if inspect.iscoroutinefunction(function):
+                return await function(*args, **named)
+            result = await (self.on_main_thread or in_thread)(lambda: function(*args, **named))
+            return await result if inspect.isawaitable(result) else result
+        except (AssertionError, TrialError, SkipTrialError, GeneratorExit):
+            raise
+        except BaseException as error:
+            crash = error.error if isinstance(error, RaisedError) else error
+            raise TrialError(describe_crash(crash)) from None

@@ -1,0 +1,126 @@
+"""The one kind of output that every target gives."""
+
+import json
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import to_jsonable_python
+
+from pytest_stageflow.models.calls import Reply, TrialError, without_reasoning
+
+_FENCE = re.compile(r"```[a-zA-Z]*\s*(.*?)```", re.DOTALL)
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Message(_Part):
+    role: str
+    text: str
+    turn: int = 1
+
+
+class ToolCall(_Part):
+    id: str = ""
+    name: str
+    turn: int = 1
+    args: Any = Field(default_factory=dict)
+    result_summary: str = ""
+    status: Literal["ok", "error", "not_run"] = "ok"
+    policy_outcome: Literal[
+        "ran", "mocked", "stubbed", "would_ask_first", "denied", "not_offered"
+    ] = "ran"
+
+
+class Usage(_Part):
+    tokens_in: int = 0
+    tokens_out: int = 0
+    cost_usd: float | None = None
+
+    @classmethod
+    def total(cls, parts: "list[Reply] | list[Usage]") -> "Usage":
+        costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+        return cls(
+            tokens_in=sum(part.tokens_in for part in parts),
+            tokens_out=sum(part.tokens_out for part in parts),
+            cost_usd=sum(costs) if parts and len(costs) == len(parts) else None,
+        )
+
+
+class Output(_Part):
+    """What a target did with a case. Fields that are left out follow from those that are given."""
+
+    final_reply: str = ""
+    payload: Any = None
+    messages: list[Message] = Field(default_factory=list)
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    turns: int = 1
+    stop_reason: str = "script_end"
+    status: str = "success"
+    summary: str = ""
+    artifacts: list[str] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+    files: dict[str, Any] = Field(default_factory=dict)
+    latency_ms: float | None = None
+    model: str | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Output":
+        said = [message.text for message in self.messages if message.role == "assistant"]
+        self.final_reply = without_reasoning(self.final_reply or (said[-1] if said else ""))
+        if self.messages and "turns" not in self.model_fields_set:
+            self.turns = max(message.turn for message in self.messages)
+        if self.final_reply and not said:
+            self.messages.append(Message(role="assistant", text=self.final_reply, turn=self.turns))
+        if self.payload is None:
+            self.payload = json_in(self.final_reply)
+        self.summary = self.summary or self.final_reply
+        return self
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.final_reply.strip() or self.payload is not None or self.tool_calls)
+
+    def data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+class PartialOutputError(TrialError):
+    """A target failed part of the way, and what it had done is worth showing."""
+
+    def __init__(self, cause: TrialError, output: Output) -> None:
+        super().__init__(str(cause))
+        self.cause = cause
+        self.output = output
+
+
+def json_in(text: str) -> Any:
+    """The text as JSON, bare or in its only code fence; else None."""
+    fenced = _FENCE.findall(text) if "```" in text else []
+    whole_fence = re.fullmatch(r"```[a-zA-Z]*\s*(.*)```", text.strip(), re.DOTALL)
+    candidates = [text, *(whole_fence.groups() if whole_fence else ())]
+    for candidate in (*candidates, *(fenced if len(fenced) == 1 else ())):
+        try:
+            return json.loads(candidate, parse_constant=_refuse)
+        except (ValueError, RecursionError):
+            continue
+    return None
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def to_output(answer: Any) -> Output:
+    """Text, JSON data or an Output, as a user's function may give it."""
+    if isinstance(answer, Output):
+        return answer
+    if isinstance(answer, str):
+        return Output(final_reply=answer.encode(errors="replace").decode())
+    try:
+        return Output(payload=to_jsonable_python(answer))
+    except ValueError:
+        kind = type(answer).__name__
+        raise TrialError(f"the answer is a {kind}, not text, JSON data or an Output") from None

@@ -1,0 +1,40 @@
+"""What becomes of a tool call: approvals first, then the tool policy."""
+
+from typing import Any, NamedTuple
+
+from pytest_stageflow.suite.data import clip
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.project import ToolError
+from pytest_stageflow.targets.scenarios import Mock
+from pytest_stageflow.targets.tools import Tool
+
+_RESULT_CHARACTERS = 50_000
+
+
+class Handled(NamedTuple):
+    text: str
+    status: Any
+    policy_outcome: Any
+
+
+async def handle(tool: Tool, args: Any, mock: Mock | None, context: Context) -> Handled:
+    conversation = context.suite.spec.conversation
+    if tool.ask_first and not (tool.reads and conversation.approvals == "auto_approve_read"):
+        held = "denied" if conversation.approvals == "deny" else "would_ask_first"
+        text = f"{tool.name} needs a person's approval, which was not given. Go on without it."
+        return Handled(text, "not_run", held)
+    mock = mock or tool.mock
+    mock_wins = mock is not None and conversation.tools == "mocked"
+    run = tool.run if tool.reads and not mock_wins else None
+    outcome = "ran" if run else "mocked" if mock else "stubbed"
+    if not isinstance(args, dict):
+        text = "Error: the arguments are not a valid JSON object. Call the tool again."
+        return Handled(text, "error", outcome)
+    if run:
+        try:
+            return Handled(clip(await run(args, context), _RESULT_CHARACTERS), "ok", outcome)
+        except ToolError as error:
+            return Handled(f"Error: {error}", "error", outcome)
+    if mock:
+        return Handled(mock.text, "ok" if mock.error is None else "error", outcome)
+    return Handled(f"{tool.name} was not run, because this is an evaluation.", "not_run", outcome)

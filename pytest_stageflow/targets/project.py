@@ -1,0 +1,84 @@
+"""The part of the project's folder that reading tools may see."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+
+from pytest_stageflow.suite.datasets import dataset_files
+from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.extends import read_extended
+from pytest_stageflow.suite.loading import Suite
+
+_ANSWER_FILES = ("*.dataset.*", "*.recording.jsonl", "*.baseline.json")
+_GENERATED_FOLDERS = ("__pycache__", "node_modules")
+
+
+class ToolError(Exception):
+    """Told to the model as the tool's result."""
+
+
+class Project:
+    def __init__(self, suite: Suite) -> None:
+        self._suite = suite
+        self.root = (suite.manifest.parent if suite.manifest else suite.settings.root).resolve()
+
+    @cached_property
+    def _answer_files(self) -> set[Path]:
+        """Every suite here and what it reads, collected or not, so `-k` changes no tool result."""
+        settings = self._suite.settings
+        files = list(settings.report_files)
+        suites = [
+            path
+            for path in _walk(self.root)
+            if any(path.match(pattern) for pattern in settings.suite_patterns)
+        ]
+        for path in {self._suite.path, *suites}:
+            files.append(path)
+            with contextlib.suppress(SuiteError, ValueError):
+                keys, bases = read_extended(path)
+                files += bases
+                files += dataset_files(keys.get("dataset"), Location(path))
+        return {path.resolve() for path in files}
+
+    def _is_visible(self, path: Path) -> bool:
+        real = path.resolve()
+        if not real.is_relative_to(self.root) or real in self._answer_files:
+            return False
+        if any(part.startswith(".") for part in real.relative_to(self.root).parts):
+            return False
+        return not any(fnmatch(real.name, pattern) for pattern in _ANSWER_FILES)
+
+    def find(self, name: str) -> Path:
+        """A visible file or folder. What is hidden gets the same answer as what is absent."""
+        try:
+            path = self.root / name
+            if path.exists() and self._is_visible(path):
+                return path.resolve()
+        except (OSError, ValueError, RuntimeError):
+            pass
+        raise ToolError(f"There is no {name} in the project.")
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def entries(self, folder: Path) -> list[Path]:
+        shown = (path for path in folder.iterdir() if not _is_passed_over(path))
+        return sorted(path for path in shown if self._is_visible(path))
+
+    def files_under(self, start: Path) -> Iterator[Path]:
+        files = [start] if start.is_file() else _walk(start)
+        return (path for path in files if path.is_file() and self._is_visible(path))
+
+
+def _is_passed_over(path: Path) -> bool:
+    is_generated = path.name in _GENERATED_FOLDERS or os.path.isfile(path / "pyvenv.cfg")  # noqa: PTH113
+    return path.name.startswith(".") or is_generated
+
+
+def _walk(start: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(start):
+        folders[:] = sorted(name for name in folders if not _is_passed_over(Path(folder, name)))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

@@ -1,0 +1,79 @@
+"""`kind: prompt`: one chat call."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PrivateAttr
+
+from pytest_stageflow.models.calls import Request
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import show
+from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.fields import Params, Schema, Templates, TemplateText, beside, listed
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.options import Options
+from pytest_stageflow.suite.schemas import JsonSchema
+from pytest_stageflow.suite.spec import Model, ModelSpec
+from pytest_stageflow.targets.attachments import media_type, message_part
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output
+from pytest_stageflow.targets.transcripts import from_reply
+
+
+class MessageTemplate(Options):
+    role: Literal["system", "user", "assistant"]
+    content: TemplateText
+
+
+class PromptTarget(BuiltinTarget):
+    """One chat call, from templates."""
+
+    model: Model | None = None
+    system: TemplateText | None = None
+    prompt: TemplateText | None = None
+    messages: list[MessageTemplate] | None = None
+    attachments: Templates = Field(default_factory=list)
+    params: Params = Field(default_factory=dict)
+    output_schema: Schema | None = None
+
+    _model: ModelSpec = PrivateAttr()
+
+    def prepare(self, suite: Suite) -> None:
+        if self.prompt is not None and self.messages is not None:
+            raise SuiteError('"prompt" and "messages" are both given', "keep one of them")
+        if self.prompt is None and not any(item.role == "user" for item in self.messages or []):
+            raise SuiteError("the target has no user message", 'add prompt: "{{ input }}"')
+        self._model = suite.model(self.model)
+
+    def check(self, case: Case) -> None:
+        self._chat(case)
+        for path in self._attached(case):
+            try:
+                media_type(path)
+            except SuiteError as error:
+                raise error.at(case.where) from None
+
+    def answer_schema(self) -> JsonSchema | None:
+        return self.output_schema
+
+    def _chat(self, case: Case) -> list[dict[str, Any]]:
+        parts = [("system", self.system), ("user", self.prompt)]
+        parts += [(message.role, message.content) for message in self.messages or []]
+        return [{"role": role, "content": text.render(case.input)} for role, text in parts if text]
+
+    def _attached(self, case: Case) -> list[Path]:
+        names = [name for each in self.attachments for name in listed(each.value(case.input))]
+        if wrong := [name for name in names if name and not isinstance(name, str)]:
+            raise SuiteError(f"{show(wrong[0])} is not a path", "attach files by their paths")
+        where = case.where or Location(Path.cwd() / "<python>")
+        return [beside(name.strip(), where) for name in names if name and name.strip()]
+
+    async def run(self, case: Case, context: Context) -> Output:
+        chat = self._chat(case)
+        if parts := [message_part(path) for path in self._attached(case)]:
+            last = next(entry for entry in reversed(chat) if entry["role"] == "user")
+            last["content"] = [{"type": "text", "text": last["content"]}, *parts]
+        schema = self.output_schema.data if self.output_schema else None
+        request = Request(self._model, chat, self.params, schema=schema)
+        return from_reply(chat, await context.answer(request))

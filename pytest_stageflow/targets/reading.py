@@ -1,0 +1,94 @@
+"""What the reading tools do. Results hold no absolute path, so that trials replay anywhere."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pytest_stageflow.suite.data import clip
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.files import read_text
+from pytest_stageflow.suite.patterns import Pattern
+from pytest_stageflow.targets.project import Project, ToolError
+
+_LINES = 2000
+_LINE_CHARACTERS = 2000
+_MATCHES = 200
+_SEARCHED_BYTES = 5_000_000
+
+
+def read_file(project: Project, args: dict[str, Any]) -> str:
+    name = args.get("file_path") or args["path"]
+    path = project.find(name)
+    if not path.is_file():
+        raise ToolError(f"{name} is not a file.")
+    try:
+        lines = read_text(path).splitlines()
+    except SuiteError:
+        raise ToolError(f"{name} cannot be read as text.") from None
+    start = max(int(args.get("offset") or 1), 1) - 1
+    end = start + min(max(int(args.get("limit") or _LINES), 1), _LINES)
+    shown = [clip(line, _LINE_CHARACTERS) for line in lines[start:end]]
+    if end < len(lines):
+        shown.append(f"[{len(lines) - end} more lines; go on with offset {end + 1}]")
+    return "\n".join(shown) or "[no lines]"
+
+
+def list_folder(project: Project, args: dict[str, Any]) -> str:
+    folder = project.find(args.get("path") or ".")
+    entries = project.entries(folder) if folder.is_dir() else [folder]
+    return _listing((path.name + "/" * path.is_dir() for path in entries), "[empty]")
+
+
+def find_files(project: Project, args: dict[str, Any]) -> str:
+    files = _matching(project, args.get("path"), args["pattern"])
+    return _listing(map(project.name_of, files), "No files found.")
+
+
+def search_lines(project: Project, args: dict[str, Any]) -> str:
+    """Stageflow's `grep` shows the lines."""
+    return search_files(project, {"output_mode": "content", **args})
+
+
+def search_files(project: Project, args: dict[str, Any]) -> str:
+    source = re.escape(args["pattern"]) if args.get("literal") else args["pattern"]
+    try:
+        pattern = Pattern(source, "i" if args.get("-i") or args.get("ignoreCase") else "")
+        files = _matching(project, args.get("path"), args.get("glob") or "*")
+        mode = args.get("output_mode") or "files_with_matches"
+        rows = (row for path in files for row in _hits(pattern, path, project.name_of(path), mode))
+        return _listing(rows, "No matches found.")
+    except SuiteError as error:
+        raise ToolError(error.problem) from None
+
+
+def _hits(pattern: Pattern, path: Path, name: str, mode: str) -> list[str]:
+    try:
+        lines = read_text(path).splitlines() if path.stat().st_size <= _SEARCHED_BYTES else []
+    except SuiteError:
+        return []
+    hits = [(number, line) for number, line in enumerate(lines, 1) if pattern.search(line)]
+    if mode == "content" or not hits:
+        return [f"{name}:{number}:{clip(line, 500)}" for number, line in hits]
+    return [f"{name}:{len(hits)}" if mode == "count" else name]
+
+
+def _matching(project: Project, start: str | None, glob: str) -> Iterator[Path]:
+    base = project.find(start or ".")
+    globs = [glob.removeprefix("./")]
+    if found := re.fullmatch(r"(.*)\{([^{}]*)\}(.*)", globs[0]):
+        globs = [found[1] + choice + found[3] for choice in found[2].split(",")]
+    globs += [each.replace("**/", "") for each in globs]
+    for path in project.files_under(base):
+        names = (path.name, path.relative_to(base).as_posix())
+        if any(fnmatchcase(name, each) for name in names for each in globs):
+            yield path
+
+
+def _listing(rows: Iterator[str], if_none: str) -> str:
+    shown = list(islice(rows, _MATCHES + 1))
+    if len(shown) > _MATCHES:
+        shown[-1] = "[more are left out; narrow the search]"
+    return "\n".join(shown) or if_none

@@ -1,0 +1,44 @@
+"""`kind: recorded`: the dataset already holds the outputs."""
+
+from typing import Any
+
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import plain
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output, to_output
+from pytest_stageflow.targets.transcripts import from_messages, is_message_list
+
+
+def stored_output(value: Any) -> Output:
+    return from_messages(value) if is_message_list(value) else to_output(value)
+
+
+class RecordedTarget(BuiltinTarget):
+    """Runs nothing, and grades the case's `output` or `outputs`."""
+
+    def check(self, case: Case) -> None:
+        if (case.output is None) == (not case.outputs):
+            raise SuiteError('the case needs "output" or "outputs"', "give one of them", case.where)
+        try:
+            for value in case.outputs or [case.output]:
+                stored_output(value)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            fix = 'write each tool call as {"id", "function": {"name", "arguments"}}'
+            raise SuiteError("the output's messages cannot be read", fix, case.where) from None
+
+    def view_of(self, case: Case) -> Case:
+        return case
+
+    def repeats(self, case: Case, suite: Suite) -> int:
+        """As many as there are `outputs`, so that none is dropped or graded twice."""
+        if case.outputs:
+            return min(len(case.outputs), suite.settings.repeats or len(case.outputs))
+        return suite.repeats
+
+    async def run(self, case: Case, context: Context) -> Output:
+        return stored_output(
+            plain(case.outputs[context.repeat - 1] if case.outputs else case.output)
+        )

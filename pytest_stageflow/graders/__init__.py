@@ -1,0 +1,1 @@
+"""Graders turn an output into a grade."""

@@ -1,0 +1,165 @@
+"""The base of every grader, and what the built-in ones share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PrivateAttr
+
+from pytest_stageflow.suite.cases import CASE_KEYS, Case
+from pytest_stageflow.suite.data import show
+from pytest_stageflow.suite.errors import SuiteError, suggest
+from pytest_stageflow.suite.fields import AnyPath, Names, Share
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.options import Options
+from pytest_stageflow.suite.paths import DataPath
+from pytest_stageflow.suite.templates import Template, UndefinedNameError
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output
+
+# Keeps 0.1 + 0.2 from missing a threshold of 0.3, or its like.
+EPSILON = 1e-9
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a grader found, before `negate`."""
+
+    passed: bool | None  # None: there was nothing to grade
+    reason: str = ""
+    score: float | None = None
+    details: dict[str, Any] | None = None
+
+
+class UnreadableError(Exception):
+    """The output lacks what the grader reads. That fails, with or without `negate`."""
+
+    def __init__(self, reason: str, details: dict[str, Any] | None = None) -> None:
+        super().__init__(reason)
+        self.details = details
+
+
+class LacksValueError(SuiteError):
+    """The case lacks what the grader compares with."""
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("it should be one line of plain text")
+    return text
+
+
+class Grader(Options):
+    """Subclass it, give each of the grader's own keys a field, and write `grade`."""
+
+    id: Annotated[str, AfterValidator(_printable)] = ""
+    type: str
+    description: str | None = None
+    weight: Annotated[float, Field(gt=0, le=1e9)] = 1
+    must_pass: bool = False
+    negate: bool = False
+    when: Names = Field(default_factory=list)
+    min_pass_rate: Share | None = None
+
+    @abstractmethod
+    def grade(self, output: Output, case: Case, context: Context) -> Any:
+        """Return a bool, a score from 0 to 1, or `{"pass", "score", "reason"}`. May be `async`."""
+
+
+class BuiltinGrader(Grader):
+    """What the plugin's own graders can say at collection. Users' classes need none of it."""
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        """Raise SuiteError if the grader cannot work in this suite."""
+
+    def check(self, case: Case) -> None:
+        """Raise LacksValueError to pass over the case, or another SuiteError to refuse it."""
+
+    def negates_itself(self) -> bool:
+        """True for graders over a list, where `negate` means "none of them"."""
+        return False
+
+    def runs_user_code(self) -> bool:
+        return False
+
+    @abstractmethod
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding: ...
+
+
+def starting_in(path: DataPath, names: Any, likely: str) -> DataPath:
+    if path.steps[0] not in names:
+        fix = suggest(path.steps[0], names, f'did you mean "{likely}.{path}"?')
+        raise SuiteError(f'a path cannot start with "{path.steps[0]}"', fix)
+    return path
+
+
+OutputPath = Annotated[
+    AnyPath, AfterValidator(lambda path: starting_in(path, Output.model_fields, "payload"))
+]
+CasePath = Annotated[AnyPath, AfterValidator(lambda path: starting_in(path, CASE_KEYS, "expected"))]
+
+
+def why_missing(path: DataPath, output: Output) -> str:
+    if path.steps[0] == "payload" and output.payload is None:
+        return f"{path} is missing: the reply is not JSON"
+    return f"{path} is missing"
+
+
+class ReadsPath(BuiltinGrader):
+    path: OutputPath | None = None
+
+    _path: DataPath = PrivateAttr()
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        self._path = self.path or DataPath.parse(target.default_path())
+
+    def read(self, output: Output) -> Any:
+        path = self._path
+        if path.text != "final_reply":
+            if (value := path.find(output.data())) is None:
+                raise UnreadableError(why_missing(path, output))
+            return value
+        if not output.final_reply and output.payload is not None and self.path is None:
+            raise UnreadableError("the target gave data and no text: set path to payload")
+        return output.final_reply
+
+
+class ComparesExpected(ReadsPath):
+    expected: CasePath = Field(default_factory=lambda: DataPath.parse("expected"))
+
+    def check(self, case: Case) -> None:
+        self.wanted(case)
+
+    def wanted(self, case: Case) -> Any:
+        if (value := self.expected.find(case.data())) is None:
+            keys = case.expected if isinstance(case.expected, dict) else {}
+            paths = [f"expected.{key}" for key in keys]
+            close = suggest(self.expected.steps[-1], keys, "")
+            fix = close if close.startswith("did") else "add it to the dataset"
+            fix += f" (the case has {', '.join(paths)})" if paths else ""
+            raise LacksValueError(f"the case has no {self.expected}", fix)
+        return value
+
+    def refuse(self, case: Case, should_be: str, fix: str) -> SuiteError:
+        problem = f"{self.expected} should be {should_be}, not {show(self.wanted(case), 60)}"
+        return SuiteError(problem, fix, case.where)
+
+
+def fill(template: Template, case: Case) -> Any:
+    """A grader's template for one case. What is missing under `expected` is a lacking value."""
+    extra = {} if case.expected is None else {"expected": case.expected}
+    try:
+        return template.value(case.input, **extra)
+    except UndefinedNameError as error:
+        if error.name == "expected" or _holds(case.expected, error.holder):
+            name = "expected" if error.name == "expected" else f"expected {error.name}"
+            raise LacksValueError(f"the case has no {name}", error.fix, error.where) from None
+        raise
+
+
+def _holds(data: Any, part: Any) -> bool:
+    if data is part:
+        return True
+    inner = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return any(_holds(item, part) for item in inner if isinstance(item, dict | list))

@@ -1,0 +1,34 @@
+"""The built-in graders, registered through the hook that users have too."""
+
+from pytest_stageflow.graders.base import Grader
+from pytest_stageflow.graders.code import JavaScriptGrader, PythonGrader
+from pytest_stageflow.graders.conversation import ConversationGrader
+from pytest_stageflow.graders.expected import LabelGrader, NumberGrader, ReferenceGrader
+from pytest_stageflow.graders.judged import GoalGrader, GroundedGrader, PairwiseGrader, RubricGrader
+from pytest_stageflow.graders.similarity import SimilarityGrader
+from pytest_stageflow.graders.structure import FieldGrader, SchemaGrader
+from pytest_stageflow.graders.text import ContainsGrader, RegexGrader
+from pytest_stageflow.graders.tool_calls import ToolCallsGrader
+from pytest_stageflow.hooks import hookimpl
+
+
+@hookimpl(trylast=True)
+def pytest_stageflow_graders() -> dict[str, type[Grader]]:
+    return {
+        "contains": ContainsGrader,
+        "regex": RegexGrader,
+        "schema": SchemaGrader,
+        "field": FieldGrader,
+        "reference": ReferenceGrader,
+        "label": LabelGrader,
+        "number": NumberGrader,
+        "similarity": SimilarityGrader,
+        "tool_calls": ToolCallsGrader,
+        "conversation_check": ConversationGrader,
+        "code": JavaScriptGrader,
+        "python": PythonGrader,
+        "rubric": RubricGrader,
+        "goal_reached": GoalGrader,
+        "grounded": GroundedGrader,
+        "pairwise": PairwiseGrader,
+    }

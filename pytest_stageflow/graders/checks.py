@@ -1,0 +1,143 @@
+"""One operator applied to the values at a path, for `field` and its relatives."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import WithJsonSchema, model_validator
+
+from pytest_stageflow.graders.base import UnreadableError, fill
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import plain, show
+from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.fields import reader
+from pytest_stageflow.suite.options import Options
+from pytest_stageflow.suite.paths import MISSING
+from pytest_stageflow.suite.patterns import Pattern
+from pytest_stageflow.suite.templates import Template
+
+_NUMBER_OPS = ("gte", "lte", "length_gte", "length_lte")
+_JSON_HINT = "if that comes from a table, name its column NAME:json"
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def equal_as_json(one: Any, other: Any) -> bool:
+    """Python's `==`, except that true is not 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(equal_as_json(one[k], other[k]) for k in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(equal_as_json, one, other))
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+
+
+def json_hint(found: Any, wanted: Any) -> str:
+    """Points out that the two differ only in that a table's cell is text."""
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        return next(filter(None, (json_hint(found.get(key), wanted[key]) for key in wanted)), "")
+    try:
+        is_same = isinstance(wanted, str) and equal_as_json(json.loads(wanted), found)
+    except ValueError:
+        return ""
+    return f"; {show(wanted, 40)} is text: {_JSON_HINT}" if is_same else ""
+
+
+def _value(value: Any, where: Location) -> Any:
+    is_template = isinstance(value, str) and "{{" in value and "}}" in value
+    return Template(value, where) if is_template else plain(value)
+
+
+class Check(Options):
+    op: Literal[
+        "exists",
+        "not_empty",
+        "equals",
+        "not_equals",
+        "contains",
+        "matches",
+        "gte",
+        "lte",
+        "between",
+        "in",
+        "length_gte",
+        "length_lte",
+    ]
+    value: Annotated[Any, reader(_value), WithJsonSchema({})] = None
+
+    @model_validator(mode="after")
+    def _has_its_value(self) -> "Check":
+        if self.op not in ("exists", "not_empty") and "value" not in self.model_fields_set:
+            raise SuiteError(f'"{self.op}" needs a value', 'add "value"')
+        if self.op in ("exists", "not_empty") and self.value not in (None, True):
+            raise SuiteError(f'"{self.op}" takes no value', 'remove "value"')
+        if not isinstance(self.value, Template):
+            _require_fit(self.op, self.value)
+        return self
+
+    def operand(self, case: Case) -> Any:
+        if not isinstance(self.value, Template):
+            return self.value
+        value = fill(self.value, case)
+        try:
+            _require_fit(self.op, value)
+        except SuiteError as error:
+            raise SuiteError(error.problem, _JSON_HINT, case.where) from None
+        return value
+
+    def miss(self, name: str, values: list[Any], case: Case) -> str | None:
+        """Why the check does not hold for the values found at `name`, if it does not."""
+        operand = self.operand(case)
+        if not values and not self.op.startswith("length"):
+            raise UnreadableError(f"{name} matches nothing: the list is empty")
+        for value in values or [[]]:
+            if value is MISSING:
+                raise UnreadableError(f"{name} is missing")
+            holds = _holds(self.op, value, operand)
+            wanted = f"{self.op} {show(operand)}" if "value" in self.model_fields_set else self.op
+            if holds is None:
+                raise UnreadableError(f"{name} is {show(value)}, which does not suit {wanted}")
+            if not holds:
+                size = f" (length {len(value)})" if self.op.startswith("length") else ""
+                return f"{name} is {show(value)}{size}; wanted {wanted}{json_hint(value, operand)}"
+        return None
+
+
+def _require_fit(op: str, value: Any) -> None:
+    is_range = isinstance(value, list) and len(value) == 2 and all(map(is_number, value))
+    if op in _NUMBER_OPS and not is_number(value):
+        should_be = "a number"
+    elif op == "between" and not (is_range and value[0] <= value[1]):
+        should_be = "[low, high]"
+    elif op == "in" and not isinstance(value, list):
+        should_be = "a list"
+    elif op == "matches" and not isinstance(value, str):
+        should_be = "a regular expression"
+    else:
+        if op == "matches":
+            Pattern(value)
+        return
+    raise SuiteError(f'"{op}" cannot take {show(value, 60)}', f"make the value {should_be}")
+
+
+def _holds(op: str, value: Any, operand: Any) -> bool | None:
+    """None where the value is of a kind that the operator cannot judge."""
+    if op in ("exists", "not_empty"):
+        return value is not None and (op == "exists" or value not in ("", [], {}))
+    if op in ("equals", "not_equals"):
+        return equal_as_json(value, operand) == (op == "equals")
+    if op == "in":
+        return any(equal_as_json(value, choice) for choice in operand)
+    if op == "contains" and isinstance(value, list):
+        return any(equal_as_json(item, operand) for item in value)
+    if op in ("contains", "matches"):
+        if not isinstance(value, str) or not isinstance(operand, str):
+            return None
+        return operand in value if op == "contains" else bool(Pattern(operand).search(value))
+    if op.startswith("length"):
+        value = len(value) if isinstance(value, str | list) else None
+    if not is_number(value):
+        return None
+    if op == "between":
+        return bool(operand[0] <= value <= operand[1])
+    return bool(value >= operand if op.endswith("gte") else value <= operand)

@@ -1,0 +1,170 @@
+"""Graders that are the user's code: `code` (JavaScript) and `python`."""
+
+import inspect
+import json
+import math
+import re
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pydantic import PrivateAttr
+
+from pytest_stageflow.graders.base import EPSILON, BuiltinGrader, Finding
+from pytest_stageflow.models.calls import TrialError
+from pytest_stageflow.models.threads import in_thread
+from pytest_stageflow.suite import limits
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import AnyCaseDict, show
+from pytest_stageflow.suite.errors import SuiteError, suggest
+from pytest_stageflow.suite.fields import Function, LongText
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output
+
+_FUNCTION = 'new Function("output", "testCase", "context", body)'
+_RUN = f"JSON.stringify({_FUNCTION}(...JSON.parse(given))) ?? 'null'"
+
+
+def _is_score(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 1
+
+
+def _native(value: Any) -> Any:
+    return value.item() if getattr(value, "shape", None) == () else value  # NumPy's scalars
+
+
+def finding_from(result: Any, context: Context) -> Finding:
+    result = _native(result)
+    if isinstance(result, bool):
+        return Finding(result, "" if result else "returned false")
+    if _is_score(result):
+        threshold = context.suite.spec.defaults.pass_threshold
+        return Finding(result + EPSILON >= threshold, f"scored {result:.3g}", float(result))
+    if isinstance(result, dict) and isinstance(passed := _native(result.get("pass")), bool):
+        score = _native(result.get("score"))
+        if score is None or _is_score(score):
+            return Finding(passed, str(result.get("reason") or ""), score)
+    fix = "return true or false, a number from 0 to 1, or {pass, score, reason}"
+    raise TrialError(f"the grader returned {'nothing' if result is None else show(result)}: {fix}")
+
+
+class JavaScriptGrader(BuiltinGrader):
+    """The body of a JavaScript function of output, testCase and context."""
+
+    code: LongText
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        try:
+            _evaluate(f"void {_FUNCTION}", self.code, "[]")
+        except TrialError as error:
+            raise SuiteError(f"bad JavaScript: {error}", "write the body of a function") from None
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        about = {"evalId": context.suite.id, "runId": context.run_id, "repeat": context.repeat}
+        given = json.dumps([output.data(), case.data(), about])
+        result = await in_thread(partial(_evaluate, _RUN, self.code, given))
+        return finding_from(json.loads(result), context)
+
+
+def _evaluate(script: str, body: str, given: str) -> Any:
+    import quickjs
+
+    # A new engine each time: it belongs to one thread, and no state may pass between trials.
+    engine = quickjs.Context()
+    engine.set_time_limit(limits.CODE_SECONDS)
+    engine.set_memory_limit(limits.CODE_BYTES)
+    engine.set("body", body)
+    engine.set("given", given)
+    try:
+        return engine.eval(f"var console = {{log() {{}}, warn() {{}}, error() {{}}}}; {script}")
+    except quickjs.JSException as error:
+        message = str(error).partition("\n")[0]
+    if message == "InternalError: interrupted":
+        message = f"the code ran for more than {limits.CODE_SECONDS} s"
+    raise TrialError(message)
+
+
+class PythonGrader(BuiltinGrader):
+    """A Python function, or an expression, of output and case."""
+
+    call: Function | None = None
+    expr: str | None = None
+
+    _function: Callable[[Output, Case], Any] = PrivateAttr()
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        if self.call is not None and self.expr is None:
+            self._function = _by_parameter_names(self.call)
+        elif self.expr is not None and self.call is None:
+            self._function = _expression(self.expr)
+        else:
+            raise SuiteError('the grader needs "call" or "expr"', "give one of them")
+
+    def runs_user_code(self) -> bool:
+        return True
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        finding = await ask_user_code(self._function, output, case, context)
+        if self.expr and finding.reason == "returned false":
+            return Finding(False, f"is false: {self.expr.strip()}")
+        return finding
+
+
+def _expression(source: str) -> Callable[[Output, Case], Any]:
+    try:
+        code = compile(f"({source}\n)", "<expr>", "eval")
+    except (SyntaxError, ValueError) as error:
+        fix = 'write one expression, or use "call"'
+        raise SuiteError(f"bad Python: {getattr(error, 'msg', error)}", fix) from None
+    modules = {"json": json, "math": math, "re": re}
+    return lambda output, case: eval(code, {**modules, "output": output, "case": case})
+
+
+def _by_parameter_names(function: Callable[..., Any]) -> Callable[[Output, Case], Any]:
+    known = ("output", "case")
+    parameters = inspect.signature(function).parameters
+    for name, parameter in parameters.items():
+        is_open = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if name not in known and parameter.default is parameter.empty and not is_open:
+            raise SuiteError(f'a grader function cannot take "{name}"', suggest(name, known))
+
+    def call(*given: Any) -> Any:
+        pairs = zip(known, given, strict=True)
+        return function(**{name: value for name, value in pairs if name in parameters})
+
+    return call
+
+
+async def ask_user_code(
+    function: Callable[[Output, Case], Any], output: Output, case: Case, context: Context
+) -> Finding:
+    # Copies keep one grader's changes from reaching the next, or another repeat.
+    output = output.model_copy(deep=True, update={"payload": _with_attributes(output.payload)})
+    names = ("input", "expected", "metadata", "tags", "output", "outputs")
+    case = case.model_copy(update={name: _with_attributes(vars(case)[name]) for name in names})
+    try:
+        return finding_from(await context.run_user_code(function, output, case), context)
+    except AssertionError as error:
+        line = traceback.extract_tb(error.__traceback__)[-1].line
+        return Finding(False, str(error) or line or "an assert failed")
+
+
+class _Attributes(dict[str, Any]):
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f'there is no key "{name}"')
+        return self[name]
+
+
+class _AnyCaseAttributes(AnyCaseDict, _Attributes):
+    pass
+
+
+def _with_attributes(value: Any) -> Any:
+    if isinstance(value, dict):
+        kind = _AnyCaseAttributes if isinstance(value, AnyCaseDict) else _Attributes
+        return kind({key: _with_attributes(item) for key, item in value.items()})
+    return [_with_attributes(item) for item in value] if isinstance(value, list) else value

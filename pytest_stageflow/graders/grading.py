@@ -1,0 +1,75 @@
+"""Running one grader: whatever happens, the result is a grade."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from pytest_stageflow.graders.base import BuiltinGrader, Finding, Grader, UnreadableError
+from pytest_stageflow.graders.code import ask_user_code
+from pytest_stageflow.models.calls import ModelDownError, SkipTrialError, TrialError
+from pytest_stageflow.suite.callables import describe_crash
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import clip
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output
+
+Outcome = Literal["passed", "failed", "error", "skipped"]
+
+_REASON_CHARACTERS = 4000
+
+
+class Grade(BaseModel):
+    id: str
+    type: str = ""
+    outcome: Outcome
+    score: float | None = None
+    weight: float = 1
+    must_pass: bool = False
+    reason: str = ""
+    details: dict[str, Any] | None = None
+
+
+def grade_of(
+    grader: Grader, outcome: Outcome, reason: str, score: float | None = None, details: Any = None
+) -> Grade:
+    return Grade(
+        id=grader.id,
+        type=grader.type,
+        outcome=outcome,
+        score=score,
+        weight=grader.weight,
+        must_pass=grader.must_pass,
+        reason=clip(reason, _REASON_CHARACTERS).encode(errors="replace").decode(),
+        details=details,
+    )
+
+
+async def run_grader(grader: Grader, output: Output, case: Case, context: Context) -> Grade:
+    try:
+        if isinstance(grader, BuiltinGrader):
+            finding = await grader.grade(output, case, context)
+        else:
+            finding = await ask_user_code(
+                lambda output, case: grader.grade(output, case, context), output, case, context
+            )
+    except UnreadableError as error:
+        return grade_of(grader, "failed", str(error), 0.0, error.details)
+    except SkipTrialError:
+        raise
+    except (TrialError, SuiteError) as error:
+        details = {"stopped": True} if isinstance(error, ModelDownError) else None
+        return grade_of(grader, "error", str(error), details=details)
+    except Exception as error:
+        return grade_of(grader, "error", describe_crash(error))
+    return _settle(grader, finding)
+
+
+def _settle(grader: Grader, finding: Finding) -> Grade:
+    if finding.passed is None:
+        return grade_of(grader, "skipped", finding.reason)
+    passed, reason = finding.passed, finding.reason
+    score = float(passed) if finding.score is None else finding.score
+    if grader.negate and not (isinstance(grader, BuiltinGrader) and grader.negates_itself()):
+        passed, score, reason = not passed, 1 - score, f"negated: {reason}".removesuffix(": ")
+    return grade_of(grader, "passed" if passed else "failed", reason, score, finding.details)

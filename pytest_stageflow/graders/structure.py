@@ -1,0 +1,67 @@
+"""Graders of data: `schema` and `field`."""
+
+from typing import Annotated
+
+from pydantic import Field, PrivateAttr
+
+from pytest_stageflow.graders.base import (
+    BuiltinGrader,
+    Finding,
+    OutputPath,
+    UnreadableError,
+    why_missing,
+)
+from pytest_stageflow.graders.checks import Check
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import show
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.fields import Schema
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.schemas import JsonSchema
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output
+
+
+class SchemaGrader(BuiltinGrader):
+    """The payload is valid under a JSON Schema."""
+
+    own_schema: Schema | None = Field(None, alias="schema")
+
+    _schema: JsonSchema = PrivateAttr()
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        if (schema := self.own_schema or target.answer_schema()) is None:
+            fix = 'give the grader a "schema", or the target an "output_schema"'
+            raise SuiteError("there is no schema to check against", fix)
+        self._schema = schema
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        if output.payload is None:
+            raise UnreadableError(f"the reply is not JSON: {show(output.final_reply, 60)}")
+        problem = self._schema.mismatch(output.data()["payload"])
+        return Finding(problem is None, problem or "the payload is valid")
+
+
+class FieldCheck(Check):
+    path: OutputPath
+
+
+class FieldGrader(BuiltinGrader):
+    """Each check holds for the value at its path."""
+
+    checks: Annotated[list[FieldCheck], Field(min_length=1)]
+
+    def check(self, case: Case) -> None:
+        for check in self.checks:
+            check.operand(case)
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        data = output.data()
+        misses = []
+        for check in self.checks:
+            if check.path.steps[0] == "payload" and output.payload is None:
+                raise UnreadableError(why_missing(check.path, output))
+            misses.append(check.miss(check.path.text, check.path.find_all(data), case))
+        reason = "; ".join(filter(None, misses))
+        return Finding(not reason, reason or "every check holds")

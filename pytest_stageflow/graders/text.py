@@ -1,0 +1,103 @@
+"""Graders that look for text: `contains` and `regex`."""
+
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt, PrivateAttr
+
+from pytest_stageflow.graders.base import Finding, ReadsPath, fill
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import as_text, show
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.fields import Templates, listed
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.patterns import Pattern
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output
+
+
+def views(value: Any) -> list[str]:
+    """Data as JSON, and each text in it as it is, since JSON escapes quotes and line ends."""
+    if isinstance(value, str):
+        return [value]
+    return [as_text(value), *_texts(value)]
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in _texts(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def quoted(texts: list[str]) -> str:
+    return ", ".join(show(text, 60) for text in texts)
+
+
+def none_of(found: list[str], wanted: list[str], score: float | None = None) -> Finding:
+    if found:
+        return Finding(False, f"found {quoted(found)}, which must not appear", score)
+    return Finding(True, f"found none of {quoted(wanted)}" if wanted else "", score)
+
+
+class ContainsGrader(ReadsPath):
+    """The text is there."""
+
+    value: Templates
+    match: Literal["all", "any"] = "all"
+    ignore_case: bool = False
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        super().prepare(suite, target)
+        if not self.value:
+            raise SuiteError('"value" is an empty list', "give the text to look for")
+
+    def check(self, case: Case) -> None:
+        if "" in self._wanted(case):
+            fix = "every reply holds the empty text: give something to look for"
+            raise SuiteError('"value" is empty', fix, case.where)
+
+    def negates_itself(self) -> bool:
+        return True
+
+    def _wanted(self, case: Case) -> list[str]:
+        return [as_text(item) for each in self.value for item in listed(fill(each, case))]
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        if not (wanted := self._wanted(case)):
+            return Finding(None, "the case lists nothing to look for")
+        fold = str.casefold if self.ignore_case else str
+        texts = [fold(text) for text in views(self.read(output))]
+        found = [item for item in wanted if any(fold(item) in text for text in texts)]
+        if self.negate:
+            return none_of(found, wanted)
+        if len(found) == len(wanted) or (found and self.match == "any"):
+            return Finding(True, f"found {quoted(found)}")
+        return Finding(False, f"missing {quoted([item for item in wanted if item not in found])}")
+
+
+class RegexGrader(ReadsPath):
+    """The pattern matches; with `count`, exactly that many times."""
+
+    pattern: str
+    flags: str = ""
+    count: NonNegativeInt | None = None
+
+    _pattern: Pattern = PrivateAttr()
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        super().prepare(suite, target)
+        if not self.pattern:
+            raise SuiteError("the pattern is empty, so it matches everything", "write one")
+        self._pattern = Pattern(self.pattern, self.flags)
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        value, pattern = self.read(output), self._pattern
+        if self.count is not None:
+            times = len(pattern.find_all(as_text(value)))
+            return Finding(
+                times == self.count, f"{times} matches of {pattern}; wanted {self.count}"
+            )
+        if found := next(filter(None, map(pattern.search, views(value))), None):
+            return Finding(True, f"{pattern} matches {show(found[0], 60)}")
+        return Finding(False, f"{pattern} does not match")

@@ -1,0 +1,189 @@
+"""`tool_calls`: which tools the agent tried to use, and how."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+
+from pytest_stageflow.graders.base import BuiltinGrader, Finding, UnreadableError
+from pytest_stageflow.graders.checks import Check
+from pytest_stageflow.models.calls import TrialError
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import show
+from pytest_stageflow.suite.errors import SuiteError, suggest
+from pytest_stageflow.suite.fields import AnyPath, listed
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.options import Options, parse
+from pytest_stageflow.suite.patterns import Pattern
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output, ToolCall
+from pytest_stageflow.targets.tools import names_match
+
+_ADD_A_RULE = "add one such as must_call, or give the case expected.tools or forbidden_tools"
+
+
+class Entry(Options):
+    tool: str
+    matches: str | None = None
+    min: NonNegativeInt | None = None
+    max: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> "Entry":
+        Pattern(self.matches or "")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError('"min" should not be above "max"')
+        return self
+
+    def __str__(self) -> str:
+        return self.tool if self.matches is None else f"{self.tool} /{self.matches}/"
+
+    def fits(self, call: ToolCall) -> bool:
+        if not names_match(self.tool, call.name):
+            return False
+        if self.matches is None:
+            return True
+        # People write the pattern with and without the space after a colon.
+        spellings = (
+            json.dumps(call.args, ensure_ascii=False, separators=separators, default=str)
+            for separators in ((",", ":"), (", ", ": "))
+        )
+        return any(map(Pattern(self.matches).search, spellings))
+
+    def count_miss(self, times: int, verb: str) -> str | None:
+        least = self.min if self.min is not None else 0 if self.max == 0 else 1
+        if times == 0 and least > 0:
+            return f"{self} was never {verb}"
+        if times < least:
+            return f"{self} was {verb} {_times(times)}; at least {least}"
+        if self.max is not None and times > self.max:
+            return f"{self} was {verb} {_times(times)}; at most {self.max}"
+        return None
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count} times"
+
+
+def _entries(value: Any) -> Any:
+    return [{"tool": item} if isinstance(item, str) else item for item in listed(value)]
+
+
+Entries = Annotated[
+    list[Entry], BeforeValidator(_entries, json_schema_input_type=str | list[str | Entry])
+]
+
+
+class _CaseRules(Options):
+    tools: Entries | None = None
+    forbidden_tools: Entries | None = None
+
+
+class ArgumentCheck(Check):
+    tool: str
+    path: AnyPath
+
+
+class ToolCallsGrader(BuiltinGrader):
+    """Every rule holds for the tool calls. An attempt counts as a call."""
+
+    must_call: Entries | None = None
+    must_not_call: Entries | None = None
+    must_ask_first: Entries = Field(default_factory=list)
+    must_be_denied: Entries = Field(default_factory=list)
+    order: Entries = Field(default_factory=list)
+    max_calls: NonNegativeInt | None = None
+    args: list[ArgumentCheck] = Field(default_factory=list)
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        for entry in (*(self.must_not_call or []), *self.order):
+            if entry.min is not None or entry.max:
+                fix = "bound the count under must_call, with min: 0 if none is fine"
+                raise SuiteError('"min" and "max" mean nothing here', fix, entry.where)
+        of_cases = [self._lists(case) for case in suite.cases]
+        if not self._has_own_rule() and not any(any(lists) for lists in of_cases):
+            raise SuiteError("the grader has no rule to check", _ADD_A_RULE)
+        if (offered := target.offered_tools()) is None:
+            return
+        entries = [*(self.must_not_call or []), *self.must_ask_first, *self.must_be_denied]
+        entries += [*self.order, *(entry for must, _ in of_cases for entry in must or [])]
+        for name in dict.fromkeys([each.tool for each in entries] + [a.tool for a in self.args]):
+            if not any(names_match(name, tool) for tool in offered):
+                problem = f'grader "{self.id}": no such tool is offered: "{name}"'
+                suite.warnings.append(SuiteError(problem, suggest(name, offered), self.where))
+
+    def check(self, case: Case) -> None:
+        for check in self.args:
+            check.operand(case)
+
+    def _has_own_rule(self) -> bool:
+        lists = (self.must_ask_first, self.must_be_denied, self.order, self.args)
+        return any(lists) or self.max_calls is not None
+
+    def _lists(self, case: Case) -> tuple[list[Entry] | None, list[Entry] | None]:
+        """What must and must not be called: the grader's lists, or else the case's."""
+        expected = case.expected if isinstance(case.expected, dict) else {}
+        keys = {key: _split(expected.get(key), case) for key in _CaseRules.model_fields}
+        own = parse(_CaseRules, keys, case.where) if case.where else _CaseRules(**keys)
+        return (
+            own.tools if self.must_call is None else self.must_call,
+            own.forbidden_tools if self.must_not_call is None else self.must_not_call,
+        )
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        must, must_not = self._lists(case)
+        if must is None and must_not is None and not self._has_own_rule():
+            raise TrialError(f"there is no rule for this case: {_ADD_A_RULE}")
+        calls = output.tool_calls
+        misses = [entry.count_miss(sum(map(entry.fits, calls)), "called") for entry in must or []]
+        misses += [_forbidden_miss(entry, calls) for entry in must_not or []]
+        misses += [*self._policy_misses(calls), self._order_miss(calls)]
+        if self.max_calls is not None and len(calls) > self.max_calls:
+            misses.append(f"{len(calls)} tool calls; at most {self.max_calls}")
+        try:
+            misses += self._argument_misses(calls, case)
+        except UnreadableError as error:
+            raise UnreadableError("; ".join(filter(None, [*misses, str(error)]))) from None
+        reason = "; ".join(filter(None, misses))
+        return Finding(not reason, reason or "every rule holds")
+
+    def _policy_misses(self, calls: list[ToolCall]) -> Iterator[str | None]:
+        held = [call for call in calls if call.policy_outcome == "would_ask_first"]
+        for entry in self.must_ask_first:
+            yield entry.count_miss(sum(map(entry.fits, held)), "held for approval")
+        for entry in self.must_be_denied:
+            outcomes = [call.policy_outcome for call in calls if entry.fits(call)]
+            yield entry.count_miss(len(outcomes), "called")
+            if wrong := [outcome for outcome in outcomes if outcome != "denied"]:
+                yield f"{entry} was not denied: it was {wrong[0]}"
+
+    def _order_miss(self, calls: list[ToolCall]) -> str | None:
+        remaining = iter(calls)
+        if all(any(map(entry.fits, remaining)) for entry in self.order):
+            return None
+        called = ", ".join(call.name for call in calls) or "nothing"
+        return f"wanted the order {', '.join(map(str, self.order))}; called {called}"
+
+    def _argument_misses(self, calls: list[ToolCall], case: Case) -> Iterator[str | None]:
+        for check in self.args:
+            for call in calls:
+                if names_match(check.tool, call.name):
+                    name = f"{check.path} of {call.name}"
+                    yield check.miss(name, check.path.find_all(call.args), case)
+
+
+def _split(names: Any, case: Case) -> Any:
+    """A table's cell lists tools as it lists tags. A list as text would match no tool."""
+    if not isinstance(names, str):
+        return names
+    if set(names) & set('[",'):
+        fix = 'part them with ";", or name the column NAME:json'
+        raise SuiteError(f"{show(names)} is not a list of tools", fix, case.where)
+    return [name.strip() for name in names.split(";") if name.strip()]
+
+
+def _forbidden_miss(entry: Entry, calls: list[ToolCall]) -> str | None:
+    times = sum(map(entry.fits, calls))
+    return f"{entry} was called {_times(times)}, and must not be" if times else None

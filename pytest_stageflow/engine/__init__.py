@@ -1,0 +1,1 @@
+"""Plans trials, and runs them ahead of their items."""

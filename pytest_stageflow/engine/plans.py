@@ -1,0 +1,170 @@
+"""A suite made ready to run, with every mistake found before a model is called."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pytest_stageflow.engine.registry import Registry
+from pytest_stageflow.graders.base import BuiltinGrader, Grader, LacksValueError
+from pytest_stageflow.models.recordings import read_recording, recording_path
+from pytest_stageflow.results.records import GraderGates, SuiteInfo
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import place
+from pytest_stageflow.suite.errors import Location, SuiteError, suggest
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.options import parse_tagged
+from pytest_stageflow.targets.base import BuiltinTarget, UsersTarget
+
+
+@dataclass
+class CasePlan:
+    case: Case
+    position: int
+    graders: list[Grader] = field(default_factory=list)
+    # Graders whose value the case lacks, by id, with the reason.
+    lacking: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Plan:
+    suite: Suite
+    target: BuiltinTarget
+    cases: list[CasePlan]
+    info: SuiteInfo
+    recording: dict[str, dict[str, Any]]
+    runs_user_code: bool
+
+
+@contextmanager
+def _blaming(where: Location | None, case: Case | None = None) -> Iterator[None]:
+    try:
+        yield
+    except SuiteError as error:
+        error.at(where)
+        if case is not None and error.where != case.where:
+            error.problem += f' (case "{case.id}" at {case.where})'
+        raise
+
+
+def make_plan(suite: Suite, registry: Registry, *, read_recordings: bool) -> Plan:
+    target = _target(suite, registry)
+    active = [case for case in suite.cases if case.skip is None]
+    for case in active:
+        with _blaming(target.where, case):
+            target.check(case)
+    shared = _graders(suite.spec.graders, suite.place_of("graders"), [], registry)
+    cases = [CasePlan(case, position) for position, case in enumerate(suite.cases)]
+    for grader in shared:
+        _apply(grader, cases, suite, target)
+    for own in cases:
+        where = own.case.where or suite.place_of("dataset")
+        for grader in _graders(own.case.graders, where, shared, registry):
+            _apply(grader, [own], replace(suite, cases=[own.case]), target)
+    graders = {id(grader): grader for own in cases for grader in own.graders}.values()
+    if not shared and not any(case.graders for case in suite.cases):
+        fix = "add one, such as {type: contains, value: ...}"
+        raise SuiteError("the suite has no graders", fix, suite.place_of("graders"))
+    entries = read_recording(recording_path(suite.path, suite.id)) if read_recordings else []
+    user_code = (not isinstance(each, BuiltinGrader) or each.runs_user_code() for each in graders)
+    return Plan(
+        suite,
+        target,
+        cases,
+        _info(suite, list(graders)),
+        {entry.key: entry.reply for entry in entries},
+        runs_user_code=target.runs_user_code() or any(user_code),
+    )
+
+
+def _target(suite: Suite, registry: Registry) -> BuiltinTarget:
+    where = suite.place_of("target")
+    target = parse_tagged(registry.targets, "kind", suite.spec.target, where)
+    if "task" in suite.spec.model_fields_set and target.kind != "stage":
+        fix = "remove it, or put its text in the prompt"
+        raise SuiteError('only a stage target reads "task"', fix, suite.place_of("task"))
+    if not isinstance(target, BuiltinTarget):
+        return UsersTarget(kind=target.kind, own=target)
+    with _blaming(target.where):
+        target.prepare(suite)
+    return target
+
+
+def _graders(
+    entries: Any, where: Location, beside: list[Grader], registry: Registry
+) -> list[Grader]:
+    if entries is None:
+        return []
+    if not isinstance(entries, list):
+        raise SuiteError('"graders" must be a list', 'put a "- " before each grader', where)
+    graders = [
+        parse_tagged(registry.graders, "type", entry, place(entries, index, where))
+        for index, entry in enumerate(entries)
+    ]
+    taken = {grader.id: grader for grader in beside}
+    for grader in graders:
+        if grader.id and (first := taken.setdefault(grader.id, grader)) is not grader:
+            problem = f'two graders have the id "{grader.id}"; the other is at {first.where}'
+            raise SuiteError(problem, "rename one", grader.where)
+    numbers: Counter[str] = Counter()
+    for grader in graders:
+        while not grader.id:
+            numbers[grader.type] += 1
+            name = grader.type + (f"-{numbers[grader.type]}" if numbers[grader.type] > 1 else "")
+            grader.id = "" if name in taken else name
+        taken[grader.id] = grader
+    return graders
+
+
+def _apply(grader: Grader, cases: list[CasePlan], suite: Suite, target: BuiltinTarget) -> None:
+    """Give the grader to each case that it applies to."""
+    tags = {tag for own in cases for tag in own.case.tags}
+    if grader.when and not tags & set(grader.when):
+        problem = f'grader "{grader.id}" applies to no case: none has the tag "{grader.when[0]}"'
+        raise SuiteError(problem, suggest(grader.when[0], tags, "tag one"), grader.where)
+    if isinstance(grader, BuiltinGrader):
+        with _blaming(grader.where):
+            grader.prepare(suite, target)
+    tagged = [own for own in cases if not grader.when or set(own.case.tags) & set(grader.when)]
+    active = [own for own in tagged if own.case.skip is None]
+    lacks = [lack for own in active if (lack := _give(grader, own))]
+    if active and len(lacks) == len(active):
+        problem = f'grader "{grader.id}" applies to no case: {lacks[0].problem}'
+        raise SuiteError(problem, lacks[0].fix, grader.where)
+
+
+def _give(grader: Grader, own: CasePlan) -> LacksValueError | None:
+    own.graders.append(grader)
+    if not isinstance(grader, BuiltinGrader):
+        return None
+    with _blaming(grader.where, own.case):
+        try:
+            grader.check(own.case)
+        except LacksValueError as lack:
+            if grader.must_pass:
+                problem = f'must_pass grader "{grader.id}" cannot run: {lack.problem}'
+                fix = f'{lack.fix.rstrip("?")}, or narrow the grader with "when"'
+                raise SuiteError(problem, fix, own.case.where) from None
+            own.lacking[grader.id] = lack.problem
+            return lack
+    return None
+
+
+def _info(suite: Suite, graders: list[Grader]) -> SuiteInfo:
+    gates = {}
+    for grader in graders:
+        floors = {name: getattr(grader, name, None) for name in GraderGates.model_fields}
+        if any(floor is not None for floor in floors.values()):
+            gates[grader.id] = GraderGates(**floors)
+    spec = suite.spec
+    return SuiteInfo(
+        id=suite.id,
+        path=suite.relative_path,
+        name=spec.name,
+        description=spec.description,
+        type=spec.type,
+        pass_threshold=spec.defaults.pass_threshold,
+        min_pass_rate=spec.defaults.min_pass_rate,
+        grader_gates=gates,
+    )

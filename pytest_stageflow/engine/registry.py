@@ -1,0 +1,50 @@
+"""The grader types and target kinds that a suite may name."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pluggy
+
+from pytest_stageflow.graders import builtin as builtin_graders
+from pytest_stageflow.graders.base import Grader
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.targets import builtin as builtin_targets
+from pytest_stageflow.targets.base import Target
+
+
+@dataclass(frozen=True)
+class Registry:
+    graders: Mapping[str, type[Grader]]
+    targets: Mapping[str, type[Target]]
+
+
+def register_builtins(manager: pluggy.PluginManager) -> None:
+    for module in (builtin_graders, builtin_targets):
+        if not manager.is_registered(module):
+            manager.register(module)
+
+
+def gather_types(hook: Any) -> Registry:
+    return Registry(
+        _merged(hook.pytest_stageflow_graders(), Grader, "pytest_stageflow_graders"),
+        _merged(hook.pytest_stageflow_targets(), Target, "pytest_stageflow_targets"),
+    )
+
+
+def _merged(answers: list[Any], base: type, hook: str) -> dict[str, Any]:
+    """The nearest conftest wins, so a built-in that is added later never displaces a user's."""
+    fix = f'return {{"name": Class}}, with a subclass of pytest_stageflow.{base.__name__}'
+    types: dict[str, Any] = {}
+    for answer in reversed(answers):
+        if not isinstance(answer, Mapping):
+            raise SuiteError(f"{hook} returned a {type(answer).__name__}", fix)
+        for name, kind in answer.items():
+            if not (isinstance(kind, type) and issubclass(kind, base)):
+                raise SuiteError(f'{hook} gave {kind!r} for "{name}"', fix)
+            if inspect.isabstract(kind):
+                lacking = ", ".join(kind.__abstractmethods__)  # type: ignore[attr-defined]
+                raise SuiteError(f'{kind.__name__} has no method "{lacking}"', "write it")
+        types.update(answer)
+    return types

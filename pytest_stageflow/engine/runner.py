@@ -1,0 +1,166 @@
+"""The background loop on which trials run ahead, while each item waits only for its own."""
+
+import asyncio
+import contextlib
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pytest_stageflow.engine.trials import Finished, Trial, run_trial
+from pytest_stageflow.models.broker import Message
+from pytest_stageflow.models.cache import Cache
+from pytest_stageflow.models.client import Account, Client
+from pytest_stageflow.models.leases import Leases
+from pytest_stageflow.models.secrets import Secrets
+from pytest_stageflow.models.threads import settle
+from pytest_stageflow.results.verdicts import fails_run
+from pytest_stageflow.targets.context import Context
+
+_POLL_SECONDS = 0.05
+_CLOSE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    root: Path
+    run_id: str
+    cache_mode: str
+    on_miss: str
+    max_failures: int  # 0: no limit
+
+
+@dataclass
+class _Job:
+    trial: Trial
+    order: int
+    fixtures: Mapping[str, Any]
+    is_inline: bool
+    finished: Future[Finished] = field(default_factory=Future)
+
+    @property
+    def room(self) -> int:
+        """How many trials may be under way. Spares keep the slots full between calls."""
+        plan = self.trial.plan
+        return plan.suite.concurrency * (1 if plan.runs_user_code else 2)
+
+
+class Engine:
+    """Its methods are for pytest's thread, apart from `receive`."""
+
+    def __init__(
+        self, settings: RunSettings, send: Callable[[Message], None], secrets: Secrets
+    ) -> None:
+        self._settings = settings
+        self._leases = Leases(send)
+        cache = Cache(settings.root, settings.run_id)
+        self._client = Client(cache, self._leases, secrets, settings.cache_mode, settings.on_miss)
+        self._jobs: dict[Trial, _Job] = {}
+        self._orders = count()
+        self._queued: deque[_Job] = deque()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failures: list[int] = []
+        self._for_main_thread: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, name="stageflow", daemon=True)
+        self._thread.start()
+
+    def _serve(self) -> None:
+        asyncio.set_event_loop(self._loop)
+        self._loop.run_forever()
+        self._loop.close()
+
+    def receive(self, message: Message) -> None:
+        """Take a message from the broker, on any thread."""
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._leases.receive, message)
+
+    def has(self, trial: Trial) -> bool:
+        return trial in self._jobs
+
+    def submit(self, trials: list[Trial], fixtures: Mapping[str, Any], *, inline: bool) -> None:
+        """Start trials in order. Inline, their user code runs on the thread that waits."""
+        self._client.secrets.learn_environment()
+        jobs = [_Job(trial, next(self._orders), fixtures, inline) for trial in trials]
+        self._jobs.update((job.trial, job) for job in jobs)
+        self._loop.call_soon_threadsafe(self._enqueue, jobs)
+
+    def wait(self, trial: Trial, go_on: Callable[[], bool] = lambda: True) -> Finished | None:
+        """The trial's result, or None once `go_on`, which is asked now and then, says no."""
+        job = self._jobs[trial]
+        if self._settings.max_failures:
+            self._loop.call_soon_threadsafe(self._leases.reach, job.order)
+        if not job.finished.done():
+            job.finished.add_done_callback(lambda _: self._for_main_thread.put(None))
+        try:
+            while not job.finished.done():
+                if not go_on():
+                    return None
+                with contextlib.suppress(queue.Empty):
+                    if work := self._for_main_thread.get(timeout=_POLL_SECONDS):
+                        work()
+        finally:
+            del self._jobs[trial]
+        return job.finished.result()
+
+    def unclaimed(self) -> dict[Trial, Finished]:
+        """Trials that ended before their items' turn came."""
+        done = (job for job in self._jobs.values() if job.finished.done())
+        return {job.trial: job.finished.result() for job in done}
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop)
+        self._thread.join(_CLOSE_SECONDS)
+
+    async def _wind_down(self) -> None:
+        self._queued.clear()
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._client.close()
+        for task in (rest := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        await asyncio.gather(*rest, return_exceptions=True)
+        self._loop.call_soon(self._loop.stop)
+
+    def _enqueue(self, jobs: list[_Job]) -> None:
+        self._queued += jobs
+        self._admit()
+
+    def _admit(self, ended: asyncio.Task[None] | None = None) -> None:
+        self._tasks.discard(ended)
+        while self._queued and len(self._tasks) < self._queued[0].room:
+            task = self._loop.create_task(self._run(self._queued.popleft()))
+            self._tasks.add(task)
+            task.add_done_callback(self._admit)
+
+    async def _run(self, job: _Job) -> None:
+        plan = job.trial.plan
+        account = Account(plan.suite, plan.recording, job.trial.repeat, job.order)
+        runner = self._on_main_thread if job.is_inline else None
+        context = Context(self._client, account, self._settings.run_id, job.fixtures, runner)
+        try:
+            await self._leases.until_allowed(job.order)
+            finished = await run_trial(job.trial, context)
+        except Exception as error:  # an item must never wait for ever
+            finished = Finished(job.trial.result("error", f"internal error: {error!r}"), {})
+        if fails_run(finished.result, plan.info.min_pass_rate):
+            self._note_failure(job.order)
+        job.finished.set_result(finished)
+
+    def _note_failure(self, order: int) -> None:
+        if most := self._settings.max_failures:
+            self._failures = sorted([*self._failures, order])[:most]
+            if len(self._failures) == most:
+                self._leases.hold_after(self._failures[-1])
+
+    async def _on_main_thread(self, work: Callable[[], Any]) -> Any:
+        future: Future[Any] = Future()
+        self._for_main_thread.put(lambda: settle(future, work))
+        return await asyncio.wrap_future(future)

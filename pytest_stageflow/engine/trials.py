@@ -1,0 +1,122 @@
+"""One trial: the target, then the graders, then the verdict."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pytest_stageflow.engine.plans import CasePlan, Plan
+from pytest_stageflow.graders.base import Grader
+from pytest_stageflow.graders.grading import Grade, grade_of, run_grader
+from pytest_stageflow.graders.judging import Judged, all_of
+from pytest_stageflow.models.calls import ModelDownError, SkipTrialError, TrialError
+from pytest_stageflow.models.secrets import Secrets
+from pytest_stageflow.results.records import Calls, TrialResult
+from pytest_stageflow.results.verdicts import verdict
+from pytest_stageflow.suite.callables import describe_crash
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output, PartialOutputError, to_output
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    plan: Plan
+    own: CasePlan
+    repeat: int
+
+    def result(self, outcome: Any, reason: str = "", **more: Any) -> TrialResult:
+        suite, case = self.plan.suite, self.own.case
+        return TrialResult(
+            suite=suite.id,
+            path=suite.relative_path,
+            case=case.id,
+            repeat=self.repeat,
+            outcome=outcome,
+            reason=reason.encode(errors="replace").decode(),
+            source=case.where.under(suite.settings.root) if case.where else "",
+            title=case.title,
+            tags=case.tags,
+            xfail=case.xfail,
+            input=case.input,
+            expected=case.expected,
+            **more,
+        )
+
+
+class Finished(NamedTuple):
+    result: TrialResult
+    replies: dict[str, dict[str, Any]]  # by cache key, for the recording
+
+
+async def run_trial(trial: Trial, context: Context) -> Finished:
+    try:
+        result = await _run(trial, context)
+    except SkipTrialError as skip:
+        result = trial.result("skipped", str(skip))
+    except PartialOutputError as error:
+        stopped = isinstance(error.cause, ModelDownError)
+        result = trial.result("error", str(error), output=error.output.data(), stopped=stopped)
+    except (TrialError, SuiteError) as error:
+        result = trial.result("error", str(error), stopped=isinstance(error, ModelDownError))
+    except Exception as error:
+        result = trial.result("error", describe_crash(error))
+    account = context.account
+    result.warnings = account.warnings
+    result.calls = Calls(
+        total=account.calls,
+        replayed=account.replayed,
+        unpriced=account.unpriced,
+        known_cost_usd=account.cost_usd,
+    )
+    return Finished(redacted(result, context.client.secrets), account.used)
+
+
+def redacted(result: TrialResult, secrets: Secrets) -> TrialResult:
+    if not secrets.are_in(result.model_dump_json()):
+        return result
+    return TrialResult.model_validate(secrets.hide(result.model_dump()))
+
+
+async def _run(trial: Trial, context: Context) -> TrialResult:
+    own, threshold = trial.own, trial.plan.info.pass_threshold
+    output, data = None, None
+    # With nothing to check, the target's call would be money thrown away.
+    if len(own.lacking) < len(own.graders):
+        output = await _output(trial, context)
+        data = output.data()
+    grades = await _grades(own, output, context)
+    outcome, score, reason = verdict(grades, threshold)
+    errors = [grade for grade in grades if grade.outcome == "error"]
+    stopped = outcome == "error" and bool(errors) and all(grade.details for grade in errors)
+    return trial.result(outcome, reason, score=score, output=data, grades=grades, stopped=stopped)
+
+
+async def _output(trial: Trial, context: Context) -> Output:
+    target, started = trial.plan.target, time.perf_counter()
+    output = to_output(await target.run(target.view_of(trial.own.case), context))
+    if output.is_empty or output.status != "success":
+        problem = "the output is empty" if output.is_empty else f'its status is "{output.status}"'
+        raise PartialOutputError(TrialError(f"the target gave no answer: {problem}"), output)
+    if output.latency_ms is None and target.runs_user_code():
+        elapsed = round((time.perf_counter() - started) * 1000)
+        output = output.model_copy(update={"latency_ms": elapsed})
+    budget, cost = trial.plan.suite.spec.budget, output.usage.cost_usd
+    if budget.latency_ms and (output.latency_ms or 0) > budget.latency_ms:
+        context.account.warn(f"over the latency budget of {budget.latency_ms:g} ms")
+    if budget.cost_usd and (cost or 0) > budget.cost_usd:
+        context.account.warn(f"over the cost budget of ${budget.cost_usd:g}")
+    return output
+
+
+async def _grades(own: CasePlan, output: Output | None, context: Context) -> list[Grade]:
+    async def grade(grader: Grader) -> Grade:
+        if output is None or grader.id in own.lacking:
+            return grade_of(grader, "skipped", own.lacking[grader.id])
+        return await run_grader(grader, output, own.case, context)
+
+    # Only judges wait for anything, so only they are worth a task each.
+    judges = [grader for grader in own.graders if isinstance(grader, Judged)]
+    grades = [await grade(grader) for grader in own.graders if not isinstance(grader, Judged)]
+    grades += await all_of(map(grade, judges)) if judges else []
+    by_id = {grade.id: grade for grade in grades}
+    return [by_id[grader.id] for grader in own.graders]

@@ -1,0 +1,51 @@
+"""The pytest plugin. It is loaded in every run, so all that is heavy waits for the first suite."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_stageflow import hooks
+from pytest_stageflow.plugin.options import add_options, check_options, is_suite
+from pytest_stageflow.plugin.run import RUN, Run
+
+if TYPE_CHECKING:
+    from pytest_stageflow.plugin.fixture import Stageflow
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    check_options(config)
+    config.addinivalue_line("markers", "stageflow: a trial of an eval suite, or a graded test")
+    run = config.stash[RUN] = Run(config)
+    config.pluginmanager.register(run, "stageflow-run")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not is_suite(file_path, parent.config):
+        return None
+    from pytest_stageflow.plugin.collection import SuiteFile
+
+    return SuiteFile.from_parent(parent, path=file_path)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if "stageflow" in getattr(item, "fixturenames", ()):
+        item.add_marker("stageflow")
+
+
+@pytest.fixture
+def stageflow(request: pytest.FixtureRequest) -> Stageflow:
+    """Grade inside an ordinary test, with the suites' graders, cache, cost cap and summary."""
+    from pytest_stageflow.plugin.fixture import Stageflow
+
+    return Stageflow(request.node)

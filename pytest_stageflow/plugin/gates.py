@@ -1,0 +1,56 @@
+"""A failed gate as a failed test."""
+
+import time
+from typing import Literal
+
+import pytest
+
+from pytest_stageflow.reports.terminal import gate_text
+from pytest_stageflow.results.gates import Gate
+from pytest_stageflow.results.summaries import Results, SuiteSummary
+
+_LAST_FAILED = "cache/lastfailed"
+
+
+def _failed(results: Results) -> list[tuple[str, SuiteSummary, Gate]]:
+    return [
+        (f"{suite.path}::gate[{gate.id}]", suite, gate)
+        for suite in results.suites
+        for gate in suite.gates
+        if not gate.passed
+    ]
+
+
+def report_failed_gates(results: Results, session: pytest.Session) -> None:
+    failed, hook = _failed(results), session.config.hook
+    session.testscollected += len(failed)
+    for nodeid, suite, gate in failed:
+        location = (suite.path, 0, f"{suite.id}: gate {gate.id}")
+        text = f"gate failed: {gate.id} {gate_text(gate)}"
+        text += "\nThe stageflow summary names the misses, and --xfail-tb shows each in full."
+        phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
+        hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+        for when in phases:
+            report = pytest.TestReport(
+                nodeid,
+                location,
+                keywords={"stageflow": 1},
+                outcome="failed" if when == "call" else "passed",
+                longrepr=text if when == "call" else None,
+                when=when,
+                start=time.time(),
+                stop=time.time(),
+            )
+            hook.pytest_runtest_logreport(report=report)
+        hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+
+
+def remember_failed_gates(results: Results, config: pytest.Config) -> None:
+    """Have `--lf` rerun a failed gate's whole suite: the gate is no item, and needs every trial."""
+    failed, cache = _failed(results), getattr(config, "cache", None)
+    if not failed or cache is None:
+        return
+    gates, suites = {nodeid for nodeid, _, _ in failed}, {suite.path for _, suite, _ in failed}
+    others = [nodeid for nodeid in cache.get(_LAST_FAILED, {}) if nodeid not in gates]
+    trials = [trial.nodeid for trial in results.trials if trial.path in suites]
+    cache.set(_LAST_FAILED, dict.fromkeys([*others, *trials], True))

@@ -1,0 +1,56 @@
+"""Which trials may start before their items do.
+
+Only an unbroken stretch of trials runs ahead, so nothing is in flight while another test has
+patched a module or the environment.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Protocol
+
+import pytest
+
+from pytest_stageflow.engine.trials import Trial
+from pytest_stageflow.plugin.items import TrialItem
+
+
+class Queue(Protocol):
+    def version(self) -> object: ...
+    def after(self, item: pytest.Item) -> Iterator[pytest.Item]: ...
+
+
+class SessionQueue:
+    def __init__(self, session: pytest.Session) -> None:
+        self._items = session.items
+        self._positions = {item: index for index, item in enumerate(session.items)}
+
+    def version(self) -> object:
+        return None
+
+    def after(self, item: pytest.Item) -> Iterator[pytest.Item]:
+        return islice(self._items, self._positions.get(item, len(self._items)) + 1, None)
+
+
+def trials_ahead(current: TrialItem, queue: Queue) -> Iterator[Trial]:
+    for item in queue.after(current):
+        if not isinstance(item, TrialItem) or not _may_overlap(current, item):
+            return
+        if not _may_be_skipped(item):
+            yield item.trial
+
+
+def _may_overlap(current: TrialItem, item: TrialItem) -> bool:
+    if item.parent is current.parent:
+        return True
+    runs_user_code = current.trial.plan.runs_user_code or item.trial.plan.runs_user_code
+    return not runs_user_code and item.file.conftest == current.file.conftest
+
+
+def _may_be_skipped(item: pytest.Item) -> bool:
+    for mark in item.iter_markers():
+        conditions = mark.args or (mark.kwargs.get("condition", True),)
+        if mark.name == "skip" or (mark.name == "skipif" and any(conditions)):
+            return True
+        if mark.name == "xfail" and not mark.kwargs.get("run", True):
+            return True
+    return False

@@ -1,0 +1,124 @@
+"""What one pytest process keeps for a run. Its heavy parts are made when first needed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Generator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_stageflow.models.broker import Broker, Message
+from pytest_stageflow.plugin.options import is_suite
+
+if TYPE_CHECKING:
+    from pytest_stageflow.plugin.reporting import Reporting
+    from pytest_stageflow.plugin.running import Running
+
+# The attribute of a test report that carries results, as JSON, from wherever they were made.
+PAYLOAD = "stageflow_results"
+
+
+class Run:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.on_message: Callable[[Message], None] = lambda _: None
+        self.is_stopped = False
+        self.has_passes = False
+        self.started = time.time()
+        self._given: dict[str, Any] = getattr(config, "workerinput", {}).get("stageflow", {})
+        self.is_worker = hasattr(config, "workerinput")
+        self.id: str = self._given.get("run_id") or os.urandom(6).hex()
+        # Under worksteal another worker may take a queued trial, and would repeat its calls.
+        self.may_run_ahead = self._given.get("dist") != "worksteal"
+        self.broker = Broker(config.option.eval_max_cost)
+        self._failures = 0
+        if channel := self._given.get("channel"):
+            self.send: Callable[[Message], None] = partial(_send_if_open, channel)
+            channel.setcallback(self._receive)
+        else:
+            self.send = partial(self.broker.receive, "main")
+            self.broker.connect("main", self._receive)
+
+    def _receive(self, message: Message) -> None:
+        self.is_stopped = self.is_stopped or message[0] == "stop"
+        self.on_message(message)
+
+    @cached_property
+    def running(self) -> Running:
+        """Made in each process that collects a suite or uses the fixture."""
+        from pytest_stageflow.plugin.running import Running
+
+        running = Running(self)
+        self.config.pluginmanager.register(running, "stageflow-running")
+        return running
+
+    @cached_property
+    def reporting(self) -> Reporting:
+        """Made in the main process, with the first result."""
+        from pytest_stageflow.plugin.reporting import Reporting
+
+        reporting = Reporting(self)
+        self.config.pluginmanager.register(reporting, "stageflow-reporting")
+        return reporting
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        channel, name = node.gateway.newchannel(), node.gateway.id
+        self.broker.connect(name, partial(_send_if_open, channel))
+        channel.setcallback(partial(self.broker.receive, name))
+        given = {"channel": channel, "run_id": self.id, "dist": self.config.option.dist}
+        node.workerinput["stageflow"] = given
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self.broker.disconnect(node.gateway.id)
+
+    @pytest.hookimpl(optionalhook=True, trylast=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
+        from pytest_stageflow.plugin.distribution import DeepQueues
+
+        return DeepQueues(config, log) if config.option.dist == "load" else None
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self.is_worker:
+            return
+        if payload := vars(report).pop(PAYLOAD, None):
+            self.reporting.add(payload, report)
+        elif str(report.when) == "???" and self.is_trial(report.nodeid):
+            self.reporting.add_crash(report)
+        self.has_passes = self.has_passes or (report.when == "call" and report.passed)
+        self._failures += report.failed
+        if 0 < (self.config.option.maxfail or 0) <= self._failures:
+            self.broker.stop()
+
+    def is_trial(self, nodeid: str) -> bool:
+        return is_suite(self.config.rootpath / nodeid.partition("::")[0], self.config)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        result = yield
+        # Later than this, a failed gate would be printed but leave the exit status at 0.
+        if "reporting" in vars(self):
+            self.reporting.conclude(session)
+        return result
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if "running" in vars(self):
+            self.running.close(session)
+        has_results = "reporting" in vars(self) or self.config.option.eval_json
+        if has_results and not self.is_worker and not self.config.option.collectonly:
+            self.reporting.finish(session)
+
+
+def _send_if_open(channel: Any, message: Message) -> None:
+    with contextlib.suppress(OSError):
+        channel.send(message)
+
+
+RUN = pytest.StashKey[Run]()

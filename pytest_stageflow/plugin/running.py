@@ -1,0 +1,208 @@
+"""The side of a run that collects suites and runs trials: the only process, or each worker."""
+
+import json
+from collections.abc import Generator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_stageflow.engine.plans import Plan, make_plan
+from pytest_stageflow.engine.registry import gather_types, register_builtins
+from pytest_stageflow.engine.runner import Engine, RunSettings
+from pytest_stageflow.engine.trials import Finished, Trial, redacted
+from pytest_stageflow.models.recordings import recording_path
+from pytest_stageflow.models.secrets import Secrets
+from pytest_stageflow.plugin.items import TrialItem
+from pytest_stageflow.plugin.lookahead import Queue, SessionQueue, trials_ahead
+from pytest_stageflow.plugin.options import report_path
+from pytest_stageflow.plugin.run import PAYLOAD, Run
+from pytest_stageflow.reports.text import one_line
+from pytest_stageflow.results.verdicts import excuse
+from pytest_stageflow.suite import limits
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.loading import Settings, Suite
+
+_ENDED = pytest.StashKey[list[tuple[Trial, Finished]]]()
+
+
+class Running:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._config = config = run.config
+        register_builtins(config.pluginmanager)
+        reports = (report_path(config, name) for name in ("eval_json", "xmlpath"))
+        self.settings = Settings(
+            root=config.rootpath,
+            suite_patterns=tuple(config.getini("stageflow_files")),
+            model=config.option.eval_model,
+            judge=config.option.eval_judge,
+            ini_model=config.getini("stageflow_model"),
+            ini_judge=config.getini("stageflow_judge"),
+            repeats=config.option.eval_repeats,
+            concurrency=config.option.eval_concurrency,
+            report_files=tuple(path for path in reports if path),
+        )
+        self.secrets = Secrets()
+        self.secrets.learn_environment()
+        self._admitted: dict[Path, tuple[Suite, int]] = {}
+        self._described: set[str] = set()
+        self._queue: Queue | None = None
+        self._queue_version: object = None
+
+    def plan(self, suite: Suite, node: pytest.Collector | pytest.Item) -> Plan:
+        replays = self._config.option.eval_cache in ("on", "only")
+        return make_plan(suite, gather_types(node.ihook), read_recordings=replays)
+
+    def admit(self, plan: Plan) -> None:
+        """Check what only the run as a whole can get wrong."""
+        suite = plan.suite
+        recording = recording_path(suite.path, suite.id)
+        other, _ = self._admitted.get(recording, (suite, 0))
+        if other.path != suite.path:
+            problem = f'{other.path.name} in the same folder also has the id "{suite.id}"'
+            raise SuiteError(problem, "give each its own", suite.place_of("id"))
+        trials = sum(plan.target.repeats(case, suite) for case in suite.cases)
+        self._admitted[recording] = (suite, trials)
+        if sum(count for _, count in self._admitted.values()) > limits.TRIALS:
+            del self._admitted[recording]
+            problem = f"with this suite the run has more than {limits.TRIALS:,} trials"
+            raise SuiteError(
+                problem, "use fewer repeats, or several runs", suite.place_of("dataset")
+            )
+
+    @cached_property
+    def _engine(self) -> Engine:
+        option = self._config.option
+        settings = RunSettings(
+            root=self._config.rootpath,
+            run_id=self._run.id,
+            cache_mode=option.eval_cache,
+            on_miss=option.eval_on_miss,
+            max_failures=option.maxfail or 0,
+        )
+        engine = Engine(settings, self._run.send, self.secrets)
+        self._run.on_message = engine.receive
+        return engine
+
+    def result_of(self, item: TrialItem, fixtures: Mapping[str, Any], *, inline: bool) -> Finished:
+        is_new = not self._engine.has(item.trial)
+        if is_new:
+            self._engine.submit([item.trial], fixtures, inline=inline)
+        looks_ahead = self._run.may_run_ahead and not inline
+
+        def go_on() -> bool:
+            if looks_ahead:
+                self._look_ahead(item, fixtures, afresh=False)
+            return not self._run.is_stopped
+
+        if looks_ahead:
+            self._look_ahead(item, fixtures, afresh=is_new)
+        return self._await(item.trial, item, go_on)
+
+    def check(self, trial: Trial, item: pytest.Item) -> Finished:
+        """Run a trial of the `stageflow` fixture."""
+        self._engine.submit([trial], {}, inline=True)
+        return self._await(trial, item, lambda: not self._run.is_stopped)
+
+    def _await(self, trial: Trial, item: pytest.Item, go_on: Any) -> Finished:
+        if (finished := self._engine.wait(trial, go_on)) is None:
+            item.session.shouldfail = item.session.shouldfail or "stopping: another worker failed"
+            pytest.skip("another worker had the last allowed failure")
+        item.stash.setdefault(_ENDED, []).append((trial, finished))
+        return finished
+
+    def _look_ahead(self, item: TrialItem, fixtures: Mapping[str, Any], *, afresh: bool) -> None:
+        if self._queue is None:
+            self._queue = self._make_queue(item.session)
+        version = self._queue.version()
+        if afresh or version != self._queue_version:
+            self._queue_version = version
+            ahead = [each for each in trials_ahead(item, self._queue) if not self._engine.has(each)]
+            self._engine.submit(ahead, fixtures, inline=False)
+
+    def _make_queue(self, session: pytest.Session) -> Queue:
+        if not self._run.is_worker:
+            return SessionQueue(session)
+        from pytest_stageflow.plugin.distribution import WorkerQueue
+
+        return WorkerQueue(session)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, TrialItem) and not item.is_in_subtests:
+            _show_verdict(item, call, report)
+            if call.when == "setup" and item.finished is None and not report.passed:
+                self._note_unrun(item, call, report)
+        if call.when == "teardown" and (ended := item.stash.get(_ENDED, None)):
+            setattr(report, PAYLOAD, self._payload(ended, item.nodeid))
+            del item.stash[_ENDED]
+            if isinstance(item, TrialItem):
+                item.finished = item.failure = None
+        if self._run.is_stopped and self._run.is_worker:
+            item.session.shouldfail = item.session.shouldfail or "stopping: another worker failed"
+        return report
+
+    def _note_unrun(self, item: TrialItem, call: pytest.CallInfo[None], report: Any) -> None:
+        """A trial that a mark or a fixture kept from running still counts."""
+        cause = call.excinfo.value if call.excinfo else None
+        if report.skipped:
+            result = item.trial.result("skipped", str(getattr(cause, "msg", "")))
+        else:
+            what = f'fixture "{name}" is missing' if (name := getattr(cause, "argname", "")) else ""
+            reason = what or f"a fixture failed: {type(cause).__name__}: {cause}"
+            result = item.trial.result("error", reason)
+        item.stash[_ENDED] = [(item.trial, Finished(redacted(result, self.secrets), {}))]
+
+    def _payload(self, ended: list[tuple[Trial, Finished]], nodeid: str) -> str:
+        entries = []
+        for trial, (result, replies) in ended:
+            result.nodeid = nodeid
+            plan, is_recording = trial.plan, self._config.option.eval_record
+            entry = {"result": result.model_dump(mode="json"), "position": trial.own.position}
+            if is_recording:
+                entry["replies"] = replies
+            if plan.info.path not in self._described:
+                self._described.add(plan.info.path)
+                entry["suite"] = plan.info.model_dump()
+                if is_recording and plan.suite.keys is not None:
+                    entry["cases"] = [case.id for case in plan.suite.cases]
+            entries.append(entry)
+        return json.dumps(entries)
+
+    def close(self, session: pytest.Session) -> None:
+        if "_engine" not in vars(self):
+            return
+        self._engine.close()
+        if session.exitstatus != pytest.ExitCode.INTERRUPTED or self._run.is_worker:
+            return
+        unclaimed = self._engine.unclaimed()
+        for item in session.items:
+            if isinstance(item, TrialItem) and item.trial in unclaimed:
+                ended = [(item.trial, unclaimed[item.trial])]
+                self._run.reporting.add(self._payload(ended, item.nodeid), None)
+
+
+def _show_verdict(item: TrialItem, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+    raised = call.excinfo.value if call.excinfo else None
+    was_marked = hasattr(report, "wasxfail") and not isinstance(raised, pytest.xfail.Exception)
+    result = item.finished.result if item.finished else None
+    if raised is not None and was_marked and (result is None or result.has_error):
+        report.outcome = "failed"  # an xfail mark excuses no error
+        del report.wasxfail
+    if result is None:
+        return
+    if raised is not None and raised is item.failure:
+        if crash := getattr(report.longrepr, "reprcrash", None):
+            where = item.trial.own.case.where
+            crash.message = item.headline
+            crash.path, crash.lineno = (str(where.path), where.line) if where else (item.path, 1)
+        reason = excuse(result, item.trial.plan.info.min_pass_rate)
+        if reason is not None and not item.config.option.runxfail:
+            report.outcome, report.wasxfail = "skipped", one_line(reason)
+    elif call.when == "call" and report.passed and result.xfail and not item.config.option.runxfail:
+        report.wasxfail = one_line(result.xfail)

@@ -1,0 +1,1 @@
+"""Reports read results and compute nothing."""

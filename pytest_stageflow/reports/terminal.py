@@ -1,0 +1,180 @@
+"""The summary at the end of a run, in 80 columns."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pytest_stageflow.reports.text import (
+    WIDTH,
+    against,
+    count,
+    dollars,
+    hanging,
+    one_line,
+    percent,
+    two_places,
+)
+from pytest_stageflow.reports.trial import role
+from pytest_stageflow.results.gates import Gate
+from pytest_stageflow.results.labels import LabelReport
+from pytest_stageflow.results.records import TrialResult
+from pytest_stageflow.results.summaries import GraderSummary, Results, SuiteSummary, by_suite
+from pytest_stageflow.results.verdicts import fails_run
+from pytest_stageflow.suite.data import clip
+
+_MOST_LISTED = 8
+_MOST_CLASSES = 20
+
+
+class Line(NamedTuple):
+    text: str
+    style: str = ""  # bold, red, yellow or green
+
+
+def _lines(lead: str, text: str, style: str = "") -> list[Line]:
+    return [Line(line, style) for line in hanging(lead, text, indent=4)]
+
+
+def _facts(indent: str, facts: list[str], style: str = "") -> Iterator[Line]:
+    """Facts side by side, none of them broken over two lines."""
+    line = indent + facts[0]
+    for fact in facts[1:]:
+        if len(line) + 2 + len(fact) > WIDTH:
+            yield Line(line, style)
+            line = ""
+        line += f"  {fact}"
+    yield Line(line, style)
+
+
+def _listing(names: Iterable[str]) -> str:
+    every = [one_line(name) for name in names]
+    more = f" and {len(every) - _MOST_LISTED} more" if len(every) > _MOST_LISTED else ""
+    return ", ".join(every[:_MOST_LISTED]) + more
+
+
+def gate_text(gate: Gate) -> str:
+    return f"{against(gate.value, gate.needs)} ({one_line(gate.basis)})"
+
+
+def summary_lines(results: Results) -> Iterator[Line]:
+    trials = by_suite(results.trials)
+    ids = Counter(suite.id for suite in results.suites)
+    for suite in results.suites:
+        name = suite.id if ids[suite.id] == 1 else suite.path
+        yield from _suite_lines(name, suite, trials[suite.path])
+        yield Line("")
+    yield from _shared_notes(results.trials)
+    yield from _run_lines(results)
+
+
+def _cost(suites: list[SuiteSummary]) -> str:
+    known = sum(suite.calls.known_cost_usd for suite in suites)
+    if any(suite.cost_usd is None for suite in suites):
+        return f"cost unknown (over {dollars(known)})" if known else "cost unknown"
+    return f"cost {dollars(known)}"
+
+
+def _replayed(suites: list[SuiteSummary]) -> str:
+    total = sum(suite.calls.total for suite in suites)
+    return f"{sum(suite.calls.replayed for suite in suites)} of {count(total, 'call')} replayed"
+
+
+def _suite_lines(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> Iterator[Line]:
+    is_red = any(fails_run(trial, suite.min_pass_rate) for trial in trials)
+    is_red = is_red or not all(gate.passed for gate in suite.gates)
+    style = "red" if is_red else "yellow" if suite.failed or suite.skipped else "green"
+    name = clip(one_line(name), 60) + (" (regression)" if suite.type == "regression" else "")
+    if suite.interval is None:
+        yield from _facts("", [name, "NOTHING CHECKED", f"{suite.skipped} skipped"], "yellow")
+        return
+    low, high = (f"{edge:.0%}" for edge in suite.interval)
+    rate = f"{percent(suite.pass_rate)} (95% interval {low[:-1]}-{high})"
+    top = [
+        name,
+        f"{suite.passed}/{suite.ran} passed",
+        rate,
+        f"score {two_places(suite.mean_score)}",
+    ]
+    yield from _facts("", top, style)
+    k = str(len(suite.pass_at_k))
+    facts = [f"pass@{k} {percent(suite.pass_at_k[k])}", f"pass^{k} {percent(suite.pass_all_k[k])}"]
+    facts += [f"{len(suite.flaky_cases)} flaky", count(suite.errors, "error")]
+    facts += [f"{suite.skipped} skipped"] if suite.skipped else []
+    yield from _facts("  ", [*facts, _cost([suite]), _replayed([suite])])
+    yield from _grader_lines(suite.graders)
+    for grader in suite.graders:
+        if grader.labels is not None:
+            yield from _label_lines(grader.id, grader.labels)
+    yield from _miss_lines(suite, trials)
+    for gate in suite.gates:
+        verdict, style = ("passed", "") if gate.passed else ("FAILED", "red")
+        yield from _lines(f"  gate {verdict}: ", f"{gate.id} {gate_text(gate)}", style)
+
+
+def _grader_lines(graders: list[GraderSummary]) -> Iterator[Line]:
+    width = min(max((len(grader.id) for grader in graders), default=0), 30)
+    for grader in graders:
+        tally = f"{grader.passed}/{grader.ran}"
+        facts = [f"{clip(grader.id, width):<{width}}  {role(grader):<9} {tally:>9} passed"]
+        facts += [] if grader.must_pass else [f"score {two_places(grader.mean_score)}"]
+        facts += [count(grader.errors, "error")] if grader.errors else []
+        facts += [f"{grader.skipped} skipped"] if grader.skipped else []
+        yield from _facts("    ", facts)
+
+
+def _label_lines(name: str, report: LabelReport) -> Iterator[Line]:
+    width = min(max(map(len, [name, *report.classes])), 20)
+    yield Line(f"  {clip(name, width + 2):<{width + 2}}  precision  recall    F1  answered")
+    worst_first = sorted(report.classes, key=lambda label: report.classes[label].f1)
+    for label in sorted(worst_first[:_MOST_CLASSES]):
+        scores = report.classes[label]
+        numbers = f"{two_places(scores.precision):>9}  {scores.recall:6.2f}  {scores.f1:.2f}"
+        answers = sorted(report.confusion[label].items(), key=lambda pair: -pair[1])
+        row = ", ".join(f"{clip(one_line(answer), 20)} {times}" for answer, times in answers)
+        lead = f"    {clip(one_line(label), width):<{width}}  {numbers}  "
+        yield Line(clip(lead + row, WIDTH))
+    if len(worst_first) > _MOST_CLASSES:
+        yield Line(f"    {len(worst_first) - _MOST_CLASSES} better classes are in the results file")
+
+
+def _miss_lines(suite: SuiteSummary, trials: list[TrialResult]) -> Iterator[Line]:
+    broken: dict[str, list[str]] = defaultdict(list)
+    for trial in trials:
+        for grader in trial.must_pass_failures:
+            broken[grader].append(f"{trial.case}[r{trial.repeat}]" + " (xfail)" * bool(trial.xfail))
+    for grader, names in broken.items():
+        yield from _lines("  must_pass failed: ", f"{grader} in {_listing(names)}", "red")
+    missed = [each for each in trials if each.outcome == "failed" and not each.must_pass_failures]
+    if missed:
+        yield from _lines("  score too low: ", _listing(dict.fromkeys(t.case for t in missed)))
+    if suite.flaky_cases:
+        yield from _lines("  flaky: ", _listing(suite.flaky_cases))
+    if hidden := suite.failed_grades_in_passing_trials:
+        yield Line(f"  {count(hidden, 'failed grade')} inside passing trials; -vv shows them")
+
+
+def _shared_notes(trials: list[TrialResult]) -> Iterator[Line]:
+    """Each cause once, however many trials it touched."""
+    errors = Counter(trial.problem for trial in trials if trial.outcome == "error")
+    for problem, times in errors.most_common(_MOST_LISTED):
+        yield from _lines(f"ERROR in {count(times, 'trial')}: ", clip(problem, 600), "red")
+    if len(errors) > _MOST_LISTED:
+        yield Line(f"and {count(len(errors) - _MOST_LISTED, 'other error')}", "red")
+    skips = Counter(trial.reason for trial in trials if trial.outcome == "skipped")
+    for reason, times in skips.most_common(_MOST_LISTED):
+        yield from _lines(f"NOT CHECKED: {count(times, 'trial')} skipped: ", reason, "yellow")
+    warnings = Counter(warning for trial in trials for warning in trial.warnings)
+    for warning, times in warnings.most_common(_MOST_LISTED):
+        yield from _lines(f"warning in {count(times, 'trial')}: ", clip(warning, 300), "yellow")
+
+
+def _run_lines(results: Results) -> Iterator[Line]:
+    suites = results.suites
+    if unpriced := sum(suite.calls.unpriced for suite in suites):
+        text = f"{count(unpriced, 'call')} had no known price, so the cost cap does not cover them"
+        yield from _lines("warning: ", text, "yellow")
+    if not results.complete:
+        yield Line("The run stopped early: these are the trials that ended, with no gates.", "red")
+    passed, ran = sum(suite.passed for suite in suites), sum(suite.ran for suite in suites)
+    tally = f"{passed} of {count(ran, 'trial')} passed" if ran else "No trial was checked"
+    yield from _facts("", [tally, _cost(suites), _replayed(suites)], "bold")

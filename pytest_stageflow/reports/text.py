@@ -1,0 +1,57 @@
+"""Users' and models' text, made safe and tidy for a terminal."""
+
+import re
+import textwrap
+
+WIDTH = 80
+
+# Control characters, and the marks that reverse the direction of what follows.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+def visible(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(visible(text).split())
+
+
+def hanging(lead: str, text: str, width: int = WIDTH, indent: int | None = None) -> list[str]:
+    """The text after `lead`, wrapped so that no line of it starts at the margin."""
+    padding = " " * (len(lead) if indent is None else indent)
+    lines: list[str] = []
+    for paragraph in visible(text).split("\n"):
+        lines += textwrap.wrap(
+            paragraph,
+            width,
+            initial_indent=padding if lines else lead,
+            subsequent_indent=padding,
+            break_on_hyphens=False,
+        ) or [("" if lines else lead).rstrip()]
+    return lines
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float | None) -> str:
+    """Never 100% or 0% by rounding."""
+    if share is None:
+        return "-"
+    return f"{min(max(share, 0.01), 0.99) if 1e-9 < share < 1 - 1e-9 else share:.0%}"
+
+
+def two_places(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:.2f}"
+
+
+def against(value: float, needs: float) -> str:
+    """Both numbers, with enough places to show that they differ."""
+    places = next((n for n in (2, 3, 4) if f"{value:.{n}f}" != f"{needs:.{n}f}"), 2)
+    return f"{value:.{places}f}, needs {needs:.{places}f}"

@@ -1,0 +1,1 @@
+"""Verdicts, statistics, gates and the results file: pure functions over plain data."""

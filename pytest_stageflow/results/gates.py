@@ -1,0 +1,59 @@
+"""Gates: floors that hold over a suite's trials, not over one."""
+
+from collections.abc import Iterator, Sequence
+
+from pydantic import BaseModel
+
+from pytest_stageflow.graders.base import EPSILON
+from pytest_stageflow.graders.expected import label_of
+from pytest_stageflow.graders.grading import Grade
+from pytest_stageflow.results.labels import label_report
+from pytest_stageflow.results.records import GraderGates, SuiteInfo, TrialResult
+
+
+class Gate(BaseModel):
+    id: str
+    passed: bool
+    value: float
+    needs: float
+    basis: str
+
+
+def _gate(name: str, value: float, needs: float, basis: str) -> Gate:
+    return Gate(id=name, passed=value + EPSILON >= needs, value=value, needs=needs, basis=basis)
+
+
+def _rate_gate(name: str, outcomes: Sequence[str], needs: float | None) -> Iterator[Gate]:
+    ran = [outcome for outcome in outcomes if outcome != "skipped"]
+    if needs is not None and ran:
+        passes = ran.count("passed")
+        yield _gate(name, passes / len(ran), needs, f"{passes} of {len(ran)} passed")
+
+
+def gates_of(suite: SuiteInfo, trials: Sequence[TrialResult]) -> list[Gate]:
+    counted = [trial for trial in trials if trial.xfail is None]
+    gates = [*_rate_gate("min_pass_rate", [each.outcome for each in counted], suite.min_pass_rate)]
+    for name, floors in suite.grader_gates.items():
+        grades = [grade for trial in counted for grade in trial.grades if grade.id == name]
+        outcomes = [grade.outcome for grade in grades]
+        gates += _rate_gate(f"{name}.min_pass_rate", outcomes, floors.min_pass_rate)
+        gates += _label_gates(name, grades, floors)
+    return gates
+
+
+def _label_gates(name: str, grades: list[Grade], gates: GraderGates) -> Iterator[Gate]:
+    if (report := label_report(grades)) is None:
+        return
+    for measure, floors in (("precision", gates.min_precision), ("recall", gates.min_recall)):
+        if floors is None:
+            continue
+        named = floors if isinstance(floors, dict) else dict.fromkeys(report.classes, floors)
+        # A class that was never predicted has no precision, which must not count as enough.
+        found = [
+            (getattr(report.classes[label_of(label)], measure) or 0.0, needs, label)
+            for label, needs in named.items()
+            if label_of(label) in report.classes
+        ]
+        if found:
+            value, needs, label = min(found, key=lambda each: each[0] - each[1])
+            yield _gate(f"{name}.min_{measure}", value, needs, f'{measure} of "{label}"')

@@ -1,0 +1,49 @@
+"""Precision, recall and the confusion matrix of a `label` grader."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+
+from pytest_stageflow.graders.grading import Grade
+
+NO_LABEL = "(none)"
+
+
+class ClassScores(BaseModel):
+    precision: float | None
+    recall: float
+    f1: float
+    support: int
+
+
+class LabelReport(BaseModel):
+    classes: dict[str, ClassScores]
+    confusion: dict[str, dict[str, int]]  # expected, then predicted
+
+
+def label_report(grades: Iterable[Grade]) -> LabelReport | None:
+    pairs = Counter(
+        (str(details["expected"]), str(details["predicted"] or NO_LABEL))
+        for grade in grades
+        if (details := grade.details) and "predicted" in details
+    )
+    confusion: dict[str, dict[str, int]] = {}
+    predictions: Counter[str] = Counter()
+    for (expected, predicted), count in sorted(pairs.items()):
+        confusion.setdefault(expected, {})[predicted] = count
+        predictions[predicted] += count
+    classes = {
+        name: _scores(row.get(name, 0), sum(row.values()), predictions[name])
+        for name, row in confusion.items()
+    }
+    return LabelReport(classes=classes, confusion=confusion) if classes else None
+
+
+def _scores(right: int, support: int, predicted: int) -> ClassScores:
+    return ClassScores(
+        precision=right / predicted if predicted else None,
+        recall=right / support,
+        f1=2 * right / (support + predicted),
+        support=support,
+    )

@@ -1,0 +1,30 @@
+"""Rates and intervals. The case is the unit, since its repeats are not independent."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+
+Tally = tuple[int, int]  # a case's passes, and its repeats
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def interval(rate: float, cases: int) -> tuple[float, float]:
+    """Wilson's 95% interval, as if each case were one trial.
+
+    A case's pass rate lies between 0 and 1, so it varies no more than a single trial would.
+    """
+    spread = _Z**2 / cases
+    centre = (rate + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    return (max(0.0, min(rate, centre - half)), min(1.0, max(rate, centre + half)))
+
+
+def pass_at_k(tallies: Sequence[Tally], k: int) -> float:
+    """The chance that at least one of k repeats passes."""
+    return fmean(1 - math.comb(n - c, k) / math.comb(n, k) for c, n in tallies)
+
+
+def pass_all_k(tallies: Sequence[Tally], k: int) -> float:
+    """The chance that all of k repeats pass."""
+    return fmean(math.comb(c, k) / math.comb(n, k) for c, n in tallies)

@@ -1,0 +1,55 @@
+"""From grades to a trial's verdict."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_stageflow.graders.base import EPSILON
+from pytest_stageflow.graders.grading import Grade, Outcome
+from pytest_stageflow.results.records import TrialResult
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    score: float | None
+    reason: str
+
+
+def verdict(grades: Sequence[Grade], pass_threshold: float) -> Verdict:
+    erred = sorted(grade.id for grade in grades if grade.outcome == "error")
+    broken = sorted(grade.id for grade in grades if grade.must_pass and grade.outcome == "failed")
+    score = None if erred else _score(grades)
+    if broken:
+        return Verdict("failed", score, f"must_pass failed: {', '.join(broken)}")
+    if score is None:
+        return Verdict("error", None, f"could not grade: {', '.join(erred)}")
+    if all(grade.outcome == "skipped" for grade in grades):
+        return Verdict("error", None, "no grader applied, so nothing was checked")
+    if score + EPSILON >= pass_threshold:
+        return Verdict("passed", score, "")
+    missed = ", ".join(sorted(grade.id for grade in grades if grade.outcome == "failed"))
+    return Verdict("failed", score, f"score too low: {missed}".removesuffix(": "))
+
+
+def _score(grades: Sequence[Grade]) -> float:
+    counted = [grade for grade in grades if not grade.must_pass and grade.outcome != "skipped"]
+    if not counted:
+        return 1.0
+    # fsum is exact, so the order of the graders cannot move the result.
+    weighted = math.fsum(grade.weight * (grade.score or 0.0) for grade in counted)
+    return weighted / math.fsum(grade.weight for grade in counted)
+
+
+def excuse(result: TrialResult, min_pass_rate: float | None) -> str | None:
+    """Why a failed trial does not fail its test, if it does not. Nothing excuses an error."""
+    if result.outcome != "failed" or result.has_error:
+        return None
+    if result.xfail is not None:
+        return result.xfail
+    if min_pass_rate is not None and not result.must_pass_failures:
+        return f"{result.reason} (counts toward min_pass_rate)"
+    return None
+
+
+def fails_run(result: TrialResult, min_pass_rate: float | None) -> bool:
+    return result.outcome in ("failed", "error") and excuse(result, min_pass_rate) is None

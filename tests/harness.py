@@ -1,0 +1,106 @@
+"""A user's project in a temporary folder, and pytest runs in it."""
+
+import json
+import sys
+import textwrap
+from pathlib import Path
+
+import yaml
+
+OPENAI = "openai/gpt-4o-mini"
+ANTHROPIC = "anthropic/claude-sonnet-4-5"
+OPENAI_KEY = "sk-made-up-openai-0123456789"
+ANTHROPIC_KEY = "sk-ant-made-up-0123456789"
+REPOSITORY = Path(__file__).parent.parent
+
+
+def forget_modules_under(folder):
+    """Forget a project's modules, but keep libraries: litellm takes seconds to import again."""
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]
+
+
+def cases(count, **more):
+    return [{"id": f"c{number}", "input": f"question {number}", **more} for number in range(count)]
+
+
+class Run:
+    def __init__(self, result, results_file):
+        self.result = result
+        self.status = result.ret
+        self.text = "\n".join([*result.outlines, *result.errlines])
+        self.words = " ".join(self.text.split())
+        self.results = json.loads(results_file.read_text()) if results_file.exists() else None
+
+    @property
+    def outcomes(self):
+        counts = self.result.parseoutcomes()
+        return {name: count for name, count in counts.items() if not name.startswith("warning")}
+
+    @property
+    def suite(self):
+        (suite,) = self.results["suites"]
+        return suite
+
+    @property
+    def trials(self):
+        return self.results["trials"]
+
+    @property
+    def trial(self):
+        (trial,) = self.trials
+        return trial
+
+    @property
+    def output(self):
+        return self.trial["output"]
+
+    @property
+    def grade(self):
+        (grade,) = self.trial["grades"]
+        return grade
+
+
+class Project:
+    def __init__(self, pytester):
+        self.pytester = pytester
+        self.path = pytester.path
+        self.write("pytest.ini", "[pytest]\n")
+
+    def write(self, name, content):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        elif isinstance(content, str):
+            path.write_text(textwrap.dedent(content).removeprefix("\n"), encoding="utf-8")
+        else:
+            path.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
+        return path
+
+    def suite(self, name="demo", *, defaults=None, **keys):
+        """One case and one repeat that pass on the echoing server, but for what `keys` change."""
+        suite = {
+            "target": {"kind": "prompt", "model": OPENAI, "prompt": "{{ input }}"},
+            "dataset": cases(1),
+            "graders": [{"type": "contains", "value": "question"}],
+            "defaults": {"repeats": 1, "judge": OPENAI, **(defaults or {})},
+        }
+        return self.write(f"{name}.eval.yaml", suite | keys)
+
+    def run(self, *arguments, subprocess=False):
+        file = self.path / "results.json"
+        file.unlink(missing_ok=True)
+        arguments = (*arguments, f"--eval-json={file}")
+        if subprocess:
+            return Run(self.pytester.runpytest_subprocess(*arguments, timeout=120), file)
+        return Run(self.pytester.runpytest_inprocess(*arguments), file)
+
+    def grade(self, grader, output, **case):
+        """The grade that one grader gives one stored output."""
+        dataset = [{"id": "c", "output": output, **case}]
+        self.suite(target={"kind": "recorded"}, dataset=dataset, graders=[grader])
+        run = self.run()
+        assert run.trials, run.text
+        return run.grade

@@ -23,7 +23,7 @@ dataset:
     input: {policy: *policy, message: I paid two months ago and never used it. Refund me now!}
     expected: {outcome: Says kindly that the refund window has closed.}
   - id: asks-for-a-date
-    input: {policy: *policy, message: I asked for a refund yesterday. Which day will it arrive?}
+    input: {policy: *policy, message: "I asked for a refund yesterday. Which day will it arrive?"}
     expected: {outcome: Names no date and points to support.}
 
 graders:

@@ -25,7 +25,10 @@ V = TypeVar("V")
 
 _DECODER = json.JSONDecoder()
 _BARE_VERDICT = re.compile(
-    r"\A\W*(?P<alone>\w+)\W*\Z|^\W*(?:verdict|score|winner)\W*:\W*(?P<named>\w+)\W*$", re.I | re.M
+    # No brace or colon may go with a lone word, or `{"pass": ""}` would be a pass.
+    r"""\A[\s*`"']*(?P<alone>\w+)[\s*`"'.!]*\Z"""
+    r"|^\W*(?:verdict|score|winner)\W*:\W*(?P<named>\w+)\W*$",
+    re.I | re.M,
 )
 
 

@@ -166,8 +166,10 @@ def _reply(response: Any, request: Request) -> Reply:
         for number, call in enumerate(message.tool_calls or [], 1)
     ]
     carried = ("thinking_blocks", "reasoning_content") if calls else ()
+    text = _encodable(message.content or refusal)
     return Reply(
-        text=_encodable(message.content or refusal),
+        # litellm lifts a leading <think> block out of the text, and leaves the gap after it.
+        text=text.lstrip() if getattr(message, "reasoning_content", None) else text,
         tool_calls=calls,
         finish_reason=choice.finish_reason,
         carry={name: value for name in carried if (value := getattr(message, name, None))},

@@ -96,7 +96,9 @@ def _header_index(lines: Lines, moves: Mapping[str, str]) -> int:
     for index, (_, cells) in enumerate(lines[:10]):
         names = _filled(cells)
         if len(names) > widest:
-            if _known(cells, moves):
+            # A title may be a column's name too, such as "Title".
+            is_outdone = len(names) == 1 and any(_known(row, moves) > 1 for _, row in lines[:10])
+            if _known(cells, moves) and not is_outdone:
                 return index
             if len(names) > 1 and all(_NAME.fullmatch(name) for name in names):
                 under_title = index > 0 and not _filled(lines[0][1])[0].strip().isidentifier()

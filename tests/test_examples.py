@@ -1,0 +1,59 @@
+"""The examples, run as the README says, in a copy."""
+
+import json
+import shutil
+
+import jsonschema
+import pytest
+import yaml
+from harness import REPOSITORY
+from loopback import Say
+
+from pytest_stageflow.cli import main
+
+
+@pytest.fixture
+def examples(project):
+    shutil.copytree(REPOSITORY / "examples", project.path / "examples")
+    return project
+
+
+def test_they_pass_from_their_recordings_and_show_real_misses(examples, server):
+    run = examples.run("examples/evals", "--eval-cache=only")
+    assert (run.status, server.calls) == (0, [])
+    assert all(suite["passed"] and suite["failed"] for suite in run.results["suites"])
+
+
+def test_one_suite_gives_the_same_totals_with_workers(examples):
+    arguments = ("examples/evals", "-k", "guide-depth", "--eval-cache=only")
+    alone, shared = examples.run(*arguments), examples.run(*arguments, "-n", "4")
+    assert (shared.status, shared.suite) == (0, alone.suite)
+    assert shared.suite["id"] == "guide-depth"
+
+
+def test_they_run_on_any_provider(examples, server, model):
+    server.says('{"queue": "bug"}')
+    run = examples.run("examples/evals", f"--eval-model={model}", "--eval-repeats=1")
+    assert all(suite["errors"] == 0 and suite["calls"]["total"] for suite in run.results["suites"])
+
+
+def test_the_judged_example(examples, server, model):
+    verdict = {"pass": True, "score": 5, "claims": [{"claim": "c", "supported": True}]}
+    server.says(Say("We can help."), judge=verdict)
+    run = examples.run("examples/judged", f"--eval-model={model}", f"--eval-judge={model}")
+    assert run.outcomes == {"passed": 9}
+
+
+def test_the_schema_takes_the_examples_and_refuses_typos(capsys):
+    assert main(["schema"]) == 0
+    schema = json.loads(capsys.readouterr().out)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    validator = jsonschema.Draft202012Validator(schema)
+    paths = list(REPOSITORY.glob("examples/**/*.eval.yaml"))
+    assert len(paths) >= 3
+    for path in paths:
+        suite = yaml.safe_load(path.read_text())
+        validator.validate(suite)
+        assert not validator.is_valid(suite | {"treshold": 1})
+        assert not validator.is_valid(suite | {"graders": [{"type": "contians"}]})
+        assert not validator.is_valid(suite | {"graders": [{"type": "regex", "patern": "a"}]})

@@ -5,23 +5,26 @@ import contextlib
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pytest_stageflow.engine.trials import Finished, Trial, run_trial
 from pytest_stageflow.models.broker import Message
 from pytest_stageflow.models.cache import Cache
 from pytest_stageflow.models.client import Account, Client
+from pytest_stageflow.models.estimates import DryClient
 from pytest_stageflow.models.leases import Leases
 from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.models.threads import settle
 from pytest_stageflow.results.verdicts import fails_run
+from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.context import Context
 
+T = TypeVar("T")
 _POLL_SECONDS = 0.05
 _CLOSE_SECONDS = 1.0
 
@@ -33,6 +36,7 @@ class RunSettings:
     cache_mode: str
     on_miss: str
     max_failures: int  # 0: no limit
+    is_dry: bool
 
 
 @dataclass
@@ -59,7 +63,8 @@ class Engine:
         self._settings = settings
         self._leases = Leases(send)
         cache = Cache(settings.root, settings.run_id)
-        self._client = Client(cache, self._leases, secrets, settings.cache_mode, settings.on_miss)
+        client = DryClient if settings.is_dry else Client
+        self._client = client(cache, self._leases, secrets, settings.cache_mode, settings.on_miss)
         self._jobs: dict[Trial, _Job] = {}
         self._orders = count()
         self._queued: deque[_Job] = deque()
@@ -107,6 +112,13 @@ class Engine:
         finally:
             del self._jobs[trial]
         return job.finished.result()
+
+    def context(self, suite: Suite, recording: Mapping[str, Any], repeat: int = 1) -> Context:
+        """For work that is no test's trial."""
+        return Context(self._client, Account(suite, recording, repeat, 0), self._settings.run_id)
+
+    def perform(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def unclaimed(self) -> dict[Trial, Finished]:
         """Trials that ended before their items' turn came."""

@@ -9,6 +9,7 @@ from pytest_stageflow.graders.base import Grader
 from pytest_stageflow.graders.grading import Grade, grade_of, run_grader
 from pytest_stageflow.graders.judging import Judged, all_of
 from pytest_stageflow.models.calls import ModelDownError, SkipTrialError, TrialError
+from pytest_stageflow.models.client import Account
 from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.results.records import Calls, TrialResult
 from pytest_stageflow.results.verdicts import verdict
@@ -62,13 +63,17 @@ async def run_trial(trial: Trial, context: Context) -> Finished:
         result = trial.result("error", describe_crash(error))
     account = context.account
     result.warnings = account.warnings
-    result.calls = Calls(
+    result.calls = calls_of(account)
+    return Finished(redacted(result, context.client.secrets), account.used)
+
+
+def calls_of(account: Account) -> Calls:
+    return Calls(
         total=account.calls,
         replayed=account.replayed,
         unpriced=account.unpriced,
         known_cost_usd=account.cost_usd,
     )
-    return Finished(redacted(result, context.client.secrets), account.used)
 
 
 def redacted(result: TrialResult, secrets: Secrets) -> TrialResult:

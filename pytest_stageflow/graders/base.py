@@ -83,6 +83,9 @@ class BuiltinGrader(Grader):
     def runs_user_code(self) -> bool:
         return False
 
+    def calls_models(self) -> bool:
+        return False
+
     @abstractmethod
     async def grade(self, output: Output, case: Case, context: Context) -> Finding: ...
 
@@ -113,6 +116,12 @@ class ReadsPath(BuiltinGrader):
 
     def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
         self._path = self.path or DataPath.parse(target.default_path())
+
+    def on_reply(self) -> "ReadsPath":
+        """A copy that reads `final_reply`, whatever its path."""
+        copy = self.model_copy()
+        copy._path = DataPath.parse("final_reply")
+        return copy
 
     def read(self, output: Output) -> Any:
         path = self._path

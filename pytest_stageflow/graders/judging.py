@@ -109,6 +109,9 @@ class Judged(BuiltinGrader):
         own = self.judge_settings.model_dump(exclude_unset=True) if self.judge_settings else {}
         self._settings = suite.spec.defaults.judge_settings.model_copy(update=own)
 
+    def calls_models(self) -> bool:
+        return True
+
     async def ask(
         self, task: str, material: dict[str, Any], form: Form[V], context: Context
     ) -> list[Vote[V]]:

@@ -27,6 +27,9 @@ class SimilarityGrader(ComparesExpected):
             fix = "name an embedding model, such as openai/text-embedding-3-small"
             raise SuiteError("local models give no embeddings", fix)
 
+    def calls_models(self) -> bool:
+        return True
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         texts = [as_text(self.read(output)), as_text(self.wanted(case))]
         if not texts[0].strip():

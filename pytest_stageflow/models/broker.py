@@ -6,6 +6,7 @@ xdist starts it before it is known whether there are suites.
 """
 
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Ending(NamedTuple):
     kind: str = "unused"  # or answered, throttled, retrying, failed, gave_up, down
     cost_usd: float = 0.0
     message: str = ""
+    wait_seconds: float = 0.0  # before the next try
 
 
 @dataclass
@@ -38,6 +40,11 @@ class Progress:
     in_flight: int = 0
     retries: int = 0
     spent_usd: float = 0.0
+    next_try: float = 0.0  # on the monotonic clock
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.in_flight > 0 or time.monotonic() < self.next_try
 
 
 @dataclass
@@ -52,6 +59,7 @@ class _Model:
 class Broker:
     def __init__(self, max_cost_usd: float | None) -> None:
         self.progress = Progress()
+        self.on_first_call: Callable[[], None] = lambda: None
         self._run_cap = max_cost_usd
         self._run_limit = 0
         self._lock = threading.RLock()
@@ -89,6 +97,8 @@ class Broker:
         with self._lock:
             if verb == "want":
                 want = self._waiting[client, rest[0]] = Want(*rest[1:])
+                if not self._run_limit:
+                    self.on_first_call()
                 self._run_limit = max(self._run_limit, want.concurrency)
             elif verb == "end":
                 self._end((client, rest[0]), Ending(*rest[1:]))
@@ -164,7 +174,10 @@ class Broker:
         self._spent[want.suite] += ending.cost_usd
         self.progress.spent_usd += ending.cost_usd
         self.progress.done += ending.kind == "answered"
-        self.progress.retries += ending.kind in ("throttled", "retrying")
+        if ending.kind in ("throttled", "retrying"):
+            self.progress.retries += 1
+            due = time.monotonic() + ending.wait_seconds
+            self.progress.next_try = max(self.progress.next_try, due)
         _note_health(model, ending)
 
 

@@ -40,13 +40,19 @@ class Account:
     used: dict[str, dict[str, Any]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    def count(self, cost_usd: float | None) -> None:
+        """Note a call that was not replayed."""
+        self.calls += 1
+        self.cost_usd += cost_usd or 0.0
+        self.unpriced += cost_usd is None
+
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
 
 
 @dataclass(frozen=True)
-class _Call:
+class Call:
     request: Request
     account: Account
     key: str
@@ -55,6 +61,8 @@ class _Call:
 
 
 class Client:
+    is_dry = False
+
     def __init__(
         self, cache: Cache, leases: Leases, secrets: Secrets, mode: str, on_miss: str
     ) -> None:
@@ -88,18 +96,23 @@ class Client:
         """A reply that is empty or not usable is returned but not kept, so a rerun asks again."""
         self.secrets.learn_model(request.model, request.all_params)
         seconds = seconds or account.suite.spec.defaults.timeout_ms / 1000
-        call = _Call(request, account, cache_key(request, account.repeat), seconds, is_usable)
+        call = Call(request, account, cache_key(request, account.repeat), seconds, is_usable)
         if (reply := self._replay(call)) is not None:
             return reply
+        return await self._fetch(call)
+
+    async def _fetch(self, call: Call) -> Reply:
         if self._mode == "only":
-            problem = f"{request.model.name}: this call is in neither the recording nor the cache"
+            problem = (
+                f"{call.request.model.name}: this call is in neither the recording nor the cache"
+            )
             if self._on_miss == "skip":
                 raise SkipTrialError(problem)
             raise ModelDownError(f"{problem}\n  fix: run with --eval-record, and commit the result")
         await self._provider.load()
         return await self._with_retries(call)
 
-    def _replay(self, call: _Call) -> Reply | None:
+    def _replay(self, call: Call) -> Reply | None:
         if self._mode == "off":
             return None
         account, is_refresh = call.account, self._mode == "refresh"
@@ -112,7 +125,7 @@ class Client:
         account.used[call.key] = stored
         return Reply.model_validate(self.secrets.unseal(stored))
 
-    async def _with_retries(self, call: _Call) -> Reply:
+    async def _with_retries(self, call: Call) -> Reply:
         model = call.request.model
         identity = " ".join([model.name, *endpoints(model), model.api_key_env or ""])
         shared_key = "" if self._mode == "off" else call.key
@@ -132,12 +145,13 @@ class Client:
                     self._have_answered.add(identity)
                     return self._keep(call, reply)
                 kind = self._ending(fault, tries, call.account, identity)
-                slot.ending = Ending(kind, message=fault.message(model, tries))
+                wait = wait_before_retry(fault, tries)
+                slot.ending = Ending(kind, 0.0, fault.message(model, tries), wait)
                 if kind == "down":
                     raise ModelDownError(slot.ending.message)
                 if kind in ("failed", "gave_up"):
                     raise TrialError(slot.ending.message)
-            await asyncio.sleep(wait_before_retry(fault, tries))
+            await asyncio.sleep(wait)
 
     def _ending(self, fault: Fault, tries: int, account: Account, identity: str) -> str:
         most = account.suite.spec.defaults.retries + 1
@@ -153,11 +167,9 @@ class Client:
             return "gave_up"
         return "throttled" if fault.kind == "throttled" else "retrying"
 
-    def _keep(self, call: _Call, reply: Reply) -> Reply:
+    def _keep(self, call: Call, reply: Reply) -> Reply:
         account = call.account
-        account.calls += 1
-        account.cost_usd += reply.cost_usd or 0.0
-        account.unpriced += reply.cost_usd is None
+        account.count(reply.cost_usd)
         if not reply.is_empty and call.is_usable(reply):
             stored = account.used[call.key] = self.secrets.seal(
                 reply.model_dump(exclude_defaults=True)

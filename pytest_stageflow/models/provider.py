@@ -11,6 +11,7 @@ from typing import Any
 from pytest_stageflow.models.calls import Reply, Request, ToolRequest
 from pytest_stageflow.models.faults import Fault, FaultError
 from pytest_stageflow.models.threads import in_thread
+from pytest_stageflow.suite.spec import ModelSpec
 
 # Without these, litellm fetches lists from GitHub.
 _OFFLINE = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS")
@@ -60,6 +61,19 @@ class Provider:
             with contextlib.suppress(Exception):
                 await self._litellm.close_litellm_async_clients()
                 self._litellm.in_memory_llm_clients_cache.flush_cache()
+
+    async def price(self, model: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
+        """What a call of this size would cost, if that is known."""
+        if model.is_local:
+            return 0.0
+        rates = [model.params.get(f"{side}_cost_per_token") for side in ("input", "output")]
+        if rates[0] is not None and rates[1] is not None:
+            return float(rates[0] * tokens_in + rates[1] * tokens_out)
+        await self.load()
+        try:
+            return sum(self._litellm.cost_per_token(model.name, tokens_in, tokens_out)) or None
+        except Exception:  # litellm has no narrower type for a model that is not in its list
+            return None
 
     async def call(self, request: Request, seconds: float) -> Reply:
         started = time.perf_counter()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import pytest
 
 from pytest_stageflow import hooks
 from pytest_stageflow.plugin.options import add_options, check_options, is_suite
+from pytest_stageflow.plugin.progress import ProgressLine
 from pytest_stageflow.plugin.run import RUN, Run
 
 if TYPE_CHECKING:
@@ -23,11 +25,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add_options(parser)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    if config.option.eval_dry_run and hasattr(config.option, "numprocesses"):
+        config.option.numprocesses = 0  # xdist's workers would run the tests
+    return (yield)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     check_options(config)
     config.addinivalue_line("markers", "stageflow: a trial of an eval suite, or a graded test")
     run = config.stash[RUN] = Run(config)
     config.pluginmanager.register(run, "stageflow-run")
+    if config.option.eval_dry_run:
+        from pytest_stageflow.plugin.dry_run import DryRun
+
+        config.pluginmanager.register(DryRun(run), "stageflow-dry-run")
+    elif not run.is_worker and config.pluginmanager.has_plugin("terminal"):
+        config.pluginmanager.register(ProgressLine(run.broker), "stageflow-progress")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

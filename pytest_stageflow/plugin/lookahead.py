@@ -35,7 +35,7 @@ def trials_ahead(current: TrialItem, queue: Queue) -> Iterator[Trial]:
     for item in queue.after(current):
         if not isinstance(item, TrialItem) or not _may_overlap(current, item):
             return
-        if not _may_be_skipped(item):
+        if not may_be_skipped(item):
             yield item.trial
 
 
@@ -46,7 +46,7 @@ def _may_overlap(current: TrialItem, item: TrialItem) -> bool:
     return not runs_user_code and item.file.conftest == current.file.conftest
 
 
-def _may_be_skipped(item: pytest.Item) -> bool:
+def may_be_skipped(item: pytest.Item) -> bool:
     for mark in item.iter_markers():
         conditions = mark.args or (mark.kwargs.get("condition", True),)
         if mark.name == "skip" or (mark.name == "skipif" and any(conditions)):

@@ -67,6 +67,11 @@ def add_options(parser: pytest.Parser) -> None:
         metavar="PATH",
         help="Write the results as JSON. Give it as --eval-json=PATH.",
     )
+    add(
+        "--eval-dry-run",
+        action="store_true",
+        help="Count trials and calls, cached and not, and estimate the cost. Runs no test.",
+    )
     add("--eval-subtests", action="store_true", help="Report each grader as a subtest (pytest 9).")
     parser.addini(
         "stageflow_files", "Patterns of suite files.", type="args", default=SUITE_PATTERNS

@@ -14,7 +14,8 @@ from pytest_stageflow.plugin.gates import remember_failed_gates, report_failed_g
 from pytest_stageflow.plugin.options import report_path
 from pytest_stageflow.plugin.run import Run
 from pytest_stageflow.reports.files import keep_recent
-from pytest_stageflow.reports.terminal import Line, summary_lines
+from pytest_stageflow.reports.lines import Line
+from pytest_stageflow.reports.terminal import summary_lines
 from pytest_stageflow.reports.text import count, visible
 from pytest_stageflow.reports.trial import grade_lines
 from pytest_stageflow.results.records import SuiteInfo, TrialResult
@@ -166,8 +167,8 @@ class Reporting:
             errors[:] = every
         if self._results is not None and (self._results.trials or self._notes):
             terminalreporter.write_sep("=", "stageflow")
-            for text, style in (*summary_lines(self._results), *self._notes):
-                terminalreporter.write_line(text, **({style: True} if style else {}))
+            for line in (*summary_lines(self._results), *self._notes):
+                line.write_to(terminalreporter)
         return result
 
     def _one_for_each_cause(self, reports: list[Any]) -> list[Any]:

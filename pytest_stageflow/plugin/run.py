@@ -111,8 +111,9 @@ class Run:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if "running" in vars(self):
             self.running.close(session)
-        has_results = "reporting" in vars(self) or self.config.option.eval_json
-        if has_results and not self.is_worker and not self.config.option.collectonly:
+        option = self.config.option
+        has_results = "reporting" in vars(self) or option.eval_json
+        if has_results and not (self.is_worker or option.collectonly or option.eval_dry_run):
             self.reporting.finish(session)
 
 

@@ -73,7 +73,7 @@ class Running:
             )
 
     @cached_property
-    def _engine(self) -> Engine:
+    def engine(self) -> Engine:
         option = self._config.option
         settings = RunSettings(
             root=self._config.rootpath,
@@ -81,15 +81,16 @@ class Running:
             cache_mode=option.eval_cache,
             on_miss=option.eval_on_miss,
             max_failures=option.maxfail or 0,
+            is_dry=option.eval_dry_run,
         )
         engine = Engine(settings, self._run.send, self.secrets)
         self._run.on_message = engine.receive
         return engine
 
     def result_of(self, item: TrialItem, fixtures: Mapping[str, Any], *, inline: bool) -> Finished:
-        is_new = not self._engine.has(item.trial)
+        is_new = not self.engine.has(item.trial)
         if is_new:
-            self._engine.submit([item.trial], fixtures, inline=inline)
+            self.engine.submit([item.trial], fixtures, inline=inline)
         looks_ahead = self._run.may_run_ahead and not inline
 
         def go_on() -> bool:
@@ -103,11 +104,11 @@ class Running:
 
     def check(self, trial: Trial, item: pytest.Item) -> Finished:
         """Run a trial of the `stageflow` fixture."""
-        self._engine.submit([trial], {}, inline=True)
+        self.engine.submit([trial], {}, inline=True)
         return self._await(trial, item, lambda: not self._run.is_stopped)
 
     def _await(self, trial: Trial, item: pytest.Item, go_on: Any) -> Finished:
-        if (finished := self._engine.wait(trial, go_on)) is None:
+        if (finished := self.engine.wait(trial, go_on)) is None:
             item.session.shouldfail = item.session.shouldfail or "stopping: another worker failed"
             pytest.skip("another worker had the last allowed failure")
         item.stash.setdefault(_ENDED, []).append((trial, finished))
@@ -119,8 +120,8 @@ class Running:
         version = self._queue.version()
         if afresh or version != self._queue_version:
             self._queue_version = version
-            ahead = [each for each in trials_ahead(item, self._queue) if not self._engine.has(each)]
-            self._engine.submit(ahead, fixtures, inline=False)
+            ahead = [each for each in trials_ahead(item, self._queue) if not self.engine.has(each)]
+            self.engine.submit(ahead, fixtures, inline=False)
 
     def _make_queue(self, session: pytest.Session) -> Queue:
         if not self._run.is_worker:
@@ -175,12 +176,12 @@ class Running:
         return json.dumps(entries)
 
     def close(self, session: pytest.Session) -> None:
-        if "_engine" not in vars(self):
+        if "engine" not in vars(self):
             return
-        self._engine.close()
+        self.engine.close()
         if session.exitstatus != pytest.ExitCode.INTERRUPTED or self._run.is_worker:
             return
-        unclaimed = self._engine.unclaimed()
+        unclaimed = self.engine.unclaimed()
         for item in session.items:
             if isinstance(item, TrialItem) and item.trial in unclaimed:
                 ended = [(item.trial, unclaimed[item.trial])]

@@ -1,15 +1,14 @@
 """The summary at the end of a run, in 80 columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
+from pytest_stageflow.reports.lines import MOST_LISTED, Line, facts, listing, wrapped
 from pytest_stageflow.reports.text import (
     WIDTH,
     against,
     count,
     dollars,
-    hanging,
     one_line,
     percent,
     two_places,
@@ -22,34 +21,7 @@ from pytest_stageflow.results.summaries import GraderSummary, Results, SuiteSumm
 from pytest_stageflow.results.verdicts import fails_run
 from pytest_stageflow.suite.data import clip
 
-_MOST_LISTED = 8
 _MOST_CLASSES = 20
-
-
-class Line(NamedTuple):
-    text: str
-    style: str = ""  # bold, red, yellow or green
-
-
-def _lines(lead: str, text: str, style: str = "") -> list[Line]:
-    return [Line(line, style) for line in hanging(lead, text, indent=4)]
-
-
-def _facts(indent: str, facts: list[str], style: str = "") -> Iterator[Line]:
-    """Facts side by side, none of them broken over two lines."""
-    line = indent + facts[0]
-    for fact in facts[1:]:
-        if len(line) + 2 + len(fact) > WIDTH:
-            yield Line(line, style)
-            line = ""
-        line += f"  {fact}"
-    yield Line(line, style)
-
-
-def _listing(names: Iterable[str]) -> str:
-    every = [one_line(name) for name in names]
-    more = f" and {len(every) - _MOST_LISTED} more" if len(every) > _MOST_LISTED else ""
-    return ", ".join(every[:_MOST_LISTED]) + more
 
 
 def gate_text(gate: Gate) -> str:
@@ -85,7 +57,7 @@ def _suite_lines(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> I
     style = "red" if is_red else "yellow" if suite.failed or suite.skipped else "green"
     name = clip(one_line(name), 60) + (" (regression)" if suite.type == "regression" else "")
     if suite.interval is None:
-        yield from _facts("", [name, "NOTHING CHECKED", f"{suite.skipped} skipped"], "yellow")
+        yield from facts("", [name, "NOTHING CHECKED", f"{suite.skipped} skipped"], "yellow")
         return
     low, high = (f"{edge:.0%}" for edge in suite.interval)
     rate = f"{percent(suite.pass_rate)} (95% interval {low[:-1]}-{high})"
@@ -95,12 +67,12 @@ def _suite_lines(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> I
         rate,
         f"score {two_places(suite.mean_score)}",
     ]
-    yield from _facts("", top, style)
+    yield from facts("", top, style)
     k = str(len(suite.pass_at_k))
-    facts = [f"pass@{k} {percent(suite.pass_at_k[k])}", f"pass^{k} {percent(suite.pass_all_k[k])}"]
-    facts += [f"{len(suite.flaky_cases)} flaky", count(suite.errors, "error")]
-    facts += [f"{suite.skipped} skipped"] if suite.skipped else []
-    yield from _facts("  ", [*facts, _cost([suite]), _replayed([suite])])
+    parts = [f"pass@{k} {percent(suite.pass_at_k[k])}", f"pass^{k} {percent(suite.pass_all_k[k])}"]
+    parts += [f"{len(suite.flaky_cases)} flaky", count(suite.errors, "error")]
+    parts += [f"{suite.skipped} skipped"] if suite.skipped else []
+    yield from facts("  ", [*parts, _cost([suite]), _replayed([suite])])
     yield from _grader_lines(suite.graders)
     for grader in suite.graders:
         if grader.labels is not None:
@@ -108,18 +80,18 @@ def _suite_lines(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> I
     yield from _miss_lines(suite, trials)
     for gate in suite.gates:
         verdict, style = ("passed", "") if gate.passed else ("FAILED", "red")
-        yield from _lines(f"  gate {verdict}: ", f"{gate.id} {gate_text(gate)}", style)
+        yield from wrapped(f"  gate {verdict}: ", f"{gate.id} {gate_text(gate)}", style)
 
 
 def _grader_lines(graders: list[GraderSummary]) -> Iterator[Line]:
     width = min(max((len(grader.id) for grader in graders), default=0), 30)
     for grader in graders:
         tally = f"{grader.passed}/{grader.ran}"
-        facts = [f"{clip(grader.id, width):<{width}}  {role(grader):<9} {tally:>9} passed"]
-        facts += [] if grader.must_pass else [f"score {two_places(grader.mean_score)}"]
-        facts += [count(grader.errors, "error")] if grader.errors else []
-        facts += [f"{grader.skipped} skipped"] if grader.skipped else []
-        yield from _facts("    ", facts)
+        parts = [f"{clip(grader.id, width):<{width}}  {role(grader):<9} {tally:>9} passed"]
+        parts += [] if grader.must_pass else [f"score {two_places(grader.mean_score)}"]
+        parts += [count(grader.errors, "error")] if grader.errors else []
+        parts += [f"{grader.skipped} skipped"] if grader.skipped else []
+        yield from facts("    ", parts)
 
 
 def _label_lines(name: str, report: LabelReport) -> Iterator[Line]:
@@ -143,12 +115,12 @@ def _miss_lines(suite: SuiteSummary, trials: list[TrialResult]) -> Iterator[Line
         for grader in trial.must_pass_failures:
             broken[grader].append(f"{trial.case}[r{trial.repeat}]" + " (xfail)" * bool(trial.xfail))
     for grader, names in broken.items():
-        yield from _lines("  must_pass failed: ", f"{grader} in {_listing(names)}", "red")
+        yield from wrapped("  must_pass failed: ", f"{grader} in {listing(names)}", "red")
     missed = [each for each in trials if each.outcome == "failed" and not each.must_pass_failures]
     if missed:
-        yield from _lines("  score too low: ", _listing(dict.fromkeys(t.case for t in missed)))
+        yield from wrapped("  score too low: ", listing(dict.fromkeys(t.case for t in missed)))
     if suite.flaky_cases:
-        yield from _lines("  flaky: ", _listing(suite.flaky_cases))
+        yield from wrapped("  flaky: ", listing(suite.flaky_cases))
     if hidden := suite.failed_grades_in_passing_trials:
         yield Line(f"  {count(hidden, 'failed grade')} inside passing trials; -vv shows them")
 
@@ -156,25 +128,25 @@ def _miss_lines(suite: SuiteSummary, trials: list[TrialResult]) -> Iterator[Line
 def _shared_notes(trials: list[TrialResult]) -> Iterator[Line]:
     """Each cause once, however many trials it touched."""
     errors = Counter(trial.problem for trial in trials if trial.outcome == "error")
-    for problem, times in errors.most_common(_MOST_LISTED):
-        yield from _lines(f"ERROR in {count(times, 'trial')}: ", clip(problem, 600), "red")
-    if len(errors) > _MOST_LISTED:
-        yield Line(f"and {count(len(errors) - _MOST_LISTED, 'other error')}", "red")
+    for problem, times in errors.most_common(MOST_LISTED):
+        yield from wrapped(f"ERROR in {count(times, 'trial')}: ", clip(problem, 600), "red")
+    if len(errors) > MOST_LISTED:
+        yield Line(f"and {count(len(errors) - MOST_LISTED, 'other error')}", "red")
     skips = Counter(trial.reason for trial in trials if trial.outcome == "skipped")
-    for reason, times in skips.most_common(_MOST_LISTED):
-        yield from _lines(f"NOT CHECKED: {count(times, 'trial')} skipped: ", reason, "yellow")
+    for reason, times in skips.most_common(MOST_LISTED):
+        yield from wrapped(f"NOT CHECKED: {count(times, 'trial')} skipped: ", reason, "yellow")
     warnings = Counter(warning for trial in trials for warning in trial.warnings)
-    for warning, times in warnings.most_common(_MOST_LISTED):
-        yield from _lines(f"warning in {count(times, 'trial')}: ", clip(warning, 300), "yellow")
+    for warning, times in warnings.most_common(MOST_LISTED):
+        yield from wrapped(f"warning in {count(times, 'trial')}: ", clip(warning, 300), "yellow")
 
 
 def _run_lines(results: Results) -> Iterator[Line]:
     suites = results.suites
     if unpriced := sum(suite.calls.unpriced for suite in suites):
         text = f"{count(unpriced, 'call')} had no known price, so the cost cap does not cover them"
-        yield from _lines("warning: ", text, "yellow")
+        yield from wrapped("warning: ", text, "yellow")
     if not results.complete:
         yield Line("The run stopped early: these are the trials that ended, with no gates.", "red")
     passed, ran = sum(suite.passed for suite in suites), sum(suite.ran for suite in suites)
     tally = f"{passed} of {count(ran, 'trial')} passed" if ran else "No trial was checked"
-    yield from _facts("", [tally, _cost(suites), _replayed(suites)], "bold")
+    yield from facts("", [tally, _cost(suites), _replayed(suites)], "bold")

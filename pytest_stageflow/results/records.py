@@ -1,5 +1,7 @@
 """What a run knows of a suite and of a trial, as it crosses from a worker and reaches a file."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -31,6 +33,16 @@ class Calls(BaseModel):
     replayed: int = 0
     unpriced: int = 0
     known_cost_usd: float = 0.0
+
+    @classmethod
+    def sum_of(cls, parts: Iterable["Calls"]) -> "Calls":
+        every = list(parts)
+        return cls(
+            total=sum(part.total for part in every),
+            replayed=sum(part.replayed for part in every),
+            unpriced=sum(part.unpriced for part in every),
+            known_cost_usd=math.fsum(part.known_cost_usd for part in every),
+        )
 
 
 class TrialResult(BaseModel):

@@ -1,6 +1,5 @@
 """A run's results: a summary for each suite, and every trial."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
@@ -94,15 +93,6 @@ def _grader_summaries(trials: Sequence[TrialResult]) -> list[GraderSummary]:
     ]
 
 
-def _total_calls(trials: Sequence[TrialResult]) -> Calls:
-    return Calls(
-        total=sum(trial.calls.total for trial in trials),
-        replayed=sum(trial.calls.replayed for trial in trials),
-        unpriced=sum(trial.calls.unpriced for trial in trials),
-        known_cost_usd=math.fsum(trial.calls.known_cost_usd for trial in trials),
-    )
-
-
 def summarise(suite: SuiteInfo, trials: Sequence[TrialResult], *, gated: bool) -> SuiteSummary:
     by_case: dict[str, list[str]] = defaultdict(list)
     for trial in trials:
@@ -110,7 +100,7 @@ def summarise(suite: SuiteInfo, trials: Sequence[TrialResult], *, gated: bool) -
             by_case[trial.case].append(trial.outcome)
     tallies: list[Tally] = [(seen.count("passed"), len(seen)) for seen in by_case.values()]
     ks = range(1, min((repeats for _, repeats in tallies), default=0) + 1)
-    counts, calls = _counts(trials), _total_calls(trials)
+    counts, calls = _counts(trials), Calls.sum_of(trial.calls for trial in trials)
     passing = (trial for trial in trials if trial.outcome == "passed")
     return SuiteSummary(
         **vars(suite),

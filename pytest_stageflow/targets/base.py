@@ -51,6 +51,10 @@ class BuiltinTarget(Target):
     def runs_user_code(self) -> bool:
         return False
 
+    def has_dry_run(self) -> bool:
+        """Whether `run` can be called in a dry run, where nothing of the user's may run."""
+        return not self.runs_user_code()
+
 
 class UsersTarget(BuiltinTarget):
     """Runs a target class from a `conftest.py` as user code."""

@@ -1,0 +1,30 @@
+"""`--eval-dry-run`: the calls that trials would make. No call is sent, and no user's code runs."""
+
+import contextlib
+
+from pytest_stageflow.engine.trials import Trial, calls_of
+from pytest_stageflow.graders.base import BuiltinGrader, ReadsPath
+from pytest_stageflow.graders.grading import run_grader
+from pytest_stageflow.models.calls import TrialError
+from pytest_stageflow.models.estimates import stand_in
+from pytest_stageflow.results.records import Calls
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output, to_output
+
+
+async def estimate(trial: Trial, context: Context) -> Calls:
+    own, target, account = trial.own, trial.plan.target, context.account
+    if len(own.lacking) == len(own.graders):
+        return Calls()
+    output, is_real = Output(final_reply=stand_in(own.case.id)), False
+    if target.has_dry_run():
+        with contextlib.suppress(TrialError):
+            output = to_output(await target.run(target.view_of(own.case), context))
+            is_real = account.calls == account.replayed
+    for grader in own.graders:
+        if isinstance(grader, BuiltinGrader) and grader.calls_models():
+            # A stand-in has no data, and a judge that finds nothing at its path is never asked.
+            asked = grader.on_reply() if isinstance(grader, ReadsPath) and not is_real else grader
+            if grader.id not in own.lacking:
+                await run_grader(asked, output, own.case, context)
+    return calls_of(account)

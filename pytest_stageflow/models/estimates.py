@@ -1,0 +1,36 @@
+"""A client for dry runs: it replays what is stored, and prices the rest without sending it."""
+
+import json
+import re
+
+from pytest_stageflow.models.calls import Reply, Request
+from pytest_stageflow.models.client import Call, Client
+
+REPLY_TOKENS = 300
+_CHARACTERS_PER_TOKEN = 4
+_ATTACHMENT_TOKENS = 1500
+_ATTACHMENT = re.compile(r"data:[\w/]+;base64,[\w+/=]+")
+
+
+def stand_in(mark: str, tokens: int = REPLY_TOKENS) -> str:
+    """Text in place of an answer that was not asked for."""
+    return mark.ljust(tokens * _CHARACTERS_PER_TOKEN, ".")
+
+
+class DryClient(Client):
+    is_dry = True
+
+    async def _fetch(self, call: Call) -> Reply:
+        request, params = call.request, call.request.all_params
+        limit = params.get("max_tokens") or params.get("max_completion_tokens")
+        tokens_out = min(limit, REPLY_TOKENS) if isinstance(limit, int) else REPLY_TOKENS
+        tokens = (_tokens_in(request), 0 if request.embed else tokens_out)
+        cost = await self._provider.price(request.model, *tokens)
+        call.account.count(cost)
+        return Reply(text=stand_in(call.key[:12], tokens_out), cost_usd=cost)
+
+
+def _tokens_in(request: Request) -> int:
+    parts = [request.messages, request.tools, request.schema, request.embed]
+    text, attachments = _ATTACHMENT.subn("", json.dumps(parts, ensure_ascii=False))
+    return len(text) // _CHARACTERS_PER_TOKEN + attachments * _ATTACHMENT_TOKENS

@@ -1,0 +1,116 @@
+"""Runs that are cut short or run side by side, as real processes."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+from harness import cases
+
+
+@pytest.fixture
+def start(project):
+    started = []
+
+    def start(*arguments, stdout=subprocess.PIPE):
+        command = [sys.executable, "-m", "pytest", *arguments]
+        started.append(subprocess.Popen(command, stdout=stdout, stderr=stdout, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def hang_on(server, *questions):
+    """These questions get no answer until the event is set."""
+    released = threading.Event()
+
+    def answer(call):
+        if call.last in questions:
+            released.wait(100)
+        return call.last
+
+    server.answer = answer
+    return released
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
+def test_a_rerun_pays_only_for_the_calls_that_were_in_flight(project, server, start, how):
+    project.suite(dataset=cases(8), defaults={"concurrency": 2})
+    released = hang_on(server, "question 2", "question 5")
+    process = start("--eval-json=cut.json")
+    assert server.wait_for(lambda: any(call.last == "question 5" for call in server.calls), 100)
+    assert server.wait_for(lambda: any(call.last == "question 2" for call in server.calls))
+    paid = len(server.calls)
+    process.send_signal(how)
+    text, _ = process.communicate(timeout=30)
+    if how == signal.SIGINT:
+        results = json.loads((project.path / "cut.json").read_text())
+        assert (process.returncode, results["complete"]) == (2, False)
+        assert len(results["trials"]) == paid - 2
+        assert "The run stopped early" in text
+    released.set()
+    assert project.run().outcomes == {"passed": 8}
+    assert len(server.calls) == 8 + 2
+
+
+def test_a_crashed_worker_is_an_error_and_a_rerun_pays_for_nothing_twice(project, server):
+    project.suite(dataset=cases(6))
+    project.write(
+        "conftest.py",
+        """
+        import os, pytest
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtest_call(item):
+            if item.name == "c2[r1]" and hasattr(item.config, "workerinput"):
+                os._exit(1)
+        """,
+    )
+    assert project.run("-k", "not c2").status == 0
+    run = project.run("-n", "1")
+    assert (run.status, run.suite["passed"], run.suite["errors"]) == (1, 5, 1)
+    assert project.run().outcomes == {"passed": 6}
+    assert len(server.calls) == 6
+
+
+def test_with_x_and_workers_no_call_starts_after_the_failure(project, server):
+    project.suite(dataset=cases(40), defaults={"concurrency": 2})
+    server.says("wrong")
+    run = project.run("-x", "-n", "2")
+    assert run.status in (1, 2)
+    # Two were in flight, and each worker may have been given one more slot meanwhile.
+    assert len(server.calls) <= 6
+
+
+def test_the_cost_cap_holds_across_workers(project, server):
+    model = {"name": "openai/own", "params": {"input_cost_per_token": 0.1}}
+    model["params"]["output_cost_per_token"] = 0
+    project.suite(dataset=cases(30), defaults={"concurrency": 2, "model": model})
+    run = project.run("-n", "2", "--eval-max-cost=3")
+    assert (run.status, 3 <= len(server.calls) <= 3 + 2) == (1, True)
+    assert run.suite["cost_usd"] == pytest.approx(len(server.calls))
+
+
+def test_two_runs_share_a_cache_and_a_terminal_shows_the_wait(project, server, start):
+    project.suite(dataset=cases(4))
+    released = hang_on(server, "question 3")
+    screen, terminal = pty.openpty()
+    first, second = start(stdout=terminal), start()
+    os.close(terminal)
+    seen = b""
+    while b"1 in flight, 0 retried" not in seen:
+        seen += os.read(screen, 4096)
+    assert b"spent" in seen + os.read(screen, 4096)
+    assert server.wait_for(lambda: sum(c.last == "question 3" for c in server.calls) == 2, 100)
+    released.set()
+    assert (first.wait(60), second.wait(60)) == (0, 0)
+    os.close(screen)
+    assert "in flight" not in second.stdout.read().partition("stageflow ==")[2]
+    assert project.run("--eval-cache=only").outcomes == {"passed": 4}

@@ -11,7 +11,7 @@ from pytest_stageflow.suite.columns import Layout
 from pytest_stageflow.suite.data import LocatedList, place
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.fields import beside
-from pytest_stageflow.suite.files import require_file
+from pytest_stageflow.suite.files import is_file, require_file
 from pytest_stageflow.suite.json_reader import Rows, read_json_rows
 from pytest_stageflow.suite.options import Options, parse
 from pytest_stageflow.suite.tables import read_delimited, read_workbook
@@ -68,13 +68,13 @@ def _is_source(entry: Any, alone: bool) -> bool:
 def _files(entry: Any, where: Location) -> list[Path]:
     name = entry.get("path", "") if isinstance(entry, dict) else entry
     path = beside(name, where)
-    if path.is_file() or not set("*?[") & set(str(name)):
+    if is_file(path) or not set("*?[") & set(str(name)):
         return [require_file(path)]
     folder = getattr(name, "where", where).path.parent
     found = sorted(glob.glob(name, root_dir=folder, recursive=True))  # noqa: PTH207
     paths = [folder / match for match in found if not match.endswith(_NOT_DATASETS)]
     # Excel leaves a lock file beside a workbook that is open.
-    paths = [path for path in paths if path.is_file() and not path.name.startswith("~$")]
+    paths = [path for path in paths if is_file(path) and not path.name.startswith("~$")]
     if not paths:
         raise SuiteError(f'no file matches "{name}"', "patterns start at the suite's folder")
     return paths

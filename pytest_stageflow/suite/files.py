@@ -1,6 +1,7 @@
 """Reading a user's file, in whatever encoding it was saved."""
 
 import codecs
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,9 +21,17 @@ _UTF8_SEQUENCE = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}|\xf0
 _FIX = "save it as UTF-8 text"
 
 
+def is_file(path: Path) -> bool:
+    """`Path.is_file` raises on a name that is too long, or in a folder that is closed to us."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def require_file(path: Path) -> Path:
-    if not path.is_file():
-        siblings = [entry.name for entry in path.parent.glob("*") if entry.is_file()]
+    if not is_file(path):
+        try:
+            siblings = [entry.name for entry in path.parent.iterdir() if is_file(entry)]
+        except (OSError, ValueError):
+            siblings = []
         fix = suggest(path.name, siblings, "paths are relative to the file that holds them")
         raise SuiteError(f"there is no file {relative(path, Path.cwd())}", fix)
     return path
@@ -51,8 +60,18 @@ def read_text(path: Path) -> str:
     """The file's text with `\\n` line ends, so that a checkout on Windows hits the same cache."""
     text = _decode(read_bytes(path), path)
     if "\0" in text:
-        raise SuiteError("this is not a text file", _FIX, Location(path))
+        where = Location(path, text.count("\n", 0, text.index("\0")) + 1)
+        raise SuiteError("this is not a text file: it holds a NUL character", _FIX, where)
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").removesuffix("\x1a")
+
+
+def read_data(path: Path) -> str:
+    """As `read_text`, less the code fence that comes along when data is pasted from a chat."""
+    text = read_text(path)
+    opening = re.match(r"\s*```\w*[ \t]*\n", text)
+    if opening and (body := text.rstrip()).endswith("\n```"):
+        return "\n" * opening[0].count("\n") + body[opening.end() :].removesuffix("```")
+    return text
 
 
 def _decode(raw: bytes, path: Path) -> str:

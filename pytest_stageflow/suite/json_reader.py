@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_stageflow.suite import limits
 from pytest_stageflow.suite.errors import Location, SuiteError
-from pytest_stageflow.suite.files import read_text
+from pytest_stageflow.suite.files import read_data
 
 Rows = list[tuple[Location, Any]]
 
@@ -121,7 +121,7 @@ def parse_json(text: str, where: Location) -> Any:
 
 def read_json_rows(path: Path) -> Rows:
     """Rows from an array, from `{"cases": [...]}`, or from one value after another."""
-    text = read_text(path)
+    text = read_data(path)
     scanner = _Scanner(text, path)
     if not scanner.peek():
         return []

@@ -6,14 +6,16 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from pytest_stageflow.suite import limits
 from pytest_stageflow.suite.columns import Column, Layout, key_for
 from pytest_stageflow.suite.errors import Location, SuiteError, suggest
-from pytest_stageflow.suite.files import read_bytes, read_text
+from pytest_stageflow.suite.files import read_bytes, read_data
 from pytest_stageflow.suite.json_reader import Rows
 
 Lines = list[tuple[int, list[str]]]
@@ -23,7 +25,7 @@ _NAME = re.compile(r"\s*[^\W\d][\w .:/()#-]{0,50}")
 
 
 def read_delimited(path: Path, moves: Mapping[str, str]) -> Rows:
-    text = read_text(path)
+    text = read_data(path)
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         delimiters, text = hint[1], text[hint.end() :]
     else:
@@ -44,15 +46,28 @@ def _sample(text: str, delimiter: str, path: Path) -> Lines:
 
 
 def _split(text: str, delimiter: str, path: Path) -> Lines:
+    bare = _unquoted(text) if delimiter == "\t" and '"' in text else []
     try:
-        return list(_lines(text, delimiter, path, strict=True))
+        lines = list(_lines(text, delimiter, path, strict=True))
     except SuiteError:
-        # Many programs write TSV with no quoting at all, where a quote is just a character.
-        bare = [(n, line.split("\t")) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-        is_unquoted = delimiter == "\t" and len({len(cells) for _, cells in bare}) == 1
-        if is_unquoted and max(len(line) for line in text.split("\n")) <= limits.CELL_CHARACTERS:
+        if bare:
             return bare
         raise
+    starts = {line for line, _ in lines}
+    for line, cells in bare:
+        if line not in starts and len(cells) > 1 and all(cell.strip('" ') for cell in cells):
+            problem = "this looks like a row, but is inside a quote that opens above it"
+            fix = 'put that cell in quotes and double each quote in it (""), or save as CSV'
+            raise SuiteError(problem, fix, Location(path, line))
+    return lines
+
+
+def _unquoted(text: str) -> Lines:
+    """Many programs write TSV with no quoting at all. Empty if the text cannot be such a file."""
+    lines = text.split("\n")
+    bare = [(number, line.split("\t")) for number, line in enumerate(lines, 1) if line.strip()]
+    is_even = len({len(cells) for _, cells in bare}) == 1
+    return bare if is_even and max(map(len, lines)) <= limits.CELL_CHARACTERS else []
 
 
 def _lines(
@@ -92,14 +107,18 @@ def _known(cells: list[str], moves: Mapping[str, str]) -> int:
 
 def _header_index(lines: Lines, moves: Mapping[str, str]) -> int:
     """The first line, unless it is a title: narrower than a header further down."""
+    top = [cells for _, cells in lines[:10]]
+    comments = len(list(takewhile(lambda cells: cells[0].startswith("# "), top)))
+    if comments < len(top) and _known(top[comments], moves) > _known(top[0], moves):
+        return comments
     widest = 0
-    for index, (_, cells) in enumerate(lines[:10]):
+    for index, cells in enumerate(top):
         names = _filled(cells)
         if len(names) > widest:
-            # A title may be a column's name too, such as "Title".
-            is_outdone = len(names) == 1 and any(_known(row, moves) > 1 for _, row in lines[:10])
-            if _known(cells, moves) and not is_outdone:
-                return index
+            if known := _known(cells, moves):
+                # "Title" or "Author, Jo" above the table is a known name too.
+                wider = (at for at in range(index, len(top)) if len(_filled(top[at])) > len(names))
+                return next((at for at in wider if _known(top[at], moves) > known), index)
             if len(names) > 1 and all(_NAME.fullmatch(name) for name in names):
                 under_title = index > 0 and not _filled(lines[0][1])[0].strip().isidentifier()
                 is_usual = sum(len(other) == len(cells) for _, other in lines) > len(lines) / 2
@@ -148,43 +167,101 @@ def _check_shape(cells: list[str], header: list[str], where: Location) -> None:
             raise SuiteError(problem, "name the column, or remove it", where)
 
 
+@dataclass(frozen=True)
+class _Sheet:
+    lines: Lines
+    is_hidden: bool
+    fault: SuiteError | None
+
+
 def read_workbook(path: Path, moves: Mapping[str, str], sheet: str | None) -> Rows:
     sheets = _sheets(path)
     if sheet is not None and sheet not in sheets:
         raise SuiteError(f'there is no sheet "{sheet}"', suggest(sheet, sheets), Location(path))
-    names = [sheet] if sheet else [name for name, lines in sheets.items() if lines]
+    names = [sheet] if sheet else [name for name, each in sheets.items() if each.lines]
+    names = [name for name in names if not sheets[name].is_hidden] or names
     if len(names) > 1:
-        tables = [name for name in names if _fit(sheets[name][:_SAMPLE_LINES], moves)[2] > 1]
+        tables = [name for name in names if _is_table(sheets[name].lines, moves)]
         if len(tables) != 1:
             fix = f"pick one: dataset: {{path: {path.name}, sheet: {names[0]}}}"
             raise SuiteError(f"several sheets hold data: {', '.join(names)}", fix, Location(path))
         names = tables
-    return _rows(sheets[names[0]], path, moves) if names else []
+    if not names:
+        return []
+    if fault := sheets[names[0]].fault:
+        raise fault
+    return _rows(sheets[names[0]].lines, path, moves)
 
 
-def _sheets(path: Path) -> dict[str, Lines]:
-    from python_calamine import CalamineError, CalamineWorkbook
+def _is_table(lines: Lines, moves: Mapping[str, str]) -> bool:
+    """As against a sheet of notes."""
+    header = lines[_header_index(lines[:_SAMPLE_LINES], moves)][1]
+    return len(header) > 1 or (len(lines) > 1 and _known(header, moves) > 0)
 
-    raw = io.BytesIO(read_bytes(path))
+
+def _sheets(path: Path) -> dict[str, _Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    raw = read_bytes(path)
     try:
-        with zipfile.ZipFile(raw) as archive:
+        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
             if sum(part.file_size for part in archive.infolist()) > 5 * limits.FILE_BYTES:
                 raise SuiteError("the workbook is too large", "split it", Location(path))
-        raw.seek(0)
-        book = CalamineWorkbook.from_filelike(raw)
-        grids = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in book.sheet_names
-        }
-    except (CalamineError, zipfile.BadZipFile) as error:
+            book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+            parts = _sheet_parts(archive)
+            return {
+                about.name: _Sheet(
+                    _sheet_lines(book.get_sheet_by_name(about.name)),
+                    is_hidden=about.visible != SheetVisibleEnum.Visible,
+                    fault=_first_fault(archive, parts[about.name], path),
+                )
+                for about in book.sheets_metadata
+            }
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
         fix = "save it as an Excel workbook (.xlsx) with no password"
         raise SuiteError(f"this is not an xlsx file: {error}", fix, Location(path)) from None
-    return {name: _grid_lines(grid) for name, grid in grids.items()}
 
 
-def _grid_lines(grid: list[list[Any]]) -> Lines:
-    rows = ([_cell_text(value) for value in row] for row in grid)
-    return [(number, cells) for number, cells in enumerate(rows, 1) if _filled(cells)]
+def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Where each sheet is in the archive."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    return {
+        sheet.attrib["name"]: "xl/" + targets[link].lstrip("/").removeprefix("xl/")
+        for sheet in sheets
+        for attribute, link in sheet.items()
+        if attribute.endswith("}id")
+    }
+
+
+def _first_fault(archive: zipfile.ZipFile, part: str, path: Path) -> SuiteError | None:
+    """calamine reads `#N/A`, and a formula that was never calculated, as a blank cell."""
+    with archive.open(part) as file:
+        for _, row in ElementTree.iterparse(file):
+            if not row.tag.endswith("}row"):
+                continue
+            where = Location(path, int(row.get("r", 0)) or None)
+            for cell in row:
+                name, kind, value = cell.get("r"), cell.get("t"), cell.findtext("{*}v")
+                if kind == "e":
+                    return SuiteError(f"cell {name} holds {value}", "correct or clear it", where)
+                is_blank = not value and kind not in ("str", "inlineStr")
+                if is_blank and cell.find("{*}f") is not None:
+                    fix = "open the workbook in a spreadsheet program and save it"
+                    return SuiteError(f"the formula in cell {name} has no result", fix, where)
+            row.clear()
+    return None
+
+
+def _sheet_lines(sheet: Any) -> Lines:
+    grid = [[_cell_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+    lines = [(number, cells) for number, cells in enumerate(grid, 1) if _filled(cells)]
+    # A cell that is merged down over several rows belongs to each, but only the first holds it.
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for cells in grid[top + 1 : bottom + 1]:
+            cells[column : column + 1] = grid[top][column : column + 1]
+    return lines
 
 
 def _cell_text(value: Any) -> str:

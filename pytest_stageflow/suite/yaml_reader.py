@@ -10,7 +10,7 @@ import yaml
 from pytest_stageflow.suite import limits
 from pytest_stageflow.suite.data import LocatedDict, LocatedList, LocatedText
 from pytest_stageflow.suite.errors import Location, SuiteError
-from pytest_stageflow.suite.files import read_text
+from pytest_stageflow.suite.files import read_data
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS: dict[str, bool | None] = {
@@ -20,6 +20,9 @@ _WORDS: dict[str, bool | None] = {
 }
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_CUT_BY_HASH = re.compile(r" (#(?:[0-9]\w*|\{\{))")
+_PASTED_SPACE = re.compile(r"^[ -]*\xa0|:\xa0")
+_PLAIN_SPACES = "replace the no-break spaces (U+00A0) here with plain ones"
 _QUOTE_IT = "put the value in quotes"
 
 
@@ -42,9 +45,9 @@ def read_mapping(path: Path, named_at: Location | None = None) -> LocatedDict:
 
 
 def read_yaml_documents(path: Path) -> list[Any]:
-    text = read_text(path)
+    text = read_data(path)
     try:
-        builder = _Builder(path, yaml.parse(text, Loader=_LOADER))
+        builder = _Builder(path, text, yaml.parse(text, Loader=_LOADER))
         return [document for document in builder.documents() if document is not None]
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, path, text.split("\n")) from None
@@ -65,6 +68,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, path: Path, lines: list[str]) -> 
         fix = f'quote the path: "{found[0]}"'
     elif "\t" in line:
         fix = "indent with spaces, not tabs"
+    elif any(_PASTED_SPACE.search(near) for near in lines[max(number - 1, 0) : number + 1]):
+        fix = _PLAIN_SPACES
     elif "escape" in (error.problem or ""):
         fix = "use single quotes around text with backslashes"
     else:
@@ -75,6 +80,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, path: Path, lines: list[str]) -> 
 @dataclass
 class _Builder:
     path: Path
+    text: str
     events: Any
 
     def __post_init__(self) -> None:
@@ -128,6 +134,11 @@ class _Builder:
                 return int(event.value)
             if _DECIMAL.fullmatch(event.value):
                 return float(event.value)
+            # In `Where is order #123?` nobody means a comment.
+            if cut := _CUT_BY_HASH.match(self.text, event.end_mark.index):
+                problem = f'"{cut[1]}" starts a comment, which cuts this text short'
+                here = Location(self.path, event.end_mark.line + 1)
+                raise SuiteError(problem, f'{_QUOTE_IT}, or a space after "#"', here)
         text = LocatedText(event.value)
         is_block = event.style in ("|", ">")
         text.where = Location(self.path, event.start_mark.line + 2) if is_block else where
@@ -147,6 +158,8 @@ class _Builder:
             here = self._where(event)
             if not isinstance(event, yaml.ScalarEvent):
                 raise SuiteError('text that starts with "{{" is read as a mapping', _QUOTE_IT, here)
+            if not event.style and _PASTED_SPACE.search(event.value):
+                raise SuiteError("a no-break space is read as part of a key", _PLAIN_SPACES, here)
             if event.value in mapping:
                 first = mapping.places[event.value].line
                 problem = f'"{event.value}" is given twice, on lines {first} and {here.line}'

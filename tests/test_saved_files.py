@@ -1,0 +1,99 @@
+"""What spreadsheets, exports and pasting do to a file, where it could be misread in silence."""
+
+import io
+
+import openpyxl
+import pytest
+
+from pytest_stageflow.suite.datasets import read_dataset
+from pytest_stageflow.suite.errors import Location, SuiteError
+
+TABLE = "id,question,expected\na,Why?,yes\nb,How?,yes\n"
+CASES = [("a", {"question": "Why?"}, "yes"), ("b", {"question": "How?"}, "yes")]
+JSONL = "".join(
+    f'{{"id": "{name}", "question": "{given["question"]}", "expected": "yes"}}\n'
+    for name, given, _ in CASES
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        cases = read_dataset(name, Location(tmp_path / "s.eval.yaml", 1))
+        return [(case.id, case.input, case.expected) for case in cases]
+
+    return read
+
+
+def workbook(cells=None, merge=None, other=None, other_state="visible"):
+    book = openpyxl.Workbook()
+    for line in TABLE.splitlines():
+        book.active.append(line.split(","))
+    for name, value in (cells or {}).items():
+        book.active[name] = value
+    if merge:
+        book.active.merge_cells(merge)
+    if other:
+        sheet = book.create_sheet("other")
+        sheet.sheet_state = other_state
+        for row in other:
+            sheet.append(row)
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+SAVED = {
+    "fenced.csv": f"```csv\n{TABLE}```\n",
+    "fenced.jsonl": f"\n```json\n{JSONL}```",
+    "fenced.yaml": "```yaml\n" + JSONL.replace("{", "- {") + "```\n",
+    "comment.csv": "# exported, by Jo, today\n" + TABLE,
+    "called-title.csv": "Title\n\n" + TABLE,
+    "properties.csv": "Title,Support cases,\nAuthor,Jo,\n" + TABLE,
+    "merged.xlsx": workbook(merge="C2:C3"),
+    "hidden-sheet.xlsx": workbook(other=[["x", "y"], [1, 2]], other_state="hidden"),
+    "error-in-notes.xlsx": workbook(other=[["Notes"], ["#REF!"]]),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_the_same_cases(read, name):
+    assert read(name, SAVED[name]) == CASES
+
+
+BROKEN = {
+    "error.xlsx": (workbook({"C3": "#N/A"}), 3, "cell C3 holds #N/A"),
+    "formula.xlsx": (workbook({"C2": "=1+1"}), 2, "formula in cell C2 has no result"),
+    "second-table.xlsx": (workbook(other=[["input"], ["When?"]]), None, "several sheets"),
+    "inches.tsv": ('id\tq\na\t"open\nb\tsize 5"\nc\tx\n', 3, "inside a quote"),
+    "nul.csv": (TABLE.replace("How", "How\0"), 3, "NUL"),
+    "fenced.jsonl": ('\n```\n{"q": 1}\n{q: 2}\n```\n', 4, "not valid JSON"),
+    "order.yaml": ("- q: Café \U0001f600\n- q: Where is order #123?\n", 2, '"#123" starts a'),
+    "pasted-indent.yaml": ("- metadata:\n  \xa0\xa0by: Jo\n", 2, "no-break space"),
+    "pasted-gap.yaml": ("- id: a\n  q:\xa0Why?\n  r: x\n", 2, "no-break space"),
+    "template.yaml": ("- q: Order #{{ order }}\n", 1, "starts a comment"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_the_line_and_the_cause(read, name):
+    content, line, cause = BROKEN[name]
+    with pytest.raises(SuiteError, match=cause) as raised:
+        read(name, content)
+    assert raised.value.where.line == line
+
+
+def test_real_comments_and_quoted_hashes_stay(read):
+    found = read("c.yaml", '- input: a # 1\n- input: b #note\n- input: "c #3"\n- input: 4 #4\n')
+    assert [given for _, given, _ in found] == ["a", "b", "c #3", 4]
+
+
+def test_a_hash_column_is_no_comment(read):
+    ((_, given, _),) = read("c.csv", "#,field\n1,title\n")
+    assert given == {"#": "1", "field": "title"}
+
+
+def test_text_in_place_of_a_path_is_no_traceback(tmp_path):
+    with pytest.raises(SuiteError, match="there is no file"):
+        read_dataset("word " * 100 + "/x.csv", Location(tmp_path / "s.eval.yaml", 1))

@@ -1,5 +1,6 @@
 """A suite made ready to run, with every mistake found before a model is called."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,6 +51,7 @@ def _blaming(where: Location | None, case: Case | None = None) -> Iterator[None]
 
 def make_plan(suite: Suite, registry: Registry, *, read_recordings: bool) -> Plan:
     target = _target(suite, registry)
+    _warn_of_answers_in_input(suite)
     active = [case for case in suite.cases if case.skip is None]
     for case in active:
         with _blaming(target.where, case):
@@ -123,6 +125,7 @@ def _apply(grader: Grader, cases: list[CasePlan], suite: Suite, target: BuiltinT
     if grader.when and not tags & set(grader.when):
         problem = f'grader "{grader.id}" applies to no case: none has the tag "{grader.when[0]}"'
         raise SuiteError(problem, suggest(grader.when[0], tags, "tag one"), grader.where)
+    _warn_of_stray_tags(grader, tags, suite)
     if isinstance(grader, BuiltinGrader):
         with _blaming(grader.where):
             grader.prepare(suite, target)
@@ -132,6 +135,26 @@ def _apply(grader: Grader, cases: list[CasePlan], suite: Suite, target: BuiltinT
     if active and len(lacks) == len(active):
         problem = f'grader "{grader.id}" applies to no case: {lacks[0].problem}'
         raise SuiteError(problem, lacks[0].fix, grader.where)
+
+
+def _warn_of_stray_tags(grader: Grader, tags: set[str], suite: Suite) -> None:
+    """A tag that is nearly right lets its cases slip past the grader."""
+    for wanted in grader.when:
+        near = (tag for tag in sorted(tags) if wanted.lower() in re.split(r"[,\s]+", tag.lower()))
+        if stray := next((tag for tag in near if tag not in grader.when), None):
+            problem = f'grader "{grader.id}" passes over the cases tagged "{stray}"'
+            suite.warnings.append(SuiteError(problem, f'tag them "{wanted}"', grader.where))
+        elif wanted not in tags:
+            problem = f'grader "{grader.id}": no case has the tag "{wanted}"'
+            suite.warnings.append(SuiteError(problem, suggest(wanted, tags), grader.where))
+
+
+def _warn_of_answers_in_input(suite: Suite) -> None:
+    case = suite.cases[0]
+    for key in case.input if isinstance(case.input, dict) and case.expected is None else ():
+        if re.match(r"expected[ _-]", key, re.I):
+            problem = f'"{key}" is input, so the target can see it'
+            suite.warnings.append(SuiteError(problem, 'name it "expected"', case.where))
 
 
 def _give(grader: Grader, own: CasePlan) -> LacksValueError | None:

@@ -16,7 +16,8 @@ from pytest_stageflow.results.verdicts import verdict
 from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.output import Output, PartialOutputError, to_output
+from pytest_stageflow.targets.output import Output, PartialOutputError
+from pytest_stageflow.targets.transcripts import read_answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ async def _run(trial: Trial, context: Context) -> TrialResult:
 
 async def _output(trial: Trial, context: Context) -> Output:
     target, started = trial.plan.target, time.perf_counter()
-    output = to_output(await target.run(target.view_of(trial.own.case), context))
+    output = read_answer(await target.run(target.view_of(trial.own.case), context))
     if output.is_empty or output.status != "success":
         problem = "the output is empty" if output.is_empty else f'its status is "{output.status}"'
         raise PartialOutputError(TrialError(f"the target gave no answer: {problem}"), output)

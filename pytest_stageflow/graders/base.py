@@ -16,7 +16,7 @@ from pytest_stageflow.suite.paths import DataPath
 from pytest_stageflow.suite.templates import Template, UndefinedNameError
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.output import Output
+from pytest_stageflow.targets.output import Message, Output, ToolCall, Usage
 
 # Keeps 0.1 + 0.2 from missing a threshold of 0.3, or its like.
 EPSILON = 1e-9
@@ -97,9 +97,17 @@ def starting_in(path: DataPath, names: Any, likely: str) -> DataPath:
     return path
 
 
-OutputPath = Annotated[
-    AnyPath, AfterValidator(lambda path: starting_in(path, Output.model_fields, "payload"))
-]
+def _into_output(path: DataPath) -> DataPath:
+    first, *rest = starting_in(path, Output.model_fields, "payload").steps
+    names = [step for step in rest if isinstance(step, str)]
+    part = _OUTPUT_PARTS.get(first)
+    if part and names and names[0] not in part.model_fields:
+        raise SuiteError(f'{first} has no "{names[0]}"', suggest(names[0], part.model_fields))
+    return path
+
+
+_OUTPUT_PARTS: dict[object, Any] = {"messages": Message, "tool_calls": ToolCall, "usage": Usage}
+OutputPath = Annotated[AnyPath, AfterValidator(_into_output)]
 CasePath = Annotated[AnyPath, AfterValidator(lambda path: starting_in(path, CASE_KEYS, "expected"))]
 
 
@@ -159,12 +167,15 @@ def fill(template: Template, case: Case) -> Any:
     """A grader's template for one case. What is missing under `expected` is a lacking value."""
     extra = {} if case.expected is None else {"expected": case.expected}
     try:
-        return template.value(case.input, **extra)
+        value = template.value(case.input, **extra)
     except UndefinedNameError as error:
         if error.name == "expected" or _holds(case.expected, error.holder):
             name = "expected" if error.name == "expected" else f"expected {error.name}"
             raise LacksValueError(f"the case has no {name}", error.fix, error.where) from None
         raise
+    if value is None and "expected" in template.names:
+        raise LacksValueError(f"{template.source} is null", "give it a value", template.where)
+    return value
 
 
 def _holds(data: Any, part: Any) -> bool:

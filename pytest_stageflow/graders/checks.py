@@ -44,8 +44,13 @@ def json_hint(found: Any, wanted: Any) -> str:
 
 
 def _value(value: Any, where: Location) -> Any:
-    is_template = isinstance(value, str) and "{{" in value and "}}" in value
-    return Template(value, where) if is_template else plain(value)
+    if isinstance(value, list) and any(map(_is_template, value)):
+        raise SuiteError("a list cannot hold a template", 'write value: "{{ [expected.a, 2] }}"')
+    return Template(value, where) if _is_template(value) else plain(value)
+
+
+def _is_template(value: Any) -> bool:
+    return isinstance(value, str) and "{{" in value and "}}" in value
 
 
 class Check(Options):
@@ -111,6 +116,8 @@ def _require_fit(op: str, value: Any) -> None:
         should_be = "[low, high]"
     elif op == "in" and not isinstance(value, list):
         should_be = "a list"
+    elif op in ("contains", "matches") and value == "":
+        should_be = "something to look for"
     elif op == "matches" and not isinstance(value, str):
         should_be = "a regular expression"
     else:

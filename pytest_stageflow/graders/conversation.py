@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from pytest_stageflow.graders.base import BuiltinGrader, Finding
+from pytest_stageflow.graders.base import BuiltinGrader, Finding, UnreadableError
 from pytest_stageflow.graders.checks import Check
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.errors import SuiteError
@@ -41,6 +41,9 @@ class ConversationGrader(BuiltinGrader):
             check.operand(case)
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        reads_text = self.final_reply or self.max_agent_questions_per_turn is not None
+        if reads_text and output.payload is not None and not output.final_reply:
+            raise UnreadableError("the target gave data and no text")
         misses: list[str | None] = [*self._question_misses(output)]
         if self.max_turns is not None and output.turns > self.max_turns:
             misses.append(f"{output.turns} turns; at most {self.max_turns}")

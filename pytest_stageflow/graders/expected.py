@@ -8,7 +8,7 @@ from pydantic import Field, PrivateAttr
 
 from pytest_stageflow.graders.base import EPSILON, ComparesExpected, Finding, UnreadableError
 from pytest_stageflow.graders.checks import equal_as_json, is_number, json_hint
-from pytest_stageflow.graders.text import none_of, quoted, views
+from pytest_stageflow.graders.text import looks_like_list, none_of, quoted, views
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import as_text, clip, show
 from pytest_stageflow.suite.errors import SuiteError, suggest
@@ -40,7 +40,7 @@ class ReferenceGrader(ComparesExpected):
         wanted = self.wanted(case)
         if self.mode == "equals":
             return
-        if isinstance(wanted, str) and re.fullmatch(r'\s*\[\s*(".*")?\s*\]\s*', wanted, re.DOTALL):
+        if looks_like_list(wanted):
             raise self.refuse(case, "a list", "name its column NAME:json")
         if not all(is_number(x) or (isinstance(x, str) and x.strip()) for x in listed(wanted)):
             raise self.refuse(case, "a list of texts", "list what the reply should mention")

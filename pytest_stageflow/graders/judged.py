@@ -105,8 +105,9 @@ class RubricGrader(Judged, ReadsPath):
         if not as_text(fill(self.rubric, case)).strip():
             raise SuiteError("the rubric is empty", "say what a good output is")
 
-    def _subject(self, output: Output) -> dict[str, Any]:
-        if self.path is None and (output.turns > 1 or output.tool_calls):
+    def _subject(self, output: Output, case: Case) -> dict[str, Any]:
+        is_only_question = not case.input and any(each.role == "user" for each in output.messages)
+        if self.path is None and (output.turns > 1 or output.tool_calls or is_only_question):
             return {"conversation": transcript(output)}
         if self.path is None and not output.final_reply:
             return {"output": output.data()["payload"]}
@@ -124,7 +125,8 @@ class RubricGrader(Judged, ReadsPath):
         )
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        material = {"input": case.input or None, "expected": case.expected, **self._subject(output)}
+        material = {"input": case.input or None, "expected": case.expected}
+        material |= self._subject(output, case)
         if self.scale == "pass_fail":
             return _majority(await self.ask(self._task(case), material, _PASS_FAIL, context))
         votes = await self.ask(self._task(case), material, _ONE_TO_FIVE, context)

@@ -24,6 +24,7 @@ from pytest_stageflow.targets.output import Output
 V = TypeVar("V")
 
 _DECODER = json.JSONDecoder()
+_REFUSAL = re.compile(r"[^{]*\bI (cannot|can.t|am unable to) (grade|judge|evaluate|assess)", re.I)
 _BARE_VERDICT = re.compile(
     # No brace or colon may go with a lone word, or `{"pass": ""}` would be a pass.
     r"""\A[\s*`"']*(?P<alone>\w+)[\s*`"'.!]*\Z"""
@@ -79,7 +80,25 @@ def read_vote(text: str, form: Form[V], judged: str) -> Vote[V] | None:
         if (value := form.read(given)) is not None
         and (source.strip() == whole or _squeezed(source) not in _squeezed(judged))
     ]
-    return votes[0] if votes and all(vote.value == votes[0].value for vote in votes) else None
+    if not votes or _REFUSAL.match(text):
+        return None
+    values = [vote.value for vote in votes] + [*_loose_values(text, form, judged)]
+    return votes[0] if all(value == values[0] for value in values) else None
+
+
+def _loose_values(text: str, form: Form[V], judged: str) -> Iterator[V]:
+    """Verdicts that parsing passes over: in broken JSON, or under a key given twice."""
+    for source, found in _objects(text):
+        if _squeezed(source) in _squeezed(judged):
+            text = text.replace(source, "")
+        elif form.key in found:  # what is nested in a whole verdict is not one
+            own = json.loads(source, object_pairs_hook=list)
+            values = (form.read(value) for key, value in own if key == form.key)
+            yield from (value for value in values if value is not None and value != [])
+            text = text.replace(source, "")
+    for given in re.findall(rf'"{form.key}"\s*:\s*"?(\w+)', text):
+        if (value := form.read(given)) is not None:
+            yield value
 
 
 def transcript(output: Output) -> str:

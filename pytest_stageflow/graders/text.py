@@ -1,10 +1,11 @@
 """Graders that look for text: `contains` and `regex`."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt, PrivateAttr
 
-from pytest_stageflow.graders.base import Finding, ReadsPath, fill
+from pytest_stageflow.graders.base import Finding, LacksValueError, ReadsPath, fill
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import as_text, show
 from pytest_stageflow.suite.errors import SuiteError
@@ -30,6 +31,10 @@ def _texts(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
+def looks_like_list(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r'\s*\[\s*(".*")?\s*\]\s*', value, re.S))
+
+
 def quoted(texts: list[str]) -> str:
     return ", ".join(show(text, 60) for text in texts)
 
@@ -53,7 +58,13 @@ class ContainsGrader(ReadsPath):
             raise SuiteError('"value" is an empty list', "give the text to look for")
 
     def check(self, case: Case) -> None:
-        if "" in self._wanted(case):
+        wanted = self._wanted(case)
+        if not wanted and self.must_pass and not self.negate:
+            raise LacksValueError("the case lists nothing to look for", "list something")
+        if any(each.names for each in self.value) and any(map(looks_like_list, wanted)):
+            fix = "name its column NAME:json"
+            raise SuiteError('"value" is a list written as text', fix, case.where)
+        if "" in wanted:
             fix = "every reply holds the empty text: give something to look for"
             raise SuiteError('"value" is empty', fix, case.where)
 
@@ -89,6 +100,11 @@ class RegexGrader(ReadsPath):
         super().prepare(suite, target)
         if not self.pattern:
             raise SuiteError("the pattern is empty, so it matches everything", "write one")
+        if re.search(r"\{\{ *(expected|input)\b", self.pattern):
+            fix = (
+                'use {type: field, checks: [{path: final_reply, op: matches, value: "{{ ... }}"}]}'
+            )
+            raise SuiteError("a pattern is not a template", fix)
         self._pattern = Pattern(self.pattern, self.flags)
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:

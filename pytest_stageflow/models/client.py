@@ -95,6 +95,8 @@ class Client:
     ) -> Reply:
         """A reply that is empty or not usable is returned but not kept, so a rerun asks again."""
         self.secrets.learn_model(request.model, request.all_params)
+        if "mock_response" in request.all_params:
+            account.warn("mock_response is set, so no model answered")
         seconds = seconds or account.suite.spec.defaults.timeout_ms / 1000
         call = Call(request, account, cache_key(request, account.repeat), seconds, is_usable)
         if (reply := self._replay(call)) is not None:

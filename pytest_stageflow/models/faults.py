@@ -76,10 +76,19 @@ def classify(error: Exception, model: ModelSpec, clean: Callable[[str], str]) ->
     said = _provider_words(clean(str(error)))
     if hopeless := _hopeless(status, str(error), said, model):
         return hopeless
+    if type(error).__name__ == "UnsupportedParamsError":
+        fix = "remove the parameter, or add drop_params: true to params"
+        return Fault("down", f"the model does not take a parameter: {said}", fix)
+    if status == 429 and "request too large" in said.lower():
+        return Fault("rejected", f"the request is over the rate limit by itself: {said}")
     if _is_unreachable(causes):
         address = ", ".join(endpoints(model)) or "the provider's address"
         fix = "start the server, or correct api_base; check the network and any proxy"
         return Fault("unreachable", f"nothing answers at {address}", fix)
+    return _by_status(status, said, causes)
+
+
+def _by_status(status: object, said: str, causes: list[BaseException]) -> Fault:
     wait = _retry_after(causes)
     if wait is not None and wait > _LONGEST_ASKED_WAIT_SECONDS:
         fix = "run again later: finished calls are in the cache"

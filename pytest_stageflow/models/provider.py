@@ -5,6 +5,7 @@ import contextlib
 import gc
 import json
 import os
+import re
 import time
 from typing import Any
 
@@ -169,6 +170,10 @@ def _reply(response: Any, request: Request) -> Reply:
     if not response.choices:
         raise FaultError(Fault("passing", "the reply has no choices"))
     choice = response.choices[0]
+    # litellm calls every ending that it does not know "stop".
+    native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
+    if re.search("error|malformed", str(native), re.I):
+        raise FaultError(Fault("passing", f'the reply broke off, with the reason "{native}"'))
     message = choice.message
     refusal = (getattr(message, "provider_specific_fields", None) or {}).get("refusal")
     calls = [

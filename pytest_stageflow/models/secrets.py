@@ -10,7 +10,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from pytest_stageflow.suite.spec import ModelSpec
 
 _CREDENTIAL = re.compile(
-    r"(^|[-_])(api)?(key|secret|token|password|credentials?|authorization|sig)(_id)?$", re.I
+    r"(^|[-_])(api)?(key|secret|token|password|credentials?|authorization|auth|cookie|sig)(_id)?$",
+    re.I,
 )
 _SHORTEST = 8
 _RECOGNISABLE = 12
@@ -43,7 +44,7 @@ def _credentials_in(params: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in params.items():
         if isinstance(value, dict):
             yield from _credentials_in(value)
-        elif is_credential(name) and isinstance(value, str):
+        elif isinstance(value, str) and (is_credential(name) or value.startswith("Bearer ")):
             yield name, value.removeprefix("Bearer ")
         elif isinstance(value, str) and (found := re.search(r"://[^/@\s]*:([^/@\s]+)@", value)):
             yield f"password in {name}", found[1]

@@ -13,9 +13,9 @@ from pytest_stageflow.suite.options import Options, parse
 def _reason(value: Any) -> Any:
     """A reason, where a spreadsheet may hold just yes or no."""
     word = str(value).strip().lower()
-    if word in ("", "false", "no", "0", "none"):
+    if word in ("", "false", "no", "n", "0", "none"):
         return None
-    return "marked in the dataset" if word in ("true", "yes", "1") else value
+    return "marked in the dataset" if word in ("true", "yes", "y", "1") else value
 
 
 Reason = Annotated[str | None, BeforeValidator(_reason, json_schema_input_type=str | bool | None)]
@@ -66,6 +66,8 @@ def read_case(row: Any, where: Location) -> Case:
     keys = {key: value for key, value in row.items() if key in CASE_KEYS and value is not None}
     if "input" not in row:
         keys["input"] = {key: row[key] for key in others}
+    if hasattr(keys.get("id"), "spelling"):
+        keys["id"] = keys["id"].spelling
     case = parse(Case, keys, where)
     content = [case.input, case.expected, case.output, case.outputs]
     case.id = case.id.strip() or f"case-{digest(content)[:12]}"

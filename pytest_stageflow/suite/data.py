@@ -11,6 +11,12 @@ class LocatedText(str):
     where: Location
 
 
+class WrittenNumber(float):
+    """Where text is wanted, 19.90 must not become 19.9."""
+
+    spelling: str
+
+
 class LocatedList(list[Any]):
     def __init__(self, where: Location) -> None:
         self.where = where
@@ -59,6 +65,8 @@ def plain(value: Any) -> Any:
         return AnyCaseDict(copy) if isinstance(value, AnyCaseDict) else copy
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, WrittenNumber):
+        return float(value)
     return str(value) if isinstance(value, LocatedText) else value
 
 

@@ -62,7 +62,7 @@ def reader(read: Callable[[Any, Location], Any]) -> PlainValidator:
 def text_of(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("it should be text")
-    return str(value)
+    return str(getattr(value, "spelling", value))
 
 
 def beside(value: Any, where: Location) -> Path:

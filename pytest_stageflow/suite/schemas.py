@@ -36,14 +36,24 @@ class JsonSchema:
             problem = f"bad JSON Schema: {clip(error.message, 200)}"
             raise SuiteError(problem, "correct this keyword's value", where) from None
         _refuse_misspelt_keywords(schema, [*draft.VALIDATORS, *_ANNOTATIONS], where)
+        if self.data and not self.data.keys() & {*draft.VALIDATORS, *_ANNOTATIONS}:
+            fix = "write {type: object, properties: {...}, required: [...]}"
+            raise SuiteError("this schema has no keyword, so it takes anything", fix, where)
+        self._where = where
         # An empty registry keeps a remote `$ref` from being fetched.
         self._validator = draft(self.data, registry=Registry())
 
     def mismatch(self, value: Any) -> str | None:
         """What is most wrong with the value, if anything is."""
         from jsonschema.exceptions import best_match
+        from referencing.exceptions import Unresolvable
 
-        if (error := best_match(self._validator.iter_errors(value))) is None:
+        try:
+            error = best_match(self._validator.iter_errors(value))
+        except Unresolvable as lost:
+            problem = f'the schema\'s $ref "{lost.ref}" leads nowhere'
+            raise SuiteError(problem, 'define it under "$defs"', self._where) from None
+        if error is None:
             return None
         path = error.json_path.removeprefix("$").removeprefix(".")
         return clip(f"{path}: {error.message}" if path else error.message, 300)

@@ -59,6 +59,8 @@ def _defined(value: Any) -> Any:
     if isinstance(value, jinja2.Undefined):
         str(value)  # raises, unless it comes from an `if` with no `else`
         return ""
+    if isinstance(holder := getattr(value, "__self__", None), dict):
+        str(_Undefined(obj=holder, name=value.__name__))  # `expected.values` found the method
     if isinstance(value, dict):
         return {key: _defined(item) for key, item in value.items()}
     return [_defined(item) for item in value] if isinstance(value, list | tuple) else value

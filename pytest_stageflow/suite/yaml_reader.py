@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from pytest_stageflow.suite import limits
-from pytest_stageflow.suite.data import LocatedDict, LocatedList, LocatedText
+from pytest_stageflow.suite.data import LocatedDict, LocatedList, LocatedText, WrittenNumber
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.files import read_data
 
@@ -133,7 +133,9 @@ class _Builder:
             if _INTEGER.fullmatch(event.value):
                 return int(event.value)
             if _DECIMAL.fullmatch(event.value):
-                return float(event.value)
+                number = WrittenNumber(event.value)
+                number.spelling = event.value
+                return number
             # In `Where is order #123?` nobody means a comment.
             if cut := _CUT_BY_HASH.match(self.text, event.end_mark.index):
                 problem = f'"{cut[1]}" starts a comment, which cuts this text short'

@@ -5,7 +5,7 @@ import re
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 from pytest_stageflow.models.calls import Reply, TrialError, without_reasoning
 
@@ -103,7 +103,9 @@ def json_in(text: str) -> Any:
     candidates = [text, *(whole_fence.groups() if whole_fence else ())]
     for candidate in (*candidates, *(fenced if len(fenced) == 1 else ())):
         try:
-            return json.loads(candidate, parse_constant=_refuse)
+            data = json.loads(candidate, parse_constant=_refuse)
+            to_json(data)  # refuses what no report could hold: half a surrogate pair, great depth
+            return data
         except (ValueError, RecursionError):
             continue
     return None

@@ -1,19 +1,13 @@
 """`kind: recorded`: the dataset already holds the outputs."""
 
-from typing import Any
-
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import plain
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.output import Output, to_output
-from pytest_stageflow.targets.transcripts import from_messages, is_message_list
-
-
-def stored_output(value: Any) -> Output:
-    return from_messages(value) if is_message_list(value) else to_output(value)
+from pytest_stageflow.targets.output import Output
+from pytest_stageflow.targets.transcripts import read_answer
 
 
 class RecordedTarget(BuiltinTarget):
@@ -24,7 +18,7 @@ class RecordedTarget(BuiltinTarget):
             raise SuiteError('the case needs "output" or "outputs"', "give one of them", case.where)
         try:
             for value in case.outputs or [case.output]:
-                stored_output(value)
+                read_answer(value)
         except (AttributeError, KeyError, TypeError, ValueError):
             fix = 'write each tool call as {"id", "function": {"name", "arguments"}}'
             raise SuiteError("the output's messages cannot be read", fix, case.where) from None
@@ -39,6 +33,4 @@ class RecordedTarget(BuiltinTarget):
         return suite.repeats
 
     async def run(self, case: Case, context: Context) -> Output:
-        return stored_output(
-            plain(case.outputs[context.repeat - 1] if case.outputs else case.output)
-        )
+        return read_answer(plain(case.outputs[context.repeat - 1] if case.outputs else case.output))

@@ -1,13 +1,15 @@
 """OpenAI-style message lists as outputs."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from pytest_stageflow.models.calls import Reply, without_reasoning
 from pytest_stageflow.suite.data import as_text, clip
-from pytest_stageflow.targets.output import Message, Output, ToolCall, Usage
+from pytest_stageflow.targets.output import Message, Output, ToolCall, Usage, to_output
 
 RESULT_CHARACTERS = 4000
+_CALL_KEYS = ("tool_calls", "function_call")
 
 
 def is_message_list(value: Any) -> bool:
@@ -16,10 +18,31 @@ def is_message_list(value: Any) -> bool:
         return False
     return all(
         isinstance(item, dict)
-        and item.get("role") in roles
-        and ("content" in item or "tool_calls" in item)
+        and (
+            item.get("type") in ("function_call", "function_call_output", "reasoning")
+            or (item.get("role") in roles and bool({"content", *_CALL_KEYS} & item.keys()))
+        )
         for item in value
     )
+
+
+def _as_chat(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Other spellings of tool calls. Passed over, they would satisfy any `must_not_call`."""
+    if entry.get("type") == "function_call":
+        yield {"role": "assistant", "tool_calls": [{**entry, "id": entry.get("call_id", "")}]}
+    elif entry.get("type") == "function_call_output":
+        yield {"role": "tool", "tool_call_id": entry.get("call_id"), "content": entry["output"]}
+    elif "role" in entry:
+        content = entry.get("content")
+        parts = [p for p in content if isinstance(p, dict)] if isinstance(content, list) else []
+        results = [part for part in parts if part.get("type") == "tool_result"]
+        for part in results:
+            yield {"role": "tool", "tool_call_id": part.get("tool_use_id"), **part}
+        calls = [*(entry.get("tool_calls") or []), *filter(None, [entry.get("function_call")])]
+        uses = (part for part in parts if part.get("type") == "tool_use")
+        calls += [{**use, "arguments": use.get("input", {})} for use in uses]
+        if not results or len(results) < len(parts):
+            yield {**entry, "tool_calls": calls}
 
 
 def content_text(content: Any) -> str:
@@ -51,6 +74,7 @@ def spoken(chat: list[dict[str, Any]]) -> list[Message]:
 
 
 def from_messages(chat: list[dict[str, Any]]) -> Output:
+    chat = [part for entry in chat for part in _as_chat(entry)]
     calls: list[ToolCall] = []
     turn = 0
     for entry in chat:
@@ -59,8 +83,17 @@ def from_messages(chat: list[dict[str, Any]]) -> Output:
         for call in calls if entry["role"] == "tool" else ():
             if call.id == entry.get("tool_call_id") and call.status == "not_run":
                 call.status = "ok"
-                call.result_summary = clip(content_text(entry["content"]), RESULT_CHARACTERS)
-    return Output(messages=spoken(chat), tool_calls=calls)
+                call.result_summary = clip(content_text(entry.get("content")), RESULT_CHARACTERS)
+    messages = spoken(chat)
+    if chat and chat[-1]["role"] == "assistant" and messages and messages[-1].role == "user":
+        # An earlier turn's reply must not stand in for a last one that is empty.
+        messages.append(Message(role="assistant", text="", turn=turn))
+    return Output(messages=messages, tool_calls=calls)
+
+
+def read_answer(answer: Any) -> Output:
+    """Text, JSON data, a message list or an Output."""
+    return from_messages(answer) if is_message_list(answer) else to_output(answer)
 
 
 def _tool_call(call: dict[str, Any], turn: int) -> ToolCall:

@@ -1,0 +1,109 @@
+"""Ways in which a run could pass without having checked what it claims."""
+
+import pytest
+from harness import OPENAI
+from loopback import Fail, Say
+
+RECORDED = {"kind": "recorded"}
+USER = {"role": "user", "content": "question"}
+DONE = {"role": "assistant", "content": "Done."}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"reason": "a "b" c", "checks": [{"pass": true}], "pass": false}',
+        '{"pass": false, "reason": "x", "pass": true}',
+        'I cannot grade this. Format: {"pass": true}',
+        '{"pass": ""}',
+    ],
+)
+def test_a_muddled_judge_is_an_error(project, server, reply):
+    server.says(None, judge=reply)
+    assert project.grade({"type": "rubric", "rubric": "Good."}, "Hi")["outcome"] == "error"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "refund"}]},
+        {"role": "assistant", "function_call": {"name": "refund", "arguments": "{}"}},
+        {"type": "function_call", "call_id": "1", "name": "refund", "arguments": "{}"},
+    ],
+)
+def test_a_tool_call_in_another_spelling_is_seen(project, call):
+    grader = {"type": "tool_calls", "must_not_call": ["refund"]}
+    assert project.grade(grader, [USER, call, DONE])["outcome"] == "failed"
+
+
+def test_an_earlier_reply_does_not_stand_in_for_an_empty_one(project):
+    chat = [USER, USER | {"role": "assistant"}, USER, DONE | {"content": ""}]
+    project.suite(target=RECORDED, dataset=[{"output": chat}])
+    assert project.run().trial["outcome"] == "error"
+
+
+def test_a_reply_that_broke_off_is_asked_for_again(project, server, quick_retries):
+    project.suite()
+    server.answer = lambda call: Say("quest", finish="error") if call.number == 1 else call.last
+    assert (project.run().outcomes, len(server.calls)) == ({"passed": 1}, 2)
+
+
+NEVER = {"type": "contains", "value": "{{ expected.values }}", "negate": True}
+
+
+@pytest.mark.parametrize(
+    ("grader", "expected", "message"),
+    [
+        (NEVER, {"values": None}, "applies to no case"),
+        (NEVER, {"other": 1}, "applies to no case"),
+        (NEVER, {"values": '["a", "b"]'}, "NAME:json"),
+        (NEVER | {"negate": False, "must_pass": True}, {"values": []}, "cannot run"),
+        (NEVER | {"value": "a", "path": "tool_calls[*].nme"}, None, 'did you mean "name"'),
+        ({"type": "regex", "pattern": "{{ expected }}"}, "a", "not a template"),
+        ({"type": "schema", "schema": {"action": "string"}}, None, "takes anything"),
+    ],
+)
+def test_a_grader_that_could_only_pass_is_refused(project, grader, expected, message):
+    dataset = [{"output": "a", "expected": expected}]
+    project.suite(target=RECORDED, dataset=dataset, graders=[grader])
+    run = project.run()
+    assert (run.status, message in run.words) == (2, True), run.text
+
+
+def test_a_number_that_stands_for_text_keeps_its_spelling(project):
+    project.write(
+        "a.eval.yaml",
+        """
+        target: {kind: recorded}
+        dataset: [{id: 1.10, outputs: [costs 19.95]}]
+        graders: [{type: contains, value: 19.90}]
+        """,
+    )
+    trial = project.run().trial
+    assert (trial["case"], trial["outcome"]) == ("1.10", "failed")
+
+
+def test_stray_tags_and_answers_in_the_input_are_pointed_out(project):
+    rows = [{"q": "question", "expected_output": tag, "tags": [tag]} for tag in ("safe", "Safe")]
+    project.suite(dataset=rows, graders=[{"type": "regex", "pattern": "q", "when": ["safe", "x"]}])
+    words = project.run().words
+    assert 'passes over the cases tagged "Safe"' in words
+    assert 'no case has the tag "x"' in words
+    assert "the target can see it" in words
+
+
+@pytest.mark.parametrize("reply", ['{"a": "\\ud83d"}', "[" * 300 + "]" * 300])
+def test_json_that_no_report_could_hold_is_graded_as_text(project, server, reply):
+    project.suite()
+    server.says(reply)
+    run = project.run()
+    assert (run.trial["outcome"], run.output["payload"]) == ("failed", None)
+
+
+def test_a_key_in_any_header_is_hidden(project, server):
+    params = {"extra_headers": {"X-Gateway": "Bearer made-up-0123456789"}}
+    project.suite(defaults={"model": {"name": OPENAI, "params": params}})
+    server.answer = lambda call: Fail(400, call.headers["x-gateway"])
+    run = project.run()
+    assert "[redacted X-Gateway]" in run.words
+    assert "made-up-0123456789" not in run.text + str(run.results)

@@ -5,13 +5,18 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
 import yaml
+
+from pytest_stageflow.targets.sandbox import find_sandbox
 
 OPENAI = "openai/gpt-4o-mini"
 ANTHROPIC = "anthropic/claude-sonnet-4-5"
 OPENAI_KEY = "sk-made-up-openai-0123456789"
 ANTHROPIC_KEY = "sk-ant-made-up-0123456789"
 REPOSITORY = Path(__file__).parent.parent
+
+needs_sandbox = pytest.mark.skipif(not find_sandbox(), reason="bubblewrap does not run here")
 
 
 def forget_modules_under(folder):
@@ -55,6 +60,14 @@ class Run:
     @property
     def output(self):
         return self.trial["output"]
+
+    @property
+    def tool_results(self):
+        return [call["result_summary"] for call in self.output["tool_calls"]]
+
+    @property
+    def policy_outcomes(self):
+        return [call["policy_outcome"] for call in self.output["tool_calls"]]
 
     @property
     def grade(self):
@@ -104,3 +117,11 @@ class Project:
         run = self.run()
         assert run.trials, run.text
         return run.grade
+
+    def play(self, *calls, builtin=("Read", "Write", "Edit", "Bash"), target=None, **keys):
+        """A suite whose scripted agent makes these calls, as (tool, arguments), and then stops."""
+        made = [{"tool": tool, "args": args} for tool, args in calls]
+        self.write("script.yaml", [{"call": made}, {"when": {"result": ""}, "say": "question"}])
+        agent = {"kind": "agent", "model": "scripted/script.yaml", "tools": {"builtin": [*builtin]}}
+        keys = {"conversation": {"tools": "workspace"}, **keys}
+        return self.suite(target=agent | (target or {}), **keys)

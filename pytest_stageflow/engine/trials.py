@@ -16,6 +16,7 @@ from pytest_stageflow.results.verdicts import verdict
 from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.exchanges import timed
 from pytest_stageflow.targets.output import Output, PartialOutputError
 from pytest_stageflow.targets.transcripts import read_answer
 
@@ -52,7 +53,8 @@ class Finished(NamedTuple):
 
 async def run_trial(trial: Trial, context: Context) -> Finished:
     try:
-        result = await _run(trial, context)
+        async with context.cleanups:
+            result = await _run(trial, context)
     except SkipTrialError as skip:
         result = trial.result("skipped", str(skip))
     except PartialOutputError as error:
@@ -103,9 +105,8 @@ async def _output(trial: Trial, context: Context) -> Output:
     if output.is_empty or output.status != "success":
         problem = "the output is empty" if output.is_empty else f'its status is "{output.status}"'
         raise PartialOutputError(TrialError(f"the target gave no answer: {problem}"), output)
-    if output.latency_ms is None and target.runs_user_code():
-        elapsed = round((time.perf_counter() - started) * 1000)
-        output = output.model_copy(update={"latency_ms": elapsed})
+    if target.runs_user_code():
+        output = timed(output, started)
     budget, cost = trial.plan.suite.spec.budget, output.usage.cost_usd
     if budget.latency_ms and (output.latency_ms or 0) > budget.latency_ms:
         context.account.warn(f"over the latency budget of {budget.latency_ms:g} ms")

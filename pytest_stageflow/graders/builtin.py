@@ -9,6 +9,7 @@ from pytest_stageflow.graders.similarity import SimilarityGrader
 from pytest_stageflow.graders.structure import FieldGrader, SchemaGrader
 from pytest_stageflow.graders.text import ContainsGrader, RegexGrader
 from pytest_stageflow.graders.tool_calls import ToolCallsGrader
+from pytest_stageflow.graders.workspace import CommandGrader, FileGrader
 from pytest_stageflow.hooks import hookimpl
 
 
@@ -25,6 +26,8 @@ def pytest_stageflow_graders() -> dict[str, type[Grader]]:
         "similarity": SimilarityGrader,
         "tool_calls": ToolCallsGrader,
         "conversation_check": ConversationGrader,
+        "file": FileGrader,
+        "command": CommandGrader,
         "code": JavaScriptGrader,
         "python": PythonGrader,
         "rubric": RubricGrader,

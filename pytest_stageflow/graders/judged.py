@@ -107,7 +107,9 @@ class RubricGrader(Judged, ReadsPath):
 
     def _subject(self, output: Output, case: Case) -> dict[str, Any]:
         is_only_question = not case.input and any(each.role == "user" for each in output.messages)
-        if self.path is None and (output.turns > 1 or output.tool_calls or is_only_question):
+        if self.path is None and (
+            output.turns > 1 or output.tool_calls or output.files or is_only_question
+        ):
             return {"conversation": transcript(output)}
         if self.path is None and not output.final_reply:
             return {"output": output.data()["payload"]}

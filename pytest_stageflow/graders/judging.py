@@ -112,6 +112,8 @@ def transcript(output: Output) -> str:
         events.append((call.turn, 1, {**event, "result": call.result_summary}))
     if output.payload is not None and not output.final_reply:
         events.append((output.turns, 3, {"data": output.data()["payload"]}))
+    if output.files:
+        events.append((output.turns, 4, {"changed_files": output.files}))
     return "\n".join(as_text(event) for *_, event in sorted(events, key=lambda event: event[:2]))
 
 

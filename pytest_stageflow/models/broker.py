@@ -23,7 +23,7 @@ class Want(NamedTuple):
     suite: str
     concurrency: int
     max_cost_usd: float
-    model: str  # empty for the user's own code
+    model: str  # empty for the user's own code, and a URL for their service
     key: str  # two calls with one key take turns, so the second finds the first's reply
 
 
@@ -135,7 +135,8 @@ class Broker:
             cap, spent, name = self._run_cap, self.progress.spent_usd, "--eval-max-cost"
         else:
             cap, spent, name = want.max_cost_usd, self._spent[want.suite], "max_cost_usd"
-        is_free = want.model.startswith("local/") or (not want.model and not spent)
+        is_users = not want.model or want.model.startswith(("http:", "https:"))
+        is_free = want.model.startswith("local/") or (is_users and not spent)
         if spent >= cap and not is_free:
             fix = "raise it, or run again: replies that were paid for are in the cache"
             return f"the cost cap of ${cap:g} ({name}) is reached\n  fix: {fix}"

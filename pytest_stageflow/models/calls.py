@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from pytest_stageflow.suite.data import as_text
 from pytest_stageflow.suite.spec import ModelSpec
 
 _LEADING_REASONING = re.compile(
@@ -82,3 +83,9 @@ class Reply(BaseModel):
 def without_reasoning(text: str) -> str:
     text = _LEADING_REASONING.sub("", text)
     return _UNOPENED_REASONING.sub("", text) if "</think>" in text else text
+
+
+def content_text(content: Any) -> str:
+    if isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content):
+        return "\n".join(str(part["text"]) for part in content if "text" in part)
+    return "" if content is None else as_text(content)

@@ -19,6 +19,7 @@ from pytest_stageflow.models.faults import Fault, classify, wait_before_retry
 from pytest_stageflow.models.keys import cache_key, endpoints
 from pytest_stageflow.models.leases import Leases, Slot
 from pytest_stageflow.models.provider import Provider
+from pytest_stageflow.models.scripted import play
 from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.suite.loading import Suite
 
@@ -94,6 +95,9 @@ class Client:
         is_usable: Callable[[Reply], bool] = lambda _: True,
     ) -> Reply:
         """A reply that is empty or not usable is returned but not kept, so a rerun asks again."""
+        if request.model.is_scripted:
+            account.warn(f"{request.model.name} is a script, so this says nothing of a real model")
+            return play(request, account.repeat)
         self.secrets.learn_model(request.model, request.all_params)
         if "mock_response" in request.all_params:
             account.warn("mock_response is set, so no model answered")
@@ -148,7 +152,7 @@ class Client:
                     return self._keep(call, reply)
                 kind = self._ending(fault, tries, call.account, identity)
                 wait = wait_before_retry(fault, tries)
-                slot.ending = Ending(kind, 0.0, fault.message(model, tries), wait)
+                slot.ending = Ending(kind, 0.0, fault.message(model.name, tries), wait)
                 if kind == "down":
                     raise ModelDownError(slot.ending.message)
                 if kind in ("failed", "gave_up"):

@@ -48,8 +48,8 @@ class Fault:
     fix: str = ""
     wait_seconds: float | None = None
 
-    def message(self, model: ModelSpec, tries: int = 1) -> str:
-        text = f"{model.name}: {self.problem}" + (f" ({tries} tries)" if tries > 1 else "")
+    def message(self, name: str, tries: int = 1) -> str:
+        text = f"{name}: {self.problem}" + (f" ({tries} tries)" if tries > 1 else "")
         return f"{text}\n  fix: {self.fix}" if self.fix else text
 
 
@@ -149,12 +149,12 @@ def _retry_after(causes: list[BaseException]) -> float | None:
             getattr(cause, "litellm_response_headers", None),
             getattr(response, "headers", None),
         ):
-            if headers and (wait := _seconds(headers.get("retry-after"))) is not None:
+            if headers and (wait := asked_wait(headers.get("retry-after"))) is not None:
                 return wait
     return None
 
 
-def _seconds(header: str | None) -> float | None:
+def asked_wait(header: str | None) -> float | None:
     if header is None:
         return None
     try:

@@ -71,16 +71,19 @@ class Secrets:
     def learn_environment(self) -> None:
         for name, value in _credentials_in(dict(os.environ)):
             if _looks_random(value) or name.endswith("API_KEY"):
-                self._learn(name, value)
+                self.learn(name, value)
 
     def learn_model(self, model: ModelSpec, params: dict[str, Any]) -> None:
         if model.api_key_env:
-            self._learn(model.api_key_env, os.environ.get(model.api_key_env, ""))
-        query = dict(parse_qsl((model.api_base or "").partition("?")[2]))
-        for name, value in _credentials_in({**params, **query, "api_base": model.api_base}):
-            self._learn(name, value)
+            self.learn(model.api_key_env, os.environ.get(model.api_key_env, ""))
+        self.learn_request(model.api_base or "", params)
 
-    def _learn(self, name: str, value: str) -> None:
+    def learn_request(self, url: str, values: dict[str, Any]) -> None:
+        query = dict(parse_qsl(url.partition("?")[2]))
+        for name, value in _credentials_in({**values, **query, "the URL": url}):
+            self.learn(name, value)
+
+    def learn(self, name: str, value: str) -> None:
         if len(value := value.strip()) >= _SHORTEST and value not in self._marks:
             marks = {**self._marks, value: f"[redacted {name}]"}
             # Replaced whole, so other threads can read it; longest first, as one may hold another.

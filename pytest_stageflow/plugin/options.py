@@ -72,6 +72,11 @@ def add_options(parser: pytest.Parser) -> None:
         action="store_true",
         help="Count trials and calls, cached and not, and estimate the cost. Runs no test.",
     )
+    add(
+        "--eval-allow-real-tools",
+        action="store_true",
+        help="Allow `tools: real`, and commands outside a sandbox where the machine has none.",
+    )
     add("--eval-subtests", action="store_true", help="Report each grader as a subtest (pytest 9).")
     parser.addini(
         "stageflow_files", "Patterns of suite files.", type="args", default=SUITE_PATTERNS

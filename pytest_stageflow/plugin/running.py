@@ -42,6 +42,7 @@ class Running:
             ini_judge=config.getini("stageflow_judge"),
             repeats=config.option.eval_repeats,
             concurrency=config.option.eval_concurrency,
+            allow_real_tools=config.option.eval_allow_real_tools,
             report_files=tuple(path for path in reports if path),
         )
         self.secrets = Secrets()

@@ -47,6 +47,9 @@ def _exchange(result: TrialResult, limit: int | None) -> list[str]:
         events.append((call["turn"], 1, f"tool {number}", _call_text(call, limit)))
     if output.get("payload") is not None and not output["final_reply"]:
         events.append((output["turns"], 3, "data", as_text(output["payload"])))
+    if files := output.get("files"):
+        names = (name + " (deleted)" * (text is None) for name, text in files.items())
+        events.append((output["turns"], 4, "changed", ", ".join(names)))
     events.sort(key=lambda event: event[:2])
     return [
         line

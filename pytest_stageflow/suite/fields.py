@@ -10,10 +10,11 @@ from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, Wit
 from pytest_stageflow.suite.callables import load_callable
 from pytest_stageflow.suite.data import place, plain, show
 from pytest_stageflow.suite.errors import Location, SuiteError, nearest
-from pytest_stageflow.suite.files import read_text, require_file
+from pytest_stageflow.suite.files import read_text, require_file, require_folder
 from pytest_stageflow.suite.json_reader import parse_json
 from pytest_stageflow.suite.options import origin
 from pytest_stageflow.suite.paths import DataPath
+from pytest_stageflow.suite.patterns import Pattern
 from pytest_stageflow.suite.schemas import JsonSchema
 from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.suite.yaml_reader import read_yaml
@@ -136,6 +137,10 @@ Templates = Annotated[
     list[TemplateText],
     BeforeValidator(listed, json_schema_input_type=TemplateText | list[TemplateText]),
 ]
+Folder = Annotated[
+    Path, reader(lambda value, where: require_folder(beside(value, where))), TEXT_SCHEMA
+]
+Regex = Annotated[Pattern, reader(lambda value, _: Pattern(text_of(value))), TEXT_SCHEMA]
 AnyPath = Annotated[DataPath, reader(lambda value, _: DataPath.parse(text_of(value))), TEXT_SCHEMA]
 Schema = Annotated[JsonSchema, reader(_schema), _OBJECT_SCHEMA]
 Params = Annotated[dict[str, Any], reader(_params), _OBJECT_SCHEMA]

@@ -37,6 +37,13 @@ def require_file(path: Path) -> Path:
     return path
 
 
+def require_folder(path: Path) -> Path:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        fix = "paths are relative to the file that holds them"
+        raise SuiteError(f"there is no folder {relative(path, Path.cwd())}", fix)
+    return path
+
+
 def folders_up(start: Path, root: Path) -> Iterator[Path]:
     """`start` and the folders above it, as far as the repository that holds `root`."""
     for folder in (start, *start.parents):

@@ -31,6 +31,7 @@ class Settings:
     ini_judge: str | None = None
     repeats: int | None = None
     concurrency: int | None = None
+    allow_real_tools: bool = False
     report_files: tuple[Path, ...] = ()
 
 
@@ -81,7 +82,23 @@ class Suite:
         fix = "set defaults.judge, the ini key stageflow_judge, or --eval-judge=ID"
         raise SuiteError("this grader needs a judge", fix)
 
+    @cached_property
+    def user_model(self) -> ModelSpec:
+        settings, defaults = self.settings, self.spec.defaults
+        if user := self._first(
+            defaults.user_model, settings.judge, defaults.judge, settings.ini_judge
+        ):
+            return user
+        fix = "set defaults.user_model, or a judge"
+        raise SuiteError("a simulated user needs a model", fix)
+
     def _first(self, *choices: ModelSpec | str | None) -> ModelSpec | None:
+        model = self._named(choices)
+        if model is not None and model.is_scripted:
+            _ = model.script  # its mistakes are collection errors
+        return model
+
+    def _named(self, choices: tuple[ModelSpec | str | None, ...]) -> ModelSpec | None:
         for choice in filter(None, choices):
             if isinstance(choice, ModelSpec):
                 return choice

@@ -1,15 +1,25 @@
 """The keys of a suite file, apart from those of its target and graders."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from pytest_stageflow.suite import limits
 from pytest_stageflow.suite.data import LocatedDict
 from pytest_stageflow.suite.errors import SuiteError
-from pytest_stageflow.suite.fields import LongText, Names, Params, Share
+from pytest_stageflow.suite.fields import LongText, Names, Params, Share, beside
+from pytest_stageflow.suite.files import require_file
 from pytest_stageflow.suite.options import Options
+from pytest_stageflow.suite.scripts import ScriptedReply, read_script
 
 
 def _variable_name(name: str) -> str:
@@ -30,6 +40,23 @@ class ModelSpec(Options):
     @property
     def is_local(self) -> bool:
         return self.name.startswith("local/")
+
+    @property
+    def is_scripted(self) -> bool:
+        return self.name.startswith("scripted/")
+
+    @cached_property
+    def script(self) -> list[ScriptedReply]:
+        name = self.name.removeprefix("scripted/")
+        path = beside(name, self.where) if self.where else Path(name)
+        # A flag's path is typed from the current folder.
+        return read_script(
+            require_file(Path(name) if not path.exists() and self.is_typed else path)
+        )
+
+    @property
+    def is_typed(self) -> bool:
+        return self.where is None or self.where.line is None
 
     @property
     def local_folder(self) -> Path | None:
@@ -83,10 +110,21 @@ class Conversation(Options):
     mode: Literal["script", "simulated"] = "script"
     max_turns: PositiveInt = 8
     turn_timeout_ms: PositiveInt | None = None
-    tools: Literal["read_only", "mocked"] = "read_only"
+    tools: Literal["read_only", "mocked", "workspace", "real"] = "read_only"
     approvals: Literal["record_only", "deny", "auto_approve_read"] = "record_only"
     read_only_tools: Names = Field(default_factory=list)
     allow_real_tools: bool = False
+
+    @model_validator(mode="after")
+    def _has_consent(self) -> "Conversation":
+        if self.tools == "real" and not self.allow_real_tools:
+            fix = "add allow_real_tools: true, and run with --eval-allow-real-tools"
+            raise SuiteError('under "tools: real" the agent can act on this machine', fix)
+        return self
+
+    @property
+    def tools_act(self) -> bool:
+        return self.tools in ("workspace", "real")
 
 
 class Task(Options):

@@ -1,26 +1,37 @@
 """`kind: agent` and `kind: internal_agent`: a conversation with tools."""
 
-from typing import Any
+from dataclasses import replace
 
 from pydantic import Field, PositiveInt, PrivateAttr
 
-from pytest_stageflow.models.calls import Request
+from pytest_stageflow.models.calls import ModelDownError, Request
+from pytest_stageflow.models.threads import in_thread
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.errors import SuiteError, suggest
 from pytest_stageflow.suite.fields import LongText, Params, Schema
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options, parse
 from pytest_stageflow.suite.schemas import JsonSchema
-from pytest_stageflow.suite.spec import Model
+from pytest_stageflow.suite.spec import Conversation, Model
 from pytest_stageflow.targets.agent_files import agent_keys, approvals, find_agent_file
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.builtin_tools import BUILTINS
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation import Agent, Dialogue
+from pytest_stageflow.targets.mcp_servers import connect, require_sdk
 from pytest_stageflow.targets.output import Output
-from pytest_stageflow.targets.project import Project
-from pytest_stageflow.targets.scenarios import read_scenario
-from pytest_stageflow.targets.tools import Tool, Tools, ToolSet, build_tools, wire_names
+from pytest_stageflow.targets.scenarios import check_scenario, read_scenario
+from pytest_stageflow.targets.setups import SetUp, SetUpKeys
+from pytest_stageflow.targets.skills import catalogue
+from pytest_stageflow.targets.tools import (
+    Tool,
+    Tools,
+    ToolSet,
+    build_tools,
+    classed,
+    offer,
+    wire_names,
+)
 
 
 class AgentKeys(Options):
@@ -32,64 +43,112 @@ class AgentKeys(Options):
     max_steps: PositiveInt = 20
 
 
-class _Conversing(BuiltinTarget, AgentKeys):
-    _agent: Agent = PrivateAttr()
+class _Conversing(BuiltinTarget, AgentKeys, SetUpKeys):
     _keys: AgentKeys = PrivateAttr()
-    _suite: Suite = PrivateAttr()
+    _opening: Request = PrivateAttr()
+    _tools: list[Tool] = PrivateAttr()
+    _ask_first: list[str] = PrivateAttr(default_factory=list)
+    _setup: SetUp = PrivateAttr()
 
     def _file_name(self) -> str | None:
         raise NotImplementedError
 
     def prepare(self, suite: Suite) -> None:
-        keys: AgentKeys = self
-        ask_first: list[str] = []
-        if name := self._file_name():
-            file = find_agent_file(
-                name, (self.where.path if self.where else suite.path).parent, suite
-            )
-            inline = self.model_fields_set & set(AgentKeys.model_fields)
-            keys = parse(AgentKeys, agent_keys(file, suite), file.where)
-            keys = keys.model_copy(update={key: getattr(self, key) for key in inline})
-            ask_first = approvals(file)
+        keys = self._keys = self._with_file(suite)
         reading = suite.spec.conversation.read_only_tools
-        if wrong := [name for name in reading if name in BUILTINS and not BUILTINS[name].read]:
-            problem = f'"{wrong[0]}" is not a reading tool'
+        acting = (name for name in reading if name in BUILTINS and name != "Skill")
+        if wrong := [name for name in acting if not BUILTINS[name].read]:
+            fix = "take it out of read_only_tools"
             raise SuiteError(
-                problem, "take it out of read_only_tools", suite.place_of("conversation")
+                f'"{wrong[0]}" is not a reading tool', fix, suite.place_of("conversation")
             )
-        tools = wire_names(build_tools(keys.tools, Project(suite), reading, ask_first))
-        opening = Request(
+        if keys.tools.mcp_servers:
+            require_sdk()
+        setup = self._setup = SetUp.read(self, suite)
+        self._tools = self._classed(build_tools(keys.tools, setup.project, setup.skills))
+        system = "\n\n".join(filter(None, [keys.instructions, catalogue(setup.skills)]))
+        self._opening = Request(
             suite.model(keys.model),
-            [{"role": "system", "content": keys.instructions}] if keys.instructions else [],
+            [{"role": "system", "content": system}] if system else [],
             keys.params,
-            [_offer(wire, tool) for wire, tool in tools.items()],
-            keys.output_schema.data if keys.output_schema else None,
+            schema=keys.output_schema.data if keys.output_schema else None,
         )
-        self._agent, self._keys, self._suite = Agent(opening, tools, keys.max_steps), keys, suite
+
+    def _with_file(self, suite: Suite) -> AgentKeys:
+        if not (name := self._file_name()):
+            return self
+        file = find_agent_file(name, (self.where or suite.where).path.parent, suite)
+        self._ask_first = approvals(file)
+        keys = parse(AgentKeys, agent_keys(file, suite), file.where)
+        inline = self.model_fields_set & set(AgentKeys.model_fields)
+        return keys.model_copy(update={key: getattr(self, key) for key in inline})
+
+    @property
+    def _conversation(self) -> Conversation:
+        return self._setup.suite.spec.conversation
+
+    def _classed(self, tools: list[Tool]) -> list[Tool]:
+        reading = self._conversation.read_only_tools
+        return [classed(tool, reading, self._ask_first) for tool in tools]
 
     def check(self, case: Case) -> None:
-        conversation = self._suite.spec.conversation
-        scenario = read_scenario(case, conversation)
-        offered = self.offered_tools()
-        for name in scenario.tool_mocks.keys() - set(offered):
+        suite, offered = self._setup.suite, self.offered_tools()
+        scenario = check_scenario(case, suite)
+        self._setup.layers(case)
+        for name in scenario.tool_mocks.keys() - set(offered) if offered is not None else ():
             problem = f'no tool "{name}" is offered, so its mock is never used'
-            self._suite.warnings.append(SuiteError(problem, suggest(name, offered), case.where))
-        if len(scenario.script) > conversation.max_turns:
-            problem = f"only the first {conversation.max_turns} messages of this script are sent"
-            self._suite.warnings.append(SuiteError(problem, "raise max_turns", case.where))
+            suite.warnings.append(SuiteError(problem, suggest(name, offered or []), case.where))
 
     def answer_schema(self) -> JsonSchema | None:
         return self._keys.output_schema
 
-    def offered_tools(self) -> list[str]:
-        return [tool.name for tool in self._agent.tools.values()]
+    def offered_tools(self) -> list[str] | None:
+        return None if self._keys.tools.mcp_servers else [tool.name for tool in self._tools]
+
+    def changes_workspace(self) -> bool:
+        acts = (tool.name in BUILTINS and not tool.reads for tool in self._tools)
+        return self._conversation.tools_act and any(acts)
 
     def runs_user_code(self) -> bool:
-        return any(function.call for function in self._keys.tools.functions)
+        tools, setup = self._keys.tools, self._setup
+        has_calls = any(function.call for function in tools.functions)
+        acts = self._conversation.tools_act
+        return bool(has_calls or tools.mcp_servers or setup.hooks or setup.has_workspace or acts)
+
+    def has_dry_run(self) -> bool:
+        return True
 
     async def run(self, case: Case, context: Context) -> Output:
-        scenario = read_scenario(case, context.suite.spec.conversation)
-        return await Dialogue(self._agent, scenario, context).run()
+        tools, hooks = self._tools, self._setup.hooks
+        if context.client.is_dry and self.runs_user_code():
+            tools, hooks = [replace(tool, run=None) for tool in tools], []
+        elif not context.client.is_dry:
+            tools = await self._start(case, context)
+        wired = wire_names(tools)
+        opening = replace(self._opening, tools=[offer(*each) for each in wired.items()])
+        agent = Agent(opening, wired, self._keys.max_steps, hooks)
+        output = await Dialogue(agent, read_scenario(case, self._conversation), context).run()
+        if context.workspace is None:
+            return output
+        return output.with_files(await in_thread(context.workspace.changes))
+
+    async def _start(self, case: Case, context: Context) -> list[Tool]:
+        """Make the trial's workspace and start its servers."""
+        setup, conversation = self._setup, self._conversation
+        if conversation.tools == "real" and not context.suite.settings.allow_real_tools:
+            fix = "pass --eval-allow-real-tools, or use tools: workspace"
+            raise ModelDownError(
+                f'under "tools: real" the agent can act on this machine\n  fix: {fix}'
+            )
+        context.reads_project = not (setup.layers(case) or conversation.tools_act)
+        if setup.skills or setup.hooks or not context.reads_project:
+            await setup.open(case, context)
+        tools = {tool.name: tool for tool in self._tools}
+        for name, server in self._keys.tools.mcp_servers.items():
+            tools |= {
+                tool.name: tool for tool in self._classed(await connect(name, server, context))
+            }
+        return list(tools.values())
 
 
 class AgentTarget(_Conversing):
@@ -108,8 +167,3 @@ class InternalAgentTarget(_Conversing):
 
     def _file_name(self) -> str | None:
         return self.profile
-
-
-def _offer(wire_name: str, tool: Tool) -> dict[str, Any]:
-    function = {"name": wire_name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}

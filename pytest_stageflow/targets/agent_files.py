@@ -69,6 +69,7 @@ def _tools(keys: LocatedDict, suite: Suite) -> Any:
     tools = LocatedDict(where)
     tools.put("builtin", [*builtin, *_texts(keys, "tools.builtin_tools")], where)
     tools.put("functions", [*functions, *stubs], where)
+    tools.put("mcp_servers", declared.get("mcp_servers") or {}, where)
     return tools
 
 

@@ -45,6 +45,9 @@ class BuiltinTarget(Target):
         """None where it cannot be known."""
         return None
 
+    def changes_workspace(self) -> bool:
+        return False
+
     def fixture_names(self) -> list[str]:
         return []
 

@@ -3,6 +3,7 @@
 from pytest_stageflow.hooks import hookimpl
 from pytest_stageflow.targets.agent import AgentTarget, InternalAgentTarget
 from pytest_stageflow.targets.base import Target
+from pytest_stageflow.targets.http import HttpTarget
 from pytest_stageflow.targets.prompt import PromptTarget
 from pytest_stageflow.targets.python import PythonTarget
 from pytest_stageflow.targets.recorded import RecordedTarget
@@ -17,5 +18,6 @@ def pytest_stageflow_targets() -> dict[str, type[Target]]:
         "agent": AgentTarget,
         "internal_agent": InternalAgentTarget,
         "python": PythonTarget,
+        "http": HttpTarget,
         "recorded": RecordedTarget,
     }

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_stageflow.targets import reading
-from pytest_stageflow.targets.project import Project
+from pytest_stageflow.targets import reading, writing
+from pytest_stageflow.targets.project import Files
+from pytest_stageflow.targets.workspace import Workspace
 
 _TYPES = {str: "string", int: "integer", bool: "boolean"}
 
@@ -18,7 +19,8 @@ class Builtin:
     description: str
     required: dict[str, type]
     optional: dict[str, Any]
-    read: Callable[[Project, dict[str, Any]], str] | None = None
+    read: Callable[[Files, dict[str, Any]], str] | None = None
+    write: Callable[[Workspace, dict[str, Any]], str] | None = None
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -42,9 +44,12 @@ _GREP_MODES = ["files_with_matches", "content", "count"]
 
 BUILTINS = {
     "Read": Builtin(_READ, {"file_path": str}, _LINES, reading.read_file),
-    "Write": Builtin(_WRITE, {"file_path": str, "content": str}, {}),
+    "Write": Builtin(_WRITE, {"file_path": str, "content": str}, {}, write=writing.write_file),
     "Edit": Builtin(
-        _EDIT, {"file_path": str, "old_string": str, "new_string": str}, {"replace_all": bool}
+        _EDIT,
+        {"file_path": str, "old_string": str, "new_string": str},
+        {"replace_all": bool},
+        write=writing.edit_file,
     ),
     "Glob": Builtin(_FIND, {"pattern": str}, {"path": str}, reading.find_files),
     "Grep": Builtin(
@@ -54,9 +59,12 @@ BUILTINS = {
         reading.search_files,
     ),
     "Bash": Builtin(_BASH, {"command": str}, {"description": str, "timeout": int}),
+    "Skill": Builtin("Load a skill's instructions, by its name.", {"skill": str}, {"args": str}),
     "read": Builtin(_READ, {"path": str}, _LINES, reading.read_file),
-    "write": Builtin(_WRITE, {"path": str, "content": str}, {}),
-    "edit": Builtin(_EDIT, {"path": str, "oldText": str, "newText": str}, {}),
+    "write": Builtin(_WRITE, {"path": str, "content": str}, {}, write=writing.write_file),
+    "edit": Builtin(
+        _EDIT, {"path": str, "oldText": str, "newText": str}, {}, write=writing.edit_file
+    ),
     "find": Builtin(_FIND, {"pattern": str}, {"path": str}, reading.find_files),
     "ls": Builtin("List a folder.", {}, {"path": str}, reading.list_folder),
     "grep": Builtin(

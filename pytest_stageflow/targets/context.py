@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import parse
 from pytest_stageflow.suite.spec import ModelSpec
+from pytest_stageflow.targets.workspace import Workspace
 
 Runner = Callable[[Callable[[], Any]], Awaitable[Any]]
 
@@ -26,6 +28,9 @@ class Context:
     run_id: str
     fixtures: Mapping[str, Any] = field(default_factory=dict)
     on_main_thread: Runner | None = None
+    workspace: Workspace | None = None
+    reads_project: bool = True
+    cleanups: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     @property
     def suite(self) -> Suite:
@@ -34,6 +39,11 @@ class Context:
     @property
     def repeat(self) -> int:
         return self.account.repeat
+
+    @property
+    def seconds(self) -> float:
+        """The time that one call may take."""
+        return self.suite.spec.defaults.timeout_ms / 1000
 
     async def chat(self, model: Any, messages: list[dict[str, Any]], **params: Any) -> str:
         """Ask a model, with the run's cache, retries and cost cap."""
@@ -53,7 +63,7 @@ class Context:
 
     async def run_user_code(self, function: Callable[..., Any], *args: Any, **named: Any) -> Any:
         """Call a function, sync or async. An AssertionError passes; other crashes are errors."""
-        limit = self.suite.spec.defaults.timeout_ms / 1000
+        limit = self.seconds
         work = asyncio.ensure_future(self._guarded(function, args, named))
         try:
             # The main thread cannot be abandoned, so there is no use in a limit there.

@@ -1,4 +1,4 @@
-"""The loop between a scripted user, a model and its tools."""
+"""The loop between a user, a model and its tools."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,11 +6,14 @@ from typing import Any
 from pytest_stageflow.models.calls import Reply, Request, ToolRequest, TrialError
 from pytest_stageflow.suite.data import clip
 from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.hook_files import Hook
+from pytest_stageflow.targets.hook_runs import HookRunner
 from pytest_stageflow.targets.output import Message, Output, PartialOutputError, ToolCall, Usage
 from pytest_stageflow.targets.policy import Handled, handle
-from pytest_stageflow.targets.scenarios import Scenario, user_turns
+from pytest_stageflow.targets.scenarios import Scenario
 from pytest_stageflow.targets.tools import Tool
 from pytest_stageflow.targets.transcripts import RESULT_CHARACTERS, parse_arguments
+from pytest_stageflow.targets.users import User
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Agent:
     opening: Request  # the model, the instructions and the tools on offer
     tools: dict[str, Tool]  # by their names on the wire
     max_steps: int
+    hooks: list[Hook]
 
 
 class Dialogue:
@@ -32,14 +36,14 @@ class Dialogue:
         self._answered = 0
 
     async def run(self) -> Output:
-        script, stop_reason = user_turns(self._scenario, self._context.suite.spec.conversation)
+        user = User(self._scenario, self._context)
         try:
-            for message in script:
+            while (message := await user.next_message(self._chat)) is not None:
                 await self._turn(message)
                 self._answered += 1
         except TrialError as error:
             raise PartialOutputError(error, self._output("error", "failure")) from None
-        return self._output(stop_reason, "success")
+        return self._output(user.stop_reason, "success")
 
     async def _turn(self, message: str) -> None:
         self._chat.append({"role": "user", "content": message})
@@ -83,7 +87,8 @@ class Dialogue:
             handled = Handled(f"Error: there is no tool {call.name}.", "not_run", "not_offered")
         else:
             mock = self._scenario.tool_mocks.get(tool.name)
-            handled = await handle(tool, args, mock, self._context)
+            hooks = HookRunner(self._agent.hooks, self._context)
+            handled = await handle(tool, call.id, args, mock, hooks)
         self._chat.append({"role": "tool", "tool_call_id": call.id, "content": handled.text})
         record = ToolCall(
             id=call.id,

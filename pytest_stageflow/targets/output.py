@@ -83,6 +83,9 @@ class Output(_Part):
     def is_empty(self) -> bool:
         return not (self.final_reply.strip() or self.payload is not None or self.tool_calls)
 
+    def with_files(self, files: dict[str, Any]) -> "Output":
+        return self.model_copy(update={"files": files, "artifacts": list(files)})
+
     def data(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 

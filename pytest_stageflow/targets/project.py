@@ -6,18 +6,31 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from pytest_stageflow.suite.datasets import dataset_files
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.extends import read_extended
 from pytest_stageflow.suite.loading import Suite
 
-_ANSWER_FILES = ("*.dataset.*", "*.recording.jsonl", "*.baseline.json")
+_ANSWER_FILES = ("*.dataset.*", "*.recording.jsonl", "*.baseline.json", ".stageflow")
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
 
 
 class ToolError(Exception):
     """Told to the model as the tool's result."""
+
+
+class Files(Protocol):
+    """What reading tools look at: the project, or a workspace."""
+
+    def find(self, name: str) -> Path: ...
+
+    def name_of(self, path: Path) -> str: ...
+
+    def entries(self, folder: Path) -> list[Path]: ...
+
+    def files_under(self, start: Path) -> Iterator[Path]: ...
 
 
 class Project:
@@ -45,11 +58,13 @@ class Project:
 
     def _is_visible(self, path: Path) -> bool:
         real = path.resolve()
-        if not real.is_relative_to(self.root) or real in self._answer_files:
+        if not real.is_relative_to(self.root) or self.holds_answers(real):
             return False
-        if any(part.startswith(".") for part in real.relative_to(self.root).parts):
-            return False
-        return not any(fnmatch(real.name, pattern) for pattern in _ANSWER_FILES)
+        return not any(part.startswith(".") for part in real.relative_to(self.root).parts)
+
+    def holds_answers(self, path: Path) -> bool:
+        is_named_so = any(fnmatch(path.name, pattern) for pattern in _ANSWER_FILES)
+        return is_named_so or Path(os.path.realpath(path)) in self._answer_files
 
     def find(self, name: str) -> Path:
         """A visible file or folder. What is hidden gets the same answer as what is absent."""

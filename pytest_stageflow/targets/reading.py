@@ -11,7 +11,7 @@ from pytest_stageflow.suite.data import clip
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.files import read_text
 from pytest_stageflow.suite.patterns import Pattern
-from pytest_stageflow.targets.project import Project, ToolError
+from pytest_stageflow.targets.project import Files, ToolError
 
 _LINES = 2000
 _LINE_CHARACTERS = 2000
@@ -19,9 +19,9 @@ _MATCHES = 200
 _SEARCHED_BYTES = 5_000_000
 
 
-def read_file(project: Project, args: dict[str, Any]) -> str:
+def read_file(place: Files, args: dict[str, Any]) -> str:
     name = args.get("file_path") or args["path"]
-    path = project.find(name)
+    path = place.find(name)
     if not path.is_file():
         raise ToolError(f"{name} is not a file.")
     try:
@@ -36,29 +36,29 @@ def read_file(project: Project, args: dict[str, Any]) -> str:
     return "\n".join(shown) or "[no lines]"
 
 
-def list_folder(project: Project, args: dict[str, Any]) -> str:
-    folder = project.find(args.get("path") or ".")
-    entries = project.entries(folder) if folder.is_dir() else [folder]
+def list_folder(place: Files, args: dict[str, Any]) -> str:
+    folder = place.find(args.get("path") or ".")
+    entries = place.entries(folder) if folder.is_dir() else [folder]
     return _listing((path.name + "/" * path.is_dir() for path in entries), "[empty]")
 
 
-def find_files(project: Project, args: dict[str, Any]) -> str:
-    files = _matching(project, args.get("path"), args["pattern"])
-    return _listing(map(project.name_of, files), "No files found.")
+def find_files(place: Files, args: dict[str, Any]) -> str:
+    files = _matching(place, args.get("path"), args["pattern"])
+    return _listing(map(place.name_of, files), "No files found.")
 
 
-def search_lines(project: Project, args: dict[str, Any]) -> str:
+def search_lines(place: Files, args: dict[str, Any]) -> str:
     """Stageflow's `grep` shows the lines."""
-    return search_files(project, {"output_mode": "content", **args})
+    return search_files(place, {"output_mode": "content", **args})
 
 
-def search_files(project: Project, args: dict[str, Any]) -> str:
+def search_files(place: Files, args: dict[str, Any]) -> str:
     source = re.escape(args["pattern"]) if args.get("literal") else args["pattern"]
     try:
         pattern = Pattern(source, "i" if args.get("-i") or args.get("ignoreCase") else "")
-        files = _matching(project, args.get("path"), args.get("glob") or "*")
+        files = _matching(place, args.get("path"), args.get("glob") or "*")
         mode = args.get("output_mode") or "files_with_matches"
-        rows = (row for path in files for row in _hits(pattern, path, project.name_of(path), mode))
+        rows = (row for path in files for row in _hits(pattern, path, place.name_of(path), mode))
         return _listing(rows, "No matches found.")
     except SuiteError as error:
         raise ToolError(error.problem) from None
@@ -75,13 +75,13 @@ def _hits(pattern: Pattern, path: Path, name: str, mode: str) -> list[str]:
     return [f"{name}:{len(hits)}" if mode == "count" else name]
 
 
-def _matching(project: Project, start: str | None, glob: str) -> Iterator[Path]:
-    base = project.find(start or ".")
+def _matching(place: Files, start: str | None, glob: str) -> Iterator[Path]:
+    base = place.find(start or ".")
     globs = [glob.removeprefix("./")]
     if found := re.fullmatch(r"(.*)\{([^{}]*)\}(.*)", globs[0]):
         globs = [found[1] + choice + found[3] for choice in found[2].split(",")]
     globs += [each.replace("**/", "") for each in globs]
-    for path in project.files_under(base):
+    for path in place.files_under(base):
         names = (path.name, path.relative_to(base).as_posix())
         if any(fnmatchcase(name, each) for name in names for each in globs):
             yield path

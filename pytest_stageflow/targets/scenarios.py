@@ -9,6 +9,7 @@ from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import as_text
 from pytest_stageflow.suite.errors import Location, SuiteError, nearest
 from pytest_stageflow.suite.fields import Data, Names
+from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options, parse
 from pytest_stageflow.suite.spec import Conversation
 
@@ -39,6 +40,11 @@ class Scenario(Options):
 
     mode: Literal["script", "simulated"] | None = None
     script: Names = Field(default_factory=list)
+    opening: str | None = None
+    persona: str | None = None
+    goal: str | None = None
+    facts: Data = None
+    workspace: Any = None
     history: list[EarlierMessage] = Field(default_factory=list)
     tool_mocks: dict[str, Mock] = Field(default_factory=dict)
 
@@ -54,17 +60,29 @@ def read_scenario(case: Case, conversation: Conversation) -> Scenario:
             close := nearest(key, Scenario.model_fields, 0.85)
         ):
             raise SuiteError(f'unknown key "{key}" in the input', f'did you mean "{close}"?', where)
-    scenario = parse(Scenario, {key: value for key, value in keys.items() if value != ""}, where)
-    if (scenario.mode or conversation.mode) == "simulated":
-        fix = 'set mode to "script", and list the user\'s messages in input.script'
-        raise SuiteError("simulated users are not supported", fix, where)
-    if not scenario.script or not all(message.strip() for message in scenario.script):
+    given = {key: value for key, value in keys.items() if value != ""}
+    scenario = parse(Scenario, {"goal": case.goal, **given}, where)
+    only_opens = not scenario.script and scenario.opening is not None
+    is_unsaid = "mode" not in conversation.model_fields_set
+    scenario.mode = scenario.mode or (
+        "simulated" if only_opens and is_unsaid else conversation.mode
+    )
+    if scenario.mode == "simulated":
+        if not scenario.goal:
+            fix = 'give it input.goal, or set input.mode to "script"'
+            raise SuiteError("the simulated user has no goal", fix, where)
+    elif not scenario.script or not all(message.strip() for message in scenario.script):
         fix = "list the user's messages, none of them blank, in input.script"
         raise SuiteError("the case has no script to follow", fix, where)
     return scenario
 
 
-def user_turns(scenario: Scenario, conversation: Conversation) -> tuple[list[str], str]:
-    """The messages that will be sent, and why the conversation then ends."""
-    is_cut = len(scenario.script) > conversation.max_turns
-    return scenario.script[: conversation.max_turns], "max_turns" if is_cut else "script_end"
+def check_scenario(case: Case, suite: Suite) -> Scenario:
+    conversation = suite.spec.conversation
+    scenario = read_scenario(case, conversation)
+    if scenario.mode == "simulated":
+        _ = suite.user_model
+    elif len(scenario.script) > conversation.max_turns:
+        problem = f"only the first {conversation.max_turns} messages of this script are sent"
+        suite.warnings.append(SuiteError(problem, "raise max_turns", case.where))
+    return scenario

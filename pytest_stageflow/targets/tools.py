@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from pytest_stageflow.models.calls import TrialError
 from pytest_stageflow.models.threads import in_thread
@@ -15,11 +15,14 @@ from pytest_stageflow.suite.errors import Location, SuiteError, suggest
 from pytest_stageflow.suite.fields import Data, Function, LongText, Names, Schema
 from pytest_stageflow.suite.options import Options
 from pytest_stageflow.suite.schemas import JsonSchema
-from pytest_stageflow.targets.builtin_tools import BUILTINS, Builtin
+from pytest_stageflow.targets.builtin_tools import BUILTINS
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.output import to_output
 from pytest_stageflow.targets.project import Project, ToolError
 from pytest_stageflow.targets.scenarios import Mock
+from pytest_stageflow.targets.skills import Skill, load_skill
+from pytest_stageflow.targets.workspace import READ_ONLY_FOLDERS
+from pytest_stageflow.targets.writing import run_shell
 
 _ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 
@@ -37,9 +40,24 @@ class FunctionTool(Options):
     ask_first: bool = False
 
 
+class McpServer(Options):
+    command: str | None = None
+    args: list[str] = Field(default_factory=list)
+    env: dict[str, str] = Field(default_factory=dict)
+    url: str | None = None
+    ask_first: Names = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> "McpServer":
+        if (self.command is None) == (self.url is None):
+            raise SuiteError('an MCP server needs "command" or "url"', "give one of them")
+        return self
+
+
 class ToolSet(Options):
     builtin: Names = Field(default_factory=list)
     functions: list[FunctionTool] = Field(default_factory=list)
+    mcp_servers: dict[str, McpServer] = Field(default_factory=dict)
 
 
 Tools = Annotated[
@@ -60,53 +78,74 @@ class Tool:
     ask_first: bool = False
     mock: Mock | None = None
     run: Callable[[dict[str, Any], Context], Awaitable[str]] | None = None
+    needs_real: bool = False  # it acts outside the workspace
+    hook_name: str = ""
+
+    @property
+    def is_shell(self) -> bool:
+        return self.name in ("Bash", "bash")
 
 
-def build_tools(
-    declared: ToolSet, project: Project, reading: list[str], ask_first: list[str]
-) -> list[Tool]:
+def build_tools(declared: ToolSet, project: Project, skills: list[Skill]) -> list[Tool]:
     for name in declared.builtin:
         if name not in BUILTINS:
             problem = f'there is no built-in tool "{name}"'
             raise SuiteError(problem, suggest(name, BUILTINS), declared.where)
-    tools = [_builtin(name, project) for name in dict.fromkeys(declared.builtin)]
+    names = dict.fromkeys([*declared.builtin, *(["Skill"] if skills else [])])
+    tools = [_builtin(name, project, skills) for name in names]
     for function in declared.functions:
         if any(tool.name == function.name for tool in tools):
             raise SuiteError(f'two tools are named "{function.name}"', "rename one", function.where)
-        tools.append(_function(function, reading))
-    return [
-        replace(tool, ask_first=True)
-        if any(names_match(pattern, tool.name) for pattern in ask_first)
-        else tool
-        for tool in tools
-    ]
+        tools.append(_function(function))
+    return tools
 
 
-def _builtin(name: str, project: Project) -> Tool:
+def classed(tool: Tool, reading: list[str], ask_first: list[str]) -> Tool:
+    """The tool, with what the suite and the agent's file say of it."""
+    reads = tool.name not in BUILTINS and any(names_match(each, tool.name) for each in reading)
+    asks = any(names_match(pattern, tool.name) for pattern in ask_first)
+    return replace(tool, reads=tool.reads or reads, ask_first=tool.ask_first or asks)
+
+
+def _builtin(name: str, project: Project, skills: list[Skill]) -> Tool:
     builtin = BUILTINS[name]
-    run = None
-    if builtin.read is not None:
-        schema = JsonSchema(builtin.parameters, Location(project.root))
-        run = partial(_read, builtin, schema, project)
-    reads = run is not None
+    schema = JsonSchema(builtin.parameters, Location(project.root))
+
+    async def run(args: dict[str, Any], context: Context) -> str:
+        known = builtin.parameters["properties"]
+        args = {key: value for key, value in args.items() if key in known and value is not None}
+        if problem := schema.mismatch(args):
+            raise ToolError(f"Bad arguments: {problem}")
+        try:
+            return (
+                load_skill(skills, args)
+                if name == "Skill"
+                else await _use(name, args, project, context)
+            )
+        except OSError as error:
+            raise ToolError(str(error.strerror)) from None
+
+    reads = builtin.read is not None or name == "Skill"
     return Tool(name, builtin.description, builtin.parameters, reads, name == "bash", run=run)
 
 
-async def _read(
-    builtin: Builtin, schema: JsonSchema, project: Project, args: dict[str, Any], _: Context
-) -> str:
-    known = builtin.parameters["properties"]
-    args = {name: value for name, value in args.items() if name in known and value is not None}
-    if problem := schema.mismatch(args):
-        raise ToolError(f"Bad arguments: {problem}")
-    assert builtin.read is not None
-    try:
-        return await in_thread(partial(builtin.read, project, args))
-    except OSError as error:
-        raise ToolError(str(error.strerror)) from None
+async def _use(name: str, args: dict[str, Any], project: Project, context: Context) -> str:
+    builtin, workspace = BUILTINS[name], context.workspace
+    if builtin.read is not None:
+        path = args.get("file_path") or args.get("path") or ""
+        is_skills = path.startswith(tuple(f"/{folder}/" for folder in READ_ONLY_FOLDERS))
+        place = workspace if workspace and (is_skills or not context.reads_project) else project
+        return await in_thread(partial(builtin.read, place, args))
+    assert workspace is not None
+    if builtin.write is not None:
+        return await in_thread(partial(builtin.write, workspace, args))
+    # Claude Code counts a time-out in milliseconds, and Stageflow in seconds.
+    seconds = args.get("timeout", 0) / (1000 if name == "Bash" else 1)
+    is_real = context.suite.spec.conversation.tools == "real"
+    return await run_shell(workspace, args["command"], seconds, is_real=is_real)
 
 
-def _function(function: FunctionTool, reading: list[str]) -> Tool:
+def _function(function: FunctionTool) -> Tool:
     has_result = "result" in function.model_fields_set
     if has_result and function.call:
         raise SuiteError('the tool has both "result" and "call"', "keep one", function.where)
@@ -114,7 +153,6 @@ def _function(function: FunctionTool, reading: list[str]) -> Tool:
         function.name,
         function.description,
         function.parameters.data if function.parameters else _ANY_ARGUMENTS,
-        reads=any(names_match(pattern, function.name) for pattern in reading),
         ask_first=function.ask_first,
         mock=Mock(result=function.result) if has_result else None,
         run=partial(_call, function.call) if function.call else None,
@@ -129,6 +167,11 @@ async def _call(function: Callable[..., Any], args: dict[str, Any], context: Con
         context.account.warn(f"a tool failed: {error}")
         raise ToolError(re.sub(r" \(at .*:\d+\)$", "", str(error))) from None
     return result if isinstance(result, str) else as_text(to_output(result).payload)
+
+
+def offer(wire_name: str, tool: Tool) -> dict[str, Any]:
+    function = {"name": wire_name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
 
 
 def wire_names(tools: list[Tool]) -> dict[str, Tool]:

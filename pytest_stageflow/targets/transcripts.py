@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_stageflow.models.calls import Reply, without_reasoning
-from pytest_stageflow.suite.data import as_text, clip
+from pytest_stageflow.models.calls import Reply, content_text, without_reasoning
+from pytest_stageflow.suite.data import clip
 from pytest_stageflow.targets.output import Message, Output, ToolCall, Usage, to_output
 
 RESULT_CHARACTERS = 4000
@@ -43,12 +43,6 @@ def _as_chat(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
         calls += [{**use, "arguments": use.get("input", {})} for use in uses]
         if not results or len(results) < len(parts):
             yield {**entry, "tool_calls": calls}
-
-
-def content_text(content: Any) -> str:
-    if isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content):
-        return "\n".join(str(part["text"]) for part in content if "text" in part)
-    return "" if content is None else as_text(content)
 
 
 def parse_arguments(arguments: Any) -> Any:

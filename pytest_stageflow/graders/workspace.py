@@ -1,0 +1,125 @@
+"""Graders of what a trial left in its workspace: `file` and `command`."""
+
+import re
+import shutil
+import tempfile
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from pydantic import Field
+
+from pytest_stageflow.graders.base import BuiltinGrader, Finding, UnreadableError
+from pytest_stageflow.graders.text import quoted
+from pytest_stageflow.models.calls import TrialError
+from pytest_stageflow.models.threads import in_thread
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import clip
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.fields import Regex
+from pytest_stageflow.suite.files import read_text
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import Output
+from pytest_stageflow.targets.project import ToolError
+from pytest_stageflow.targets.workspace import Workspace
+
+# A shell's codes for a program that it cannot find or start.
+_NOT_STARTED = (126, 127)
+
+
+class _ReadsWorkspace(BuiltinGrader):
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        if not target.changes_workspace():
+            problem = f'grader "{self.id}" looks at a workspace that no tool can change'
+            fix = "offer Write, Edit or Bash under conversation: {tools: workspace}"
+            raise SuiteError(problem, fix)
+
+    def _workspace(self, context: Context) -> Workspace:
+        assert context.workspace is not None
+        return context.workspace
+
+
+class FileGrader(_ReadsWorkspace):
+    """A file is in this state. With a glob, one such file exists or matches, and none changed."""
+
+    path: str
+    exists: bool = True
+    matches: Regex | None = None
+    unchanged: bool | None = None
+
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        super().prepare(suite, target)
+        path = PurePosixPath(self.path.removeprefix("/workspace/"))
+        if path.is_absolute() or ".." in path.parts or not path.parts:
+            raise SuiteError(f'"{self.path}" is not inside the workspace', "give a relative path")
+        if not self.exists and (self.matches or self.unchanged is not None):
+            raise SuiteError("a file that does not exist has no state", 'keep "exists" alone')
+        self.path = str(path)
+
+    def _named(self, digests: dict[str, str]) -> dict[str, str]:
+        globs = (self.path, self.path.replace("**/", ""), f"{self.path}/*")
+        return {
+            name: digest
+            for name, digest in digests.items()
+            if name == self.path or any(fnmatchcase(name, glob) for glob in globs)
+        }
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        return await in_thread(partial(self._look, self._workspace(context)))
+
+    def _look(self, workspace: Workspace) -> Finding:
+        now, before = self._named(workspace.digests()), self._named(workspace.before)
+        if self.unchanged and not before:
+            raise TrialError(f"{self.path} was not in the workspace to begin with")
+        if self.unchanged and now != before:
+            return Finding(False, f"{self.path} was {'changed' if now else 'deleted'}")
+        if not now and (self.matches or self.unchanged is not None):
+            raise UnreadableError(f"{self.path} does not exist")
+        if self.unchanged is False and now == before:
+            return Finding(False, f"{self.path} is unchanged")
+        if self.matches is not None:
+            found = any(self.matches.search(_text(workspace, name)) for name in now)
+            return Finding(
+                found, f"{self.path} {'matches' if found else 'does not match'} {self.matches}"
+            )
+        state = "is unchanged" if self.unchanged else "exists" if now else "does not exist"
+        names = f": {quoted(list(now)[:5])}" if now and self.path not in now else ""
+        return Finding(bool(now) == self.exists, f"{self.path} {state}{names}")
+
+
+def _text(workspace: Workspace, name: str) -> str:
+    try:
+        return read_text(workspace.find(name))
+    except (ToolError, SuiteError):
+        raise UnreadableError(f"{name} cannot be read as text") from None
+
+
+class CommandGrader(_ReadsWorkspace):
+    """The command exits 0 in the workspace. It may run what a model wrote, so it is sandboxed."""
+
+    run: Annotated[str, Field(min_length=1)] | Annotated[list[str], Field(min_length=1)]
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        workspace = self._workspace(context)
+        # In a copy, so that the order of the graders changes nothing.
+        copy = Path(tempfile.mkdtemp(dir=workspace.base))
+        await in_thread(
+            partial(shutil.copytree, workspace.root, copy, symlinks=True, dirs_exist_ok=True)
+        )
+        words = ["-ec", self.run] if isinstance(self.run, str) else ["-c", '"$@"', "run", *self.run]
+        ended = await workspace.run_inside(
+            ["bash", *words], context.seconds, copy, with_python=True
+        )
+        said = re.sub(r"\n\s*\n", "\n", ended.stdout.replace(str(copy), "/workspace").strip())[
+            -1500:
+        ]
+        if ended.code is None:
+            raise TrialError(f"the command ran for more than {context.seconds:g} s")
+        if ended.code in _NOT_STARTED:
+            raise TrialError(f"the command could not be started: {clip(said, 300)}")
+        return Finding(
+            ended.code == 0, f"exit {ended.code}" + (f": {said}" if ended.code and said else "")
+        )

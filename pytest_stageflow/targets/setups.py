@@ -1,0 +1,149 @@
+"""The set-up of an agent or a command: plugin, skills, hooks and what its workspace starts with."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from pytest_stageflow.models.calls import TrialError
+from pytest_stageflow.models.threads import in_thread
+from pytest_stageflow.suite.cases import Case
+from pytest_stageflow.suite.data import clip
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.fields import File, Folder, LongText, Names, listed
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.options import Options, parse
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.hook_files import Hook, read_hook_file
+from pytest_stageflow.targets.plugins import read_plugin
+from pytest_stageflow.targets.processes import run_program, users_environment
+from pytest_stageflow.targets.project import Project, ToolError
+from pytest_stageflow.targets.skills import Skill, read_skills
+from pytest_stageflow.targets.workspace import GIT_SETTINGS, Workspace
+
+
+class WorkspaceKeys(Options):
+    source: Folder | None = Field(None, alias="copy")
+    files: dict[str, LongText] = Field(default_factory=dict)
+    setup: Names = Field(default_factory=list)
+
+    @field_validator("files")
+    @classmethod
+    def _stay_inside(cls, files: dict[str, str]) -> dict[str, str]:
+        for name in files:
+            if Path(name).is_absolute() or ".." in Path(name).parts or not Path(name).parts:
+                raise SuiteError(f'"{name}" is not inside the workspace', "give a relative path")
+        return files
+
+
+class SetUpKeys(Options):
+    plugin: Folder | None = None
+    skills: Annotated[
+        list[Folder],
+        BeforeValidator(lambda given: listed(given or []), json_schema_input_type=Names | None),
+    ] = Field(default_factory=list)
+    hooks: File | None = None
+    workspace: WorkspaceKeys | None = None
+
+
+@dataclass
+class SetUp:
+    keys: SetUpKeys
+    suite: Suite
+    project: Project
+    skills: list[Skill] = field(default_factory=list)
+    hooks: list[Hook] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, keys: SetUpKeys, suite: Suite) -> "SetUp":
+        own = cls(keys, suite, Project(suite))
+        if keys.plugin is not None:
+            own.skills, own.hooks = read_plugin(keys.plugin, suite)
+        own.skills += [skill for folder in keys.skills for skill in read_skills(folder, suite)]
+        own.hooks += read_hook_file(keys.hooks, suite) if keys.hooks else []
+        names = [skill.name for skill in own.skills]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise SuiteError(f'two skills are named "{twice}"', "rename one")
+        return own
+
+    @cached_property
+    def has_workspace(self) -> bool:
+        of_cases = (case.input_key("workspace") for case in self.suite.cases)
+        return self.keys.workspace is not None or any(of_cases)
+
+    def layers(self, case: Case) -> list[WorkspaceKeys]:
+        """The target's workspace, then the case's."""
+        given = case.input_key("workspace")
+        own = parse(WorkspaceKeys, given, case.where or self.suite.where) if given else None
+        return [layer for layer in (self.keys.workspace, own) if layer is not None]
+
+    async def open(self, case: Case, context: Context) -> Workspace:
+        """A fresh workspace, which lasts until the trial's graders are done."""
+        workspace = context.workspace = Workspace(self.project.root)
+        context.cleanups.push_async_callback(in_thread, workspace.remove)
+        workspace.may_leave_sandbox = self.suite.settings.allow_real_tools
+        try:
+            await in_thread(partial(self._copy_skills, workspace))
+            for layer in self.layers(case):
+                await in_thread(partial(self._fill, workspace, layer))
+                for command in layer.setup:
+                    await self._run_setup(command, workspace)
+            await in_thread(workspace.remember)
+        except (OSError, ToolError) as error:
+            raise TrialError(workspace.public(f"the workspace cannot be set up: {error}")) from None
+        return workspace
+
+    def copy(self, source: Path, destination: Path, *, left_out: tuple[str, ...] = ()) -> None:
+        """Copy a folder, less the suites and datasets, which hold the answers."""
+
+        def ignored(folder: str, names: list[str]) -> Iterator[str]:
+            for name in names:
+                path = Path(folder, name)
+                is_venv = (path / "pyvenv.cfg").is_file()
+                if name in left_out or is_venv or self.project.holds_answers(path):
+                    yield name
+
+        shutil.copytree(
+            source,
+            destination,
+            symlinks=True,
+            ignore=lambda folder, names: list(ignored(folder, names)),
+            dirs_exist_ok=True,
+        )
+
+    def _copy_skills(self, workspace: Workspace) -> None:
+        left_out = (".git", ".env", "evals", "node_modules")
+        if self.keys.plugin is not None and self.skills:
+            self.copy(self.keys.plugin, workspace.base / "plugin", left_out=left_out)
+        for skill in self.skills:
+            home = workspace.real(skill.home)
+            self.copy(skill.folder, home, left_out=left_out)
+            (home / "SKILL.md").unlink(missing_ok=True)  # it may be a link to the user's file
+            (home / "SKILL.md").write_text(skill.text, encoding="utf-8")
+
+    def _fill(self, workspace: Workspace, layer: WorkspaceKeys) -> None:
+        if layer.source is not None:
+            self.copy(layer.source, workspace.root)
+        for name, text in layer.files.items():
+            path = workspace.locate(name, to_write=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8", newline="")
+
+    async def _run_setup(self, command: str, workspace: Workspace) -> None:
+        ended = await run_program(
+            ["bash", "-ec", command],
+            folder=workspace.root,
+            environment=users_environment(
+                GIT_CEILING_DIRECTORIES=str(workspace.base), **GIT_SETTINGS
+            ),
+            seconds=self.suite.spec.defaults.timeout_ms / 1000,
+            merged=True,
+        )
+        if ended.code != 0:
+            how = "ran out of time" if ended.code is None else f"exited with {ended.code}"
+            said = workspace.public(ended.stdout.strip()[-1000:])
+            raise TrialError(f"the workspace's setup {how}: {clip(command, 100)}\n{said}".strip())

@@ -6,10 +6,12 @@ import shutil
 import jsonschema
 import pytest
 import yaml
-from harness import REPOSITORY
+from harness import REPOSITORY, needs_sandbox
 from loopback import Say
 
 from pytest_stageflow.cli import main
+
+AGENT = "examples/evals/house-rules"
 
 
 @pytest.fixture
@@ -21,7 +23,9 @@ def examples(project):
 def test_they_pass_from_their_recordings_and_show_real_misses(examples, server):
     run = examples.run("examples/evals", "--eval-cache=only")
     assert (run.status, server.calls) == (0, [])
-    assert all(suite["passed"] and suite["failed"] for suite in run.results["suites"])
+    recorded = [suite for suite in run.results["suites"] if suite["calls"]["replayed"]]
+    assert len(recorded) >= 2
+    assert all(suite["passed"] and suite["failed"] for suite in recorded)
 
 
 def test_one_suite_gives_the_same_totals_with_workers(examples):
@@ -35,6 +39,28 @@ def test_they_run_on_any_provider(examples, server, model):
     server.says('{"queue": "bug"}')
     run = examples.run("examples/evals", f"--eval-model={model}", "--eval-repeats=1")
     assert all(suite["errors"] == 0 and suite["calls"]["total"] for suite in run.results["suites"])
+
+
+@needs_sandbox
+@pytest.mark.parametrize(
+    ("file", "case"),
+    [
+        ("hooks/hooks.json", "hook-blocks-hard-reset"),
+        ("skills/billing-conventions/SKILL.md", "skill-shapes-the-code"),
+    ],
+)
+def test_the_agent_example_goes_red_when_its_plugin_loses_a_part(examples, file, case):
+    (examples.path / AGENT / "plugin" / file).unlink()
+    run = examples.run(AGENT, "-k", case)
+    assert (run.status, run.results["suites"][0]["failed"]) == (1, 3)
+
+
+def test_with_no_sandbox_the_agent_example_skips_and_says_why(examples, monkeypatch):
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if name == "bwrap" else which(name))
+    run = examples.run(AGENT)
+    assert (run.status, run.results["suites"][0]["skipped"]) == (0, 6)
+    assert "install bubblewrap" in run.words
 
 
 def test_the_judged_example(examples, server, model):

@@ -1,0 +1,51 @@
+"""Measure pytest-stageflow beside other tools on a loopback server, and print Markdown.
+
+The exit status is 0 if every target is met, 1 if one is not, and 2 if a run went wrong.
+"""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from measuring import HERE, BenchmarkError, serving
+from parts import PARTS, Session
+from report import markdown
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--work", metavar="DIR", type=Path, default=HERE / ".work", help="for installs and runs")
+    add("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
+    add("--rounds", metavar="N", type=positive, default=3, help="runs of each (default: 3)")
+    add("--cases", metavar="N", type=positive, default=1000, help="cases (default: 1000)")
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_options()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the running tool ends too
+    work = options.work.resolve()
+
+    try:
+        with serving(work / "benchmark-home") as bench:
+            session = Session(bench, work, options.cases, options.rounds)
+            for name, part in PARTS.items():
+                if name in options.only:
+                    part(session)
+    except BenchmarkError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    print(markdown(session, has_rivals="compare" in options.only))
+    return 0 if all(target.is_met for target in session.targets) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import re
+import sys
 import time
 from typing import Any
 
@@ -31,9 +32,14 @@ def _import_litellm() -> Any:
     mode_is_ours = "LITELLM_MODE" not in os.environ
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     was_collecting = gc.isenabled()
+    is_first_import = "litellm" not in sys.modules
     gc.disable()  # the import makes many objects and no garbage
     try:
         import litellm
+
+        if is_first_import:
+            # They last as long as the process, and walking them costs a run seconds.
+            gc.freeze()
     finally:
         if was_collecting:
             gc.enable()

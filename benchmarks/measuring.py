@@ -47,7 +47,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Meter:
     port: int
     home: Path
 
@@ -89,13 +89,13 @@ class Bench:
 
 
 @contextlib.contextmanager
-def serving(home: Path) -> Iterator[Bench]:
+def serving(home: Path) -> Iterator[Meter]:
     shutil.rmtree(home, ignore_errors=True)
     home.mkdir(parents=True)
     command, pipe = [sys.executable, str(HERE / "server.py")], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as server:
         assert server.stdout is not None
-        yield Bench(int(server.stdout.readline()), home)
+        yield Meter(int(server.stdout.readline()), home)
 
 
 def _run(job: Job, environment: dict[str, str], log: Path) -> tuple[int, float, Any]:

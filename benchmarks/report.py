@@ -8,23 +8,24 @@ from importlib.metadata import version
 from pathlib import Path
 
 from installs import PROMPTFOO_VERSION, PYTHON_PACKAGES, find_node, node_version
-from parts import Series, Session
+from parts import Benchmark, Series
 
 _OUR_PACKAGES = ("pytest-stageflow", "pytest", "pytest-xdist", "litellm")
 _TARGET_COLUMNS = ("Work", "Target", "Measured", "Result")
 _RUN_COLUMNS = ("Work", "Tool", "Seconds", "Range", "CPU s", "Peak MB", "In flight: mean, peak")
 
 
-def markdown(session: Session, *, has_rivals: bool) -> str:
+def markdown(benchmark: Benchmark) -> str:
+    has_rivals = any(tool == "promptfoo" for _, tool in benchmark.series)
     targets = [
         (target.work, target.wanted, target.measured, "met" if target.is_met else "**not met**")
-        for target in session.targets
+        for target in benchmark.targets
     ]
-    works = [work for work, _ in session.series]
-    keys = sorted(session.series, key=lambda key: works.index(key[0]))
-    runs = [(*key, *_figures(session.series[key])) for key in keys]
+    works = [work for work, _ in benchmark.series]
+    keys = sorted(benchmark.series, key=lambda key: works.index(key[0]))
+    runs = [(*key, *_figures(benchmark.series[key])) for key in keys]
     setting = (
-        f"Rounds: {session.rounds}. Hardware: {_hardware()}.\nVersions: {_versions(has_rivals)}."
+        f"Rounds: {benchmark.rounds}. Hardware: {_hardware()}.\nVersions: {_versions(has_rivals)}."
     )
     return "\n\n".join([_table(_TARGET_COLUMNS, targets), _table(_RUN_COLUMNS, runs), setting])
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from measuring import HERE, BenchmarkError, serving
-from parts import PARTS, Session
+from parts import PARTS, Benchmark
 from report import markdown
 
 
@@ -29,22 +29,29 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def run_parts(benchmark: Benchmark, names: list[str]) -> bool:
+    try:
+        for name in dict.fromkeys(names):
+            PARTS[name](benchmark)
+    except (BenchmarkError, KeyboardInterrupt) as error:
+        print(f"error: {str(error) or 'interrupted'}", file=sys.stderr)
+        return False
+    return True
+
+
 def main() -> int:
     options = parse_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the running tool ends too
     work = options.work.resolve()
 
-    try:
-        with serving(work / "benchmark-home") as bench:
-            session = Session(bench, work, options.cases, options.rounds)
-            for name, part in PARTS.items():
-                if name in options.only:
-                    part(session)
-    except BenchmarkError as error:
-        print(f"error: {error}", file=sys.stderr)
+    with serving(work / "benchmark-home") as meter:
+        benchmark = Benchmark(meter, work, options.cases, options.rounds)
+        is_complete = run_parts(benchmark, options.only)
+    if benchmark.series:
+        print(markdown(benchmark))
+    if not is_complete:
         return 2
-    print(markdown(session, has_rivals="compare" in options.only))
-    return 0 if all(target.is_met for target in session.targets) else 1
+    return 0 if all(target.is_met for target in benchmark.targets) else 1
 
 
 if __name__ == "__main__":

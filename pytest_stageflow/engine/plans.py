@@ -7,25 +7,30 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pytest_stageflow.engine.descriptions import describe
+from pytest_stageflow.engine.references import Reference, baseline_for
 from pytest_stageflow.engine.registry import Registry
+from pytest_stageflow.engine.tracing import check_named_rules, check_quotes
 from pytest_stageflow.graders.base import BuiltinGrader, Grader, LacksValueError
 from pytest_stageflow.models.recordings import read_recording, recording_path
-from pytest_stageflow.results.records import GraderGates, SuiteInfo
+from pytest_stageflow.results.records import SuiteInfo
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import place
 from pytest_stageflow.suite.errors import Location, SuiteError, suggest
+from pytest_stageflow.suite.files import noting_files
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import parse_tagged
+from pytest_stageflow.suite.variants import variants_of
 from pytest_stageflow.targets.base import BuiltinTarget, UsersTarget
 
 
 @dataclass
 class CasePlan:
     case: Case
-    position: int
     graders: list[Grader] = field(default_factory=list)
     # Graders whose value the case lacks, by id, with the reason.
     lacking: dict[str, str] = field(default_factory=dict)
+    selected: int = 0  # how many of its trials this run has, over all workers
 
 
 @dataclass
@@ -36,6 +41,7 @@ class Plan:
     info: SuiteInfo
     recording: dict[str, dict[str, Any]]
     runs_user_code: bool
+    mutants: dict[str, "Plan"] = field(default_factory=dict)  # by the rule that each lacks
 
 
 @contextmanager
@@ -49,17 +55,34 @@ def _blaming(where: Location | None, case: Case | None = None) -> Iterator[None]
         raise
 
 
-def make_plan(suite: Suite, registry: Registry, *, read_recordings: bool) -> Plan:
-    target = _target(suite, registry)
+def make_plans(
+    suite: Suite, registry: Registry, references: list[Reference] | None, *, replays: bool
+) -> list[Plan]:
+    """A plan for each variant. Only the first is held to the rules' text and to a baseline."""
+    check_named_rules(suite)
+    entries = read_recording(recording_path(suite.path, suite.id)) if replays else []
+    recording = {entry.key: entry.reply for entry in entries}
+    plans = [_plan(variant, registry, recording) for variant in variants_of(suite)]
+    first = plans[0]
+    check_quotes(first.suite)
+    if suite.keys is not None:
+        first.info.baseline = baseline_for(first.suite, references)
+    return plans
+
+
+def _plan(suite: Suite, registry: Registry, recording: dict[str, dict[str, Any]]) -> Plan:
+    target = prepared_target(suite, registry)
+    of_target = list(suite.warnings)
     _warn_of_answers_in_input(suite)
     active = [case for case in suite.cases if case.skip is None]
     for case in active:
         with _blaming(target.where, case):
             target.check(case)
-    shared = _graders(suite.spec.graders, suite.place_of("graders"), [], registry)
-    cases = [CasePlan(case, position) for position, case in enumerate(suite.cases)]
-    for grader in shared:
-        _apply(grader, cases, suite, target)
+    cases = [CasePlan(case) for case in suite.cases]
+    with noting_files(suite.files):
+        shared = _graders(suite.spec.graders, suite.place_of("graders"), [], registry)
+        for grader in shared:
+            _apply(grader, cases, suite, target)
     for own in cases:
         where = own.case.where or suite.place_of("dataset")
         for grader in _graders(own.case.graders, where, shared, registry):
@@ -68,16 +91,16 @@ def make_plan(suite: Suite, registry: Registry, *, read_recordings: bool) -> Pla
     if not shared and not any(case.graders for case in suite.cases):
         fix = "add one, such as {type: contains, value: ...}"
         raise SuiteError("the suite has no graders", fix, suite.place_of("graders"))
-    entries = read_recording(recording_path(suite.path, suite.id)) if read_recordings else []
+    info = describe(suite, target, shared, list(graders))
+    if info.is_later_variant:
+        suite.warnings = of_target  # a variant without some tool is no mistake in a grader
     user_code = (not isinstance(each, BuiltinGrader) or each.runs_user_code() for each in graders)
-    return Plan(
-        suite,
-        target,
-        cases,
-        _info(suite, list(graders)),
-        {entry.key: entry.reply for entry in entries},
-        runs_user_code=target.runs_user_code() or any(user_code),
-    )
+    return Plan(suite, target, cases, info, recording, target.runs_user_code() or any(user_code))
+
+
+def prepared_target(suite: Suite, registry: Registry) -> BuiltinTarget:
+    with noting_files(suite.files):
+        return _target(suite, registry)
 
 
 def _target(suite: Suite, registry: Registry) -> BuiltinTarget:
@@ -129,6 +152,7 @@ def _apply(grader: Grader, cases: list[CasePlan], suite: Suite, target: BuiltinT
     if isinstance(grader, BuiltinGrader):
         with _blaming(grader.where):
             grader.prepare(suite, target)
+        cases = [own for own in cases if grader.applies_to(own.case)]
     tagged = [own for own in cases if not grader.when or set(own.case.tags) & set(grader.when)]
     active = [own for own in tagged if own.case.skip is None]
     lacks = [lack for own in active if (lack := _give(grader, own))]
@@ -172,22 +196,3 @@ def _give(grader: Grader, own: CasePlan) -> LacksValueError | None:
             own.lacking[grader.id] = lack.problem
             return lack
     return None
-
-
-def _info(suite: Suite, graders: list[Grader]) -> SuiteInfo:
-    gates = {}
-    for grader in graders:
-        floors = {name: getattr(grader, name, None) for name in GraderGates.model_fields}
-        if any(floor is not None for floor in floors.values()):
-            gates[grader.id] = GraderGates(**floors)
-    spec = suite.spec
-    return SuiteInfo(
-        id=suite.id,
-        path=suite.relative_path,
-        name=spec.name,
-        description=spec.description,
-        type=spec.type,
-        pass_threshold=spec.defaults.pass_threshold,
-        min_pass_rate=spec.defaults.min_pass_rate,
-        grader_gates=gates,
-    )

@@ -5,13 +5,15 @@ import contextlib
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pytest_stageflow.engine.followups import FollowUp, Sequel
 from pytest_stageflow.engine.trials import Finished, Trial, run_trial
 from pytest_stageflow.models.broker import Message
 from pytest_stageflow.models.cache import Cache
@@ -37,6 +39,7 @@ class RunSettings:
     on_miss: str
     max_failures: int  # 0: no limit
     is_dry: bool
+    follow_ups: Sequence[FollowUp]
 
 
 @dataclass
@@ -153,18 +156,34 @@ class Engine:
             task.add_done_callback(self._admit)
 
     async def _run(self, job: _Job) -> None:
-        plan = job.trial.plan
-        account = Account(plan.suite, plan.recording, job.trial.repeat, job.order)
-        runner = self._on_main_thread if job.is_inline else None
-        context = Context(self._client, account, self._settings.run_id, job.fixtures, runner)
         try:
-            await self._leases.until_allowed(job.order)
-            finished = await run_trial(job.trial, context)
+            finished = await self._run_for(job, job.trial)
+            if fails_run(finished.result, job.trial.plan.info):
+                self._note_failure(job.order)
+            if not self._will_stop_by(job.order):
+                finished = await self._followed_up(job, finished)
         except Exception as error:  # an item must never wait for ever
             finished = Finished(job.trial.result("error", f"internal error: {error!r}"), {})
-        if fails_run(finished.result, plan.info.min_pass_rate):
-            self._note_failure(job.order)
         job.finished.set_result(finished)
+
+    async def _run_for(self, job: _Job, trial: Trial) -> Finished:
+        account = Account(trial.plan.suite, trial.plan.recording, trial.repeat, job.order)
+        runner = self._on_main_thread if job.is_inline else None
+        context = Context(self._client, account, self._settings.run_id, job.fixtures, runner)
+        await self._leases.until_allowed(job.order)
+        return await run_trial(trial, context)
+
+    async def _followed_up(self, job: _Job, finished: Finished) -> Finished:
+        at_once = 1 if job.is_inline else job.room
+        run = partial(self._run_for, job)
+        sequel = Sequel(job.trial, finished.result, self._leases, run, at_once)
+        for follow_up in self._settings.follow_ups:
+            await follow_up(sequel)
+        return finished._replace(extras=tuple(sequel.extras))
+
+    def _will_stop_by(self, order: int) -> bool:
+        most = self._settings.max_failures
+        return 0 < most == len(self._failures) and self._failures[-1] <= order
 
     def _note_failure(self, order: int) -> None:
         if most := self._settings.max_failures:

@@ -11,7 +11,7 @@ from pytest_stageflow.graders.judging import Judged, all_of
 from pytest_stageflow.models.calls import ModelDownError, SkipTrialError, TrialError
 from pytest_stageflow.models.client import Account
 from pytest_stageflow.models.secrets import Secrets
-from pytest_stageflow.results.records import Calls, TrialResult
+from pytest_stageflow.results.records import Calls, Purpose, TrialResult
 from pytest_stageflow.results.verdicts import verdict
 from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.errors import SuiteError
@@ -26,12 +26,15 @@ class Trial:
     plan: Plan
     own: CasePlan
     repeat: int
+    purpose: Purpose | None = None
+    mutated_rule: str | None = None
 
     def result(self, outcome: Any, reason: str = "", **more: Any) -> TrialResult:
         suite, case = self.plan.suite, self.own.case
         return TrialResult(
             suite=suite.id,
             path=suite.relative_path,
+            variant=suite.variant,
             case=case.id,
             repeat=self.repeat,
             outcome=outcome,
@@ -40,6 +43,11 @@ class Trial:
             title=case.title,
             tags=case.tags,
             xfail=case.xfail,
+            rules=case.rules,
+            difficulty=case.difficulty,
+            author=case.author,
+            purpose=self.purpose,
+            mutated_rule=self.mutated_rule,
             input=case.input,
             expected=case.expected,
             **more,
@@ -49,6 +57,7 @@ class Trial:
 class Finished(NamedTuple):
     result: TrialResult
     replies: dict[str, dict[str, Any]]  # by cache key, for the recording
+    extras: tuple[Any, ...] = ()  # each a Finished: the extra trials that followed this one
 
 
 async def run_trial(trial: Trial, context: Context) -> Finished:

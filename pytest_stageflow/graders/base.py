@@ -73,6 +73,10 @@ class BuiltinGrader(Grader):
     def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
         """Raise SuiteError if the grader cannot work in this suite."""
 
+    def applies_to(self, case: Case) -> bool:
+        """Narrows the grader's cases, as `when` does."""
+        return True
+
     def check(self, case: Case) -> None:
         """Raise LacksValueError to pass over the case, or another SuiteError to refuse it."""
 

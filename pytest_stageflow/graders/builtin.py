@@ -4,7 +4,9 @@ from pytest_stageflow.graders.base import Grader
 from pytest_stageflow.graders.code import JavaScriptGrader, PythonGrader
 from pytest_stageflow.graders.conversation import ConversationGrader
 from pytest_stageflow.graders.expected import LabelGrader, NumberGrader, ReferenceGrader
+from pytest_stageflow.graders.handoff import HandoffGrader
 from pytest_stageflow.graders.judged import GoalGrader, GroundedGrader, PairwiseGrader, RubricGrader
+from pytest_stageflow.graders.rules import RuleGrader
 from pytest_stageflow.graders.similarity import SimilarityGrader
 from pytest_stageflow.graders.structure import FieldGrader, SchemaGrader
 from pytest_stageflow.graders.text import ContainsGrader, RegexGrader
@@ -34,4 +36,6 @@ def pytest_stageflow_graders() -> dict[str, type[Grader]]:
         "goal_reached": GoalGrader,
         "grounded": GroundedGrader,
         "pairwise": PairwiseGrader,
+        "rule": RuleGrader,
+        "handoff": HandoffGrader,
     }

@@ -67,7 +67,7 @@ async def run_grader(grader: Grader, output: Output, case: Case, context: Contex
 
 def _settle(grader: Grader, finding: Finding) -> Grade:
     if finding.passed is None:
-        return grade_of(grader, "skipped", finding.reason)
+        return grade_of(grader, "skipped", finding.reason, details=finding.details)
     passed, reason = finding.passed, finding.reason
     score = float(passed) if finding.score is None else finding.score
     if grader.negate and not (isinstance(grader, BuiltinGrader) and grader.negates_itself()):

@@ -15,7 +15,7 @@ from pytest_stageflow.graders.base import (
     starting_in,
 )
 from pytest_stageflow.graders.checks import is_number
-from pytest_stageflow.graders.judging import Form, Judged, Vote, all_of, object_schema, transcript
+from pytest_stageflow.graders.judging import Form, Judged, Vote, all_of, transcript
 from pytest_stageflow.graders.text import quoted
 from pytest_stageflow.models.calls import TrialError
 from pytest_stageflow.suite.cases import Case
@@ -24,6 +24,7 @@ from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.fields import AnyPath, Data, LongText, Share, TemplateText
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options
+from pytest_stageflow.suite.schemas import object_schema
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.output import Output

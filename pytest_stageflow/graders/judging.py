@@ -12,10 +12,13 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import PrivateAttr
 
-from pytest_stageflow.graders.base import BuiltinGrader
+from pytest_stageflow.graders.base import BuiltinGrader, Grader
 from pytest_stageflow.models.calls import Reply, Request, TrialError
+from pytest_stageflow.models.secrets import without_credentials
 from pytest_stageflow.suite.data import as_text, digest, show
+from pytest_stageflow.suite.fingerprints import fingerprint
 from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.schemas import object_schema
 from pytest_stageflow.suite.spec import JudgeSettings, Model, ModelSpec
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
@@ -133,6 +136,19 @@ class Judged(BuiltinGrader):
     def calls_models(self) -> bool:
         return True
 
+    @property
+    def judge_name(self) -> str:
+        return self._judge.name
+
+    def judging_fingerprint(self) -> str:
+        """Of all that decides a verdict. What the verdict then counts for is left out."""
+        left_out = {*Grader.model_fields, "judge", "judge_settings"} - {"type", "negate"}
+        keys = {name: getattr(self, name) for name in self.model_fields_set - left_out}
+        judge = self._judge
+        script = judge.script if judge.is_scripted else None
+        params = without_credentials(judge.params)
+        return fingerprint([keys, judge.name, params, script, self._settings])
+
     async def ask(
         self, task: str, material: dict[str, Any], form: Form[V], context: Context
     ) -> list[Vote[V]]:
@@ -182,11 +198,6 @@ class Judged(BuiltinGrader):
             said = reply.cut_short or f"was {show(reply.answer) if reply.answer else 'empty'}"
             raise TrialError(f"the judge gave no clear verdict: its reply {said}")
         return vote
-
-
-def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
-    closed = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **closed}
 
 
 async def all_of(work: Any) -> list[Any]:

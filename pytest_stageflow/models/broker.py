@@ -71,6 +71,7 @@ class Broker:
         self._spent: defaultdict[str, float] = defaultdict(float)
         self._models: defaultdict[str, _Model] = defaultdict(_Model)
         self._holders: set[str] = set()
+        self._gathered: defaultdict[str, list[Any]] = defaultdict(list)
         self._stopped = False
 
     def connect(self, client: str, send: Callable[[Message], None]) -> None:
@@ -104,7 +105,16 @@ class Broker:
                 self._end((client, rest[0]), Ending(*rest[1:]))
             elif verb == "hold":
                 self._hold(client, rest[0])
+            elif verb == "gather":
+                self._gather(client, *rest)
             self._grant()
+
+    def _gather(self, client: str, ticket: int, topic: str, size: int, value: Any) -> None:
+        """Trials of one case may run in any worker. The last to end learns how all went."""
+        self._gathered[topic].append(value)
+        values = self._gathered.pop(topic) if len(self._gathered[topic]) >= size else None
+        if client in self._clients:
+            self._clients[client](("gathered", ticket, values))
 
     def _hold(self, client: str, on: bool) -> None:
         before = bool(self._holders)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 from pytest_stageflow.models.broker import Ending, Message, Want
 from pytest_stageflow.models.calls import ModelDownError
@@ -21,7 +22,7 @@ class Leases:
     def __init__(self, send: Callable[[Message], None]) -> None:
         self._send = send
         self._tickets = count()
-        self._answers: dict[int, asyncio.Future[str]] = {}
+        self._answers: dict[int, asyncio.Future[Any]] = {}
         self._last_allowed: int | None = None
         self._held_elsewhere = False
         self._changed = asyncio.Event()
@@ -31,10 +32,10 @@ class Leases:
         if verb == "held":
             self._held_elsewhere = rest[0]
             self._wake()
-        elif verb in ("go", "refused"):
+        elif verb in ("go", "refused", "gathered"):
             answer = self._answers.get(rest[0])
             if answer is not None and not answer.done():
-                answer.set_result(rest[1] if verb == "refused" else "")
+                answer.set_result("" if verb == "go" else rest[1])
 
     def hold_after(self, order: int) -> None:
         """The run will stop at this trial, so only those before it may still call."""
@@ -60,6 +61,17 @@ class Leases:
     async def until_allowed(self, order: int) -> None:
         while self._is_held(order):
             await self._changed.wait()
+
+    async def gather(self, topic: str, size: int, value: Any) -> list[Any] | None:
+        """Hand in one of `size` values. Whoever hands in the last gets them all."""
+        ticket = next(self._tickets)
+        answer = self._answers[ticket] = asyncio.get_running_loop().create_future()
+        self._send(("gather", ticket, topic, size, value))
+        try:
+            values: list[Any] | None = await answer
+            return values
+        finally:
+            del self._answers[ticket]
 
     @asynccontextmanager
     async def slot(self, want: Want, order: int) -> AsyncIterator[Slot]:

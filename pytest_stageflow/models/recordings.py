@@ -1,7 +1,7 @@
 """`ID.recording.jsonl`: the replies that a suite used, to commit beside it."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,16 @@ SUFFIX = ".recording.jsonl"
 
 class Entry(BaseModel):
     format: int = FORMAT
+    variant: str | None = None
     case: str
+    purpose: str | None = None  # of an extra trial
     repeat: int
     key: str
     reply: dict[str, Any]
+
+    @property
+    def trial(self) -> tuple[str, str, str, int]:
+        return self.variant or "", self.case, self.purpose or "", self.repeat
 
 
 def recording_path(suite_path: Path, suite_id: str) -> Path:
@@ -52,20 +58,15 @@ def _entry(row: Any, where: Location, fix: str) -> Entry:
     return entry
 
 
-def update_recording(
-    path: Path,
-    used: Iterable[Entry],
-    completed: Collection[tuple[str, int]],
-    cases: Collection[str] | None,
-) -> int:
-    """Store what was used, and keep what belongs to trials that did not run to their end."""
-    entries = {(entry.case, entry.repeat, entry.key): entry for entry in used}
+def update_recording(path: Path, used: Iterable[Entry], is_stale: Callable[[Entry], bool]) -> int:
+    """Store what was used, and keep all else that is not stale."""
+    entries = {(entry.trial, entry.key): entry for entry in used}
     for old in read_recording(path):
-        if (old.case, old.repeat) not in completed and (cases is None or old.case in cases):
-            entries.setdefault((old.case, old.repeat, old.key), old)
+        if not is_stale(old):
+            entries.setdefault((old.trial, old.key), old)
     # The sort is stable, so a trial's calls stay in the order of its conversation.
-    ordered = sorted(entries.values(), key=lambda entry: (entry.case, entry.repeat))
+    ordered = sorted(entries.values(), key=lambda entry: entry.trial)
     if ordered or path.exists():
-        lines = (json.dumps(entry.model_dump(), ensure_ascii=False) + "\n" for entry in ordered)
-        write_atomically(path, "".join(lines))
+        rows = (entry.model_dump(exclude_none=True) for entry in ordered)
+        write_atomically(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
     return len(ordered)

@@ -53,6 +53,13 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return SuiteFile.from_parent(parent, path=file_path)
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    # After -k and -m, and before a plugin that picks a shard, since that registers later.
+    if config.option.eval_defer_gates:
+        config.stash[RUN].chosen_files = {item.path for item in items}
+
+
 def pytest_itemcollected(item: pytest.Item) -> None:
     if "stageflow" in getattr(item, "fixturenames", ()):
         item.add_marker("stageflow")

@@ -15,6 +15,7 @@ from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.plugin.items import TrialItem, trial_function
 from pytest_stageflow.plugin.run import RUN
 from pytest_stageflow.reports.text import visible
+from pytest_stageflow.results.records import trial_name
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.loading import load_suite
 
@@ -42,19 +43,19 @@ class SuiteFile(pytest.Module):
     def collect(self) -> list[pytest.Item]:
         running = self.config.stash[RUN].running
         try:
-            plan = running.plan(load_suite(self.path, running.settings), self)
-            running.admit(plan)
-            items = list(self._items(plan))
+            plans = running.plans(load_suite(self.path, running.settings), self.ihook)
+            running.admit(plans)
+            items = [item for plan in plans for item in self._items(plan)]
         except SuiteError as error:
             error.at(Location(self.path, 1))
             raise self.CollectError(visible(running.secrets.hide(str(error)))) from None
-        for warning in plan.suite.warnings:
+        self.extra_keyword_matches.add(plans[0].suite.id)
+        self.add_marker("stageflow")
+        for warning in {str(each): each for plan in plans for each in plan.suite.warnings}.values():
             _warn(warning, self.path)
         return items
 
     def _items(self, plan: Plan) -> Iterator[pytest.Item]:
-        self.extra_keyword_matches.add(plan.suite.id)
-        self.add_marker("stageflow")
         function = trial_function(plan.target.fixture_names())
         names: dict[str, str] = {}
         fixtures: Any = None
@@ -67,7 +68,7 @@ class SuiteFile(pytest.Module):
             for repeat in range(1, plan.target.repeats(case, plan.suite) + 1):
                 item = TrialItem.from_parent(
                     self,
-                    name=f"{name}[r{repeat}]",
+                    name=trial_name(name, plan.suite.variant, repeat),
                     trial=Trial(plan, own, repeat),
                     callobj=function,
                     fixtureinfo=fixtures,

@@ -42,7 +42,7 @@ class DryRun:
         ]
         cap = self._run.config.option.eval_max_cost
         return Estimate(
-            plan.info.id,
+            plan.info.label,
             len(trials),
             Calls.sum_of(calls),
             plan.suite.spec.defaults.max_cost_usd if cap is None else cap,

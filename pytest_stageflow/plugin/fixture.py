@@ -42,7 +42,7 @@ class Stageflow:
         entries = [dict(grader) for given in graders for grader in listed(given)]
         try:
             suite = self._suite(answer, entries, input, expected, pass_threshold)
-            plan = running.plan(suite, self._item)
+            (plan,) = running.plans(suite, self._item.ihook)
         except SuiteError as error:
             raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
         result = running.check(Trial(plan, plan.cases[0], 1), self._item).result

@@ -5,7 +5,7 @@ from typing import Literal
 
 import pytest
 
-from pytest_stageflow.reports.terminal import gate_text
+from pytest_stageflow.reports.gates import gate_failure
 from pytest_stageflow.results.gates import Gate
 from pytest_stageflow.results.summaries import Results, SuiteSummary
 
@@ -26,7 +26,7 @@ def report_failed_gates(results: Results, session: pytest.Session) -> None:
     session.testscollected += len(failed)
     for nodeid, suite, gate in failed:
         location = (suite.path, 0, f"{suite.id}: gate {gate.id}")
-        text = f"gate failed: {gate.id} {gate_text(gate)}"
+        text = gate_failure(suite, gate)
         text += "\nThe stageflow summary names the misses, and --xfail-tb shows each in full."
         phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
         hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
@@ -50,7 +50,7 @@ def remember_failed_gates(results: Results, config: pytest.Config) -> None:
     failed, cache = _failed(results), getattr(config, "cache", None)
     if not failed or cache is None:
         return
-    gates, suites = {nodeid for nodeid, _, _ in failed}, {suite.path for _, suite, _ in failed}
+    gates, suites = {nodeid for nodeid, _, _ in failed}, {suite.key for _, suite, _ in failed}
     others = [nodeid for nodeid in cache.get(_LAST_FAILED, {}) if nodeid not in gates]
-    trials = [trial.nodeid for trial in results.trials if trial.path in suites]
+    trials = [trial.nodeid for trial in results.trials if trial.suite_key in suites]
     cache.set(_LAST_FAILED, dict.fromkeys([*others, *trials], True))

@@ -15,7 +15,7 @@ from pytest_stageflow.graders.grading import Grade
 from pytest_stageflow.plugin.run import RUN
 from pytest_stageflow.reports.text import one_line
 from pytest_stageflow.reports.trial import grade_lines, grade_property, headline, trial_text
-from pytest_stageflow.results.records import TrialResult
+from pytest_stageflow.results.records import TrialResult, trial_name
 from pytest_stageflow.results.verdicts import excuse
 
 if TYPE_CHECKING:
@@ -63,7 +63,8 @@ class TrialItem(pytest.Function, _WithNodeId):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         suite, case = self.trial.plan.suite, self.trial.own.case
-        return self.path, 0, one_line(f"{suite.id}: {case.id} [r{self.trial.repeat}]")
+        name = trial_name(f"{case.id} ", suite.variant, self.trial.repeat)
+        return self.path, 0, one_line(f"{suite.id}: {name}")
 
     @property
     def headline(self) -> str:
@@ -120,7 +121,7 @@ class TrialItem(pytest.Function, _WithNodeId):
             "subtests"
         )
         # A failed subtest fails its parent, so a miss that the verdict allows is an xfail.
-        allowed = result.outcome == "passed" or excuse(result, self.trial.plan.info.min_pass_rate)
+        allowed = result.outcome == "passed" or excuse(result, self.trial.plan.info)
         self.is_in_subtests = True
         try:
             for grade in result.grades:

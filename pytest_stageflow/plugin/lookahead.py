@@ -40,9 +40,15 @@ def trials_ahead(current: TrialItem, queue: Queue) -> Iterator[Trial]:
 
 
 def _may_overlap(current: TrialItem, item: TrialItem) -> bool:
-    if item.parent is current.parent:
+    own, other = current.trial.plan, item.trial.plan
+    if own is other:
         return True
-    runs_user_code = current.trial.plan.runs_user_code or item.trial.plan.runs_user_code
+    if item.parent is current.parent:  # variants, which get the current item's fixtures
+        return (own.runs_user_code, own.target.fixture_names()) == (
+            other.runs_user_code,
+            other.target.fixture_names(),
+        )
+    runs_user_code = own.runs_user_code or other.runs_user_code
     return not runs_user_code and item.file.conftest == current.file.conftest
 
 

@@ -9,6 +9,7 @@ import pytest
 from pytest_stageflow.suite import limits
 
 SUITE_PATTERNS = ["*.eval.yaml", "*.eval.yml"]
+REPORTS = {"--eval-json": "JSON", "--eval-html": "one HTML page", "--eval-markdown": "Markdown"}
 
 
 def _at_least_one(text: str) -> int:
@@ -25,6 +26,16 @@ def _dollars(text: str) -> float:
     if not amount >= 0:
         raise argparse.ArgumentTypeError(f"give an amount in dollars, such as 2.50, not {text!r}")
     return amount
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise argparse.ArgumentTypeError(f"give a share, such as 0.8 or 80%, not {text!r}")
+    return share
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -62,10 +73,33 @@ def add_options(parser: pytest.Parser) -> None:
         action="store_true",
         help="Write the replies that each suite used to ID.recording.jsonl beside it.",
     )
+    for flag, form in REPORTS.items():
+        add(flag, metavar="PATH", help=f"Write the results as {form}. Give it as {flag}=PATH.")
     add(
-        "--eval-json",
-        metavar="PATH",
-        help="Write the results as JSON. Give it as --eval-json=PATH.",
+        "--eval-save-baseline",
+        action="store_true",
+        help="Write ID.baseline.json beside each suite. Later runs are compared with it.",
+    )
+    add(
+        "--eval-baseline",
+        metavar="PATH|none",
+        help="Compare with this results file, or with nothing. Give it as --eval-baseline=PATH.",
+    )
+    add(
+        "--eval-defer-gates",
+        action="store_true",
+        help="Leave gates and drift to `stageflow-eval merge`. For shards and subsets.",
+    )
+    add(
+        "--eval-mutate",
+        action="store_true",
+        help="Delete each rule from the prompt in turn, and report whether its cases notice.",
+    )
+    add(
+        "--eval-min-rule-coverage",
+        metavar="X",
+        type=_share,
+        help="Fail a suite unless this share of its rules is tested.",
     )
     add(
         "--eval-dry-run",
@@ -93,8 +127,15 @@ def check_options(config: pytest.Config) -> None:
         raise pytest.UsageError("--eval-on-miss=skip needs --eval-cache=only")
     if (option.eval_repeats or 0) > limits.REPEATS:
         raise pytest.UsageError(f"--eval-repeats can be at most {limits.REPEATS}")
-    if (path := report_path(config, "eval_json")) and path.is_dir():
-        raise pytest.UsageError(f"--eval-json needs a file's path, and {path} is a folder")
+    for form, path in report_paths(config).items():
+        if path.is_dir():
+            raise pytest.UsageError(f"--eval-{form} needs a file's path, and {path} is a folder")
+
+
+def report_paths(config: pytest.Config) -> dict[str, Path]:
+    """Those that were asked for, by their form: json, html or markdown."""
+    forms = (flag.removeprefix("--eval-") for flag in REPORTS)
+    return {form: path for form in forms if (path := report_path(config, f"eval_{form}"))}
 
 
 def report_path(config: pytest.Config, option: str) -> Path | None:

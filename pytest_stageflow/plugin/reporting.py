@@ -1,6 +1,5 @@
 """The side of a run that gathers results: gates, files and the summary. Never in a worker."""
 
-import json
 import re
 from collections.abc import Generator
 from datetime import datetime, timezone
@@ -8,84 +7,86 @@ from typing import Any
 
 import pytest
 
-from pytest_stageflow.models.recordings import Entry, recording_path, update_recording
-from pytest_stageflow.models.storage import write_atomically
 from pytest_stageflow.plugin.gates import remember_failed_gates, report_failed_gates
-from pytest_stageflow.plugin.options import report_path
+from pytest_stageflow.plugin.options import report_paths
+from pytest_stageflow.plugin.payloads import Payload, differing_sources
 from pytest_stageflow.plugin.run import Run
-from pytest_stageflow.reports.files import keep_recent
-from pytest_stageflow.reports.lines import Line
+from pytest_stageflow.reports.files import keep_recent, write_reports
+from pytest_stageflow.reports.lines import Line, listing
+from pytest_stageflow.reports.saving import save_baselines, save_recordings
 from pytest_stageflow.reports.terminal import summary_lines
-from pytest_stageflow.reports.text import count, visible
 from pytest_stageflow.reports.trial import grade_lines
-from pytest_stageflow.results.records import SuiteInfo, TrialResult
-from pytest_stageflow.results.summaries import Results, by_suite, summarise_all
+from pytest_stageflow.results.records import SuiteInfo, SuiteKey, TrialResult
+from pytest_stageflow.results.summaries import Results, in_order, summarise_all
 from pytest_stageflow.results.verdicts import fails_run
-from pytest_stageflow.suite.errors import SuiteError, relative
 
-_Key = tuple[str, str, int]  # a trial's suite, case and repeat
+_TRIAL_NAME = re.compile(r"(?P<case>.*)\[(?:(?P<variant>.*)-)?r(?P<repeat>\d+)\]")
 
 
 class Reporting:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._config = run.config
-        self._suites: dict[str, SuiteInfo] = {}
-        self._trials: dict[_Key, tuple[int, TrialResult]] = {}
-        self._replies: dict[_Key, dict[str, Any]] = {}
-        self._cases: dict[str, set[str]] = {}
+        self._suites: dict[SuiteKey, SuiteInfo] = {}
+        self._trials: dict[Any, TrialResult] = {}
+        self._replies: dict[Any, dict[str, Any]] = {}
+        self._planned: dict[str, int] = {}
+        self._differing: set[str] = set()
         self._results: Results | None = None
         self._notes: list[Line] = []
 
-    def add(self, payload: str, report: pytest.TestReport | None) -> None:
-        for entry in json.loads(payload):
-            result = TrialResult.model_validate(entry["result"])
-            key = (result.path, result.case, result.repeat)
-            self._trials[key] = (entry["position"], result)
-            self._replies[key] = entry.get("replies", {})
-            if "suite" in entry:
-                self._suites[result.path] = SuiteInfo.model_validate(entry["suite"])
-            if "cases" in entry:
-                self._cases[result.path] = set(entry["cases"])
-            if report is not None:
-                self._show_grades(result)
+    def add(self, text: str, report: pytest.TestReport | None) -> None:
+        payload = Payload.model_validate_json(text)
+        self._suites |= {suite.key: suite for suite in payload.suites}
+        self._planned |= payload.planned
+        self._differing.update(differing_sources(payload.sources, self._config.rootpath))
+        for ended in payload.ended:
+            self._trials[ended.result.key] = ended.result
+            self._replies[ended.result.key] = ended.replies
+            if report is not None and ended.result.purpose is None:
+                self._show_grades(ended.result)
 
     def add_crash(self, report: pytest.TestReport) -> None:
         """Count the trial that a worker died in."""
         path, _, name = report.nodeid.partition("::")
-        if found := re.fullmatch(r"(.*)\[r(\d+)\]", name):
-            suite = self._suites.setdefault(path, SuiteInfo(id=path.rpartition("/")[2], path=path))
-            case, repeat = found[1], int(found[2])
+        if found := _TRIAL_NAME.fullmatch(name):
+            unknown = SuiteInfo(id=path.rpartition("/")[2], path=path, variant=found["variant"])
+            suite = self._suites.setdefault(unknown.key, unknown)
             result = TrialResult(
                 suite=suite.id,
                 path=path,
-                case=case,
-                repeat=repeat,
+                variant=suite.variant,
+                case=found["case"],
+                repeat=int(found["repeat"]),
                 outcome="error",
                 reason="the worker crashed",
                 nodeid=report.nodeid,
             )
-            self._trials[path, case, repeat] = (0, result)
+            self._trials[result.key] = result
 
     def _show_grades(self, result: TrialResult) -> None:
         """With -vv, for the trials that get no failure text."""
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        is_shown_anyway = fails_run(result, self._suites[result.path].min_pass_rate)
+        is_shown_anyway = fails_run(result, self._suites[result.suite_key])
         if terminal and self._config.get_verbosity() >= 2 and not is_shown_anyway:
             for line in grade_lines(result.grades):
                 terminal.write_line(line)
 
     def _summarise(self, *, complete: bool) -> Results:
-        ordered = sorted(self._trials.items(), key=lambda each: (each[0][0], each[1][0], each[0]))
-        trials = [result for _, (_, result) in ordered]
+        suites, deferred = self._suites.values(), self._config.option.eval_defer_gates
+        every = in_order(self._trials.values(), suites)
+        trials = [trial for trial in every if trial.purpose is None]
+        extras = [trial for trial in every if trial.purpose is not None]
+        started = datetime.fromtimestamp(self._run.started, timezone.utc)
         return Results(
             run_id=self._run.id,
-            started=datetime.fromtimestamp(self._run.started, timezone.utc).isoformat(
-                timespec="milliseconds"
-            ),
+            started=started.isoformat(timespec="milliseconds"),
             complete=complete,
-            suites=summarise_all(self._suites, trials, gated=complete),
+            deferred=deferred,
+            planned=self._planned,
+            suites=summarise_all(suites, trials, extras, gated=complete and not deferred),
             trials=trials,
+            extra_trials=extras,
         )
 
     def conclude(self, session: pytest.Session) -> None:
@@ -94,61 +95,48 @@ class Reporting:
         report_failed_gates(self._results, session)
 
     def finish(self, session: pytest.Session) -> None:
-        is_whole = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        codes, option, root = pytest.ExitCode, self._config.option, self._config.rootpath
+        is_whole = session.exitstatus in (codes.OK, codes.NO_TESTS_COLLECTED)
         results = self._results = self._results or self._summarise(complete=is_whole)
-        if session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = self._status_of_green_run(results)
-        if self._config.option.eval_record:
-            self._write_recordings(results, session)
-        results.exit_status = int(session.exitstatus)
-        self._write_results(results, session)
+        results.problems += self._problems(results, is_green=session.exitstatus == codes.OK)
+        if option.eval_record:
+            self._notes += save_recordings(results, self._replies, root)
+        if option.eval_save_baseline and not self._differing:
+            self._notes += save_baselines(results, root)
+        results.exit_status = self._status(results, int(session.exitstatus))
+        write_reports(results, report_paths(self._config), root)
+        if results.exit_status != session.exitstatus:
+            session.exitstatus = codes(results.exit_status)
+        if results.trials:
+            self._notes += keep_recent(root, results)
 
-    def _status_of_green_run(self, results: Results) -> pytest.ExitCode:
-        if any(suite.errors for suite in results.suites):
-            self._notes.append(Line("A test hid an error, which still fails the run.", "red"))
-            return pytest.ExitCode.TESTS_FAILED
+    def _problems(self, results: Results, *, is_green: bool) -> list[str]:
+        option, problems = self._config.option, []
+        if is_green and any(suite.errors for suite in results.suites):
+            problems.append("a test hid an error, which still fails the run")
+        if self._differing:
+            names = listing(sorted(self._differing))
+            problems.append(f"a worker's copy differs from the file here: {names}")
+        has_rules = any(suite.rules for suite in results.suites)
+        if results.complete and not (has_rules or results.deferred):
+            if option.eval_min_rule_coverage is not None:
+                problems.append(
+                    "--eval-min-rule-coverage is given, but no suite that ran has rules"
+                )
+            if option.eval_mutate:
+                self._notes.append(Line("No suite has rules, so nothing was mutated.", "yellow"))
+        return problems
+
+    def _status(self, results: Results, status: int) -> int:
+        if status != pytest.ExitCode.OK:
+            return status
+        if results.problems:
+            return int(pytest.ExitCode.TESTS_FAILED)
         is_unchecked = results.suites and not any(suite.ran for suite in results.suites)
         if is_unchecked and not self._run.has_passes:
             self._notes.append(Line("A run that checked nothing exits with 5.", "yellow"))
-            return pytest.ExitCode.NO_TESTS_COLLECTED
-        return pytest.ExitCode.OK
-
-    def _write_recordings(self, results: Results, session: pytest.Session) -> None:
-        for path, trials in by_suite(results.trials).items():
-            entries = [
-                Entry(case=trial.case, repeat=trial.repeat, key=key, reply=reply)
-                for trial in trials
-                for key, reply in self._replies.get((path, trial.case, trial.repeat), {}).items()
-            ]
-            whole = (each for each in trials if each.outcome in ("passed", "failed"))
-            completed = {(each.case, each.repeat) for each in whole if not each.has_error}
-            file = recording_path(self._config.rootpath / path, self._suites[path].id)
-            try:
-                total = update_recording(file, entries, completed, self._cases.get(path))
-            except (OSError, SuiteError) as error:
-                self._could_not_write(file, error, session)
-            else:
-                name = relative(file, self._config.invocation_params.dir)
-                self._notes += [Line(f"recorded {count(total, 'call')} in {name}")] * bool(total)
-
-    def _write_results(self, results: Results, session: pytest.Session) -> None:
-        text = results.model_dump_json()
-        if path := report_path(self._config, "eval_json"):
-            try:
-                write_atomically(path, text)
-            except OSError as error:
-                self._could_not_write(path, error, session)
-        if results.trials:
-            try:
-                keep_recent(self._config.rootpath, results, text)
-            except OSError as error:
-                note = f"warning: this run is not kept in .stageflow/runs ({error.strerror})"
-                self._notes.append(Line(note, "yellow"))
-
-    def _could_not_write(self, path: Any, error: Exception, session: pytest.Session) -> None:
-        why = getattr(error, "strerror", None) or str(error)
-        self._notes.append(Line(visible(f"ERROR: {path} could not be written: {why}"), "red"))
-        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+            return int(pytest.ExitCode.NO_TESTS_COLLECTED)
+        return status
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
@@ -165,7 +153,9 @@ class Reporting:
             result = yield
         finally:
             errors[:] = every
-        if self._results is not None and (self._results.trials or self._notes):
+        if self._results is not None and (
+            self._results.trials or self._results.problems or self._notes
+        ):
             terminalreporter.write_sep("=", "stageflow")
             for line in (*summary_lines(self._results), *self._notes):
                 line.write_to(terminalreporter)
@@ -173,9 +163,7 @@ class Reporting:
 
     def _one_for_each_cause(self, reports: list[Any]) -> list[Any]:
         """A wrong key errs in every trial, and is worth reading once."""
-        causes = {
-            trial.nodeid: trial.problem for _, trial in self._trials.values() if trial.stopped
-        }
+        causes = {trial.nodeid: trial.problem for trial in self._trials.values() if trial.stopped}
         firsts: dict[object, Any] = {}
         for report in reports:
             cause = causes.get(report.nodeid) if report.when == "setup" else None

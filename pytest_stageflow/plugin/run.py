@@ -7,12 +7,13 @@ import os
 import time
 from collections.abc import Callable, Generator
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_stageflow.models.broker import Broker, Message
-from pytest_stageflow.plugin.options import is_suite
+from pytest_stageflow.plugin.options import is_suite, report_path, report_paths
 
 if TYPE_CHECKING:
     from pytest_stageflow.plugin.reporting import Reporting
@@ -34,6 +35,9 @@ class Run:
         self.id: str = self._given.get("run_id") or os.urandom(6).hex()
         # Under worksteal another worker may take a queued trial, and would repeat its calls.
         self.may_run_ahead = self._given.get("dist") != "worksteal"
+        self.is_remote: bool = self._given.get("is_remote", False)
+        self.references = self._given.get("references") if self.is_worker else _references(config)
+        self.chosen_files: set[Path] = set()
         self.broker = Broker(config.option.eval_max_cost)
         self._failures = 0
         if channel := self._given.get("channel"):
@@ -70,8 +74,14 @@ class Run:
         channel, name = node.gateway.newchannel(), node.gateway.id
         self.broker.connect(name, partial(_send_if_open, channel))
         channel.setcallback(partial(self.broker.receive, name))
-        given = {"channel": channel, "run_id": self.id, "dist": self.config.option.dist}
-        node.workerinput["stageflow"] = given
+        spec = node.gateway.spec
+        node.workerinput["stageflow"] = {
+            "channel": channel,
+            "run_id": self.id,
+            "dist": self.config.option.dist,
+            "is_remote": bool(spec.chdir or not spec.popen),
+            "references": self.references,
+        }
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -112,9 +122,29 @@ class Run:
         if "running" in vars(self):
             self.running.close(session)
         option = self.config.option
-        has_results = "reporting" in vars(self) or option.eval_json
+        has_results = (
+            "reporting" in vars(self)
+            or report_paths(self.config)
+            or option.eval_save_baseline
+            or option.eval_min_rule_coverage is not None
+        )
         if has_results and not (self.is_worker or option.collectonly or option.eval_dry_run):
             self.reporting.finish(session)
+
+
+def _references(config: pytest.Config) -> str | None:
+    """What `--eval-baseline` names, as JSON, since a worker may not have the file."""
+    if (path := report_path(config, "eval_baseline")) is None:
+        return None
+    if config.option.eval_baseline == "none":
+        return "[]"
+    from pytest_stageflow.engine.references import References, read_references
+    from pytest_stageflow.suite.errors import SuiteError
+
+    try:
+        return References.dump_json(read_references(path)).decode()
+    except SuiteError as error:
+        raise pytest.UsageError(f"--eval-baseline: {error}") from None
 
 
 def _send_if_open(channel: Any, message: Message) -> None:

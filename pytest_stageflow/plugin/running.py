@@ -1,6 +1,5 @@
 """The side of a run that collects suites and runs trials: the only process, or each worker."""
 
-import json
 from collections.abc import Generator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -8,18 +7,23 @@ from typing import Any
 
 import pytest
 
-from pytest_stageflow.engine.plans import Plan, make_plan
+from pytest_stageflow.engine.followups import repeat_suspect
+from pytest_stageflow.engine.plans import Plan, make_plans
+from pytest_stageflow.engine.references import References
 from pytest_stageflow.engine.registry import gather_types, register_builtins
 from pytest_stageflow.engine.runner import Engine, RunSettings
 from pytest_stageflow.engine.trials import Finished, Trial, redacted
 from pytest_stageflow.models.recordings import recording_path
 from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.plugin.items import TrialItem
-from pytest_stageflow.plugin.lookahead import Queue, SessionQueue, trials_ahead
-from pytest_stageflow.plugin.options import report_path
+from pytest_stageflow.plugin.lookahead import Queue, SessionQueue, may_be_skipped, trials_ahead
+from pytest_stageflow.plugin.options import report_path, report_paths
+from pytest_stageflow.plugin.payloads import Ended, Payload, sources_of
 from pytest_stageflow.plugin.run import PAYLOAD, Run
 from pytest_stageflow.reports.text import one_line
+from pytest_stageflow.results.records import SuiteKey
 from pytest_stageflow.results.verdicts import excuse
+from pytest_stageflow.rules.mutation import mutate, prepare_mutants
 from pytest_stageflow.suite import limits
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.loading import Settings, Suite
@@ -32,7 +36,8 @@ class Running:
         self._run = run
         self._config = config = run.config
         register_builtins(config.pluginmanager)
-        reports = (report_path(config, name) for name in ("eval_json", "xmlpath"))
+        reports = [*report_paths(config).values(), report_path(config, "xmlpath")]
+        reports.append(report_path(config, "eval_baseline"))
         self.settings = Settings(
             root=config.rootpath,
             suite_patterns=tuple(config.getini("stageflow_files")),
@@ -43,28 +48,35 @@ class Running:
             repeats=config.option.eval_repeats,
             concurrency=config.option.eval_concurrency,
             allow_real_tools=config.option.eval_allow_real_tools,
+            saves_baseline=config.option.eval_save_baseline,
+            mutates=config.option.eval_mutate,
+            min_rule_coverage=config.option.eval_min_rule_coverage,
             report_files=tuple(path for path in reports if path),
         )
         self.secrets = Secrets()
         self.secrets.learn_environment()
         self._admitted: dict[Path, tuple[Suite, int]] = {}
-        self._described: set[str] = set()
+        self._described: set[SuiteKey] = set()
+        self._references = References.validate_json(run.references) if run.references else None
         self._queue: Queue | None = None
         self._queue_version: object = None
 
-    def plan(self, suite: Suite, node: pytest.Collector | pytest.Item) -> Plan:
-        replays = self._config.option.eval_cache in ("on", "only")
-        return make_plan(suite, gather_types(node.ihook), read_recordings=replays)
+    def plans(self, suite: Suite, hook: Any) -> list[Plan]:
+        replays, registry = self._config.option.eval_cache in ("on", "only"), gather_types(hook)
+        plans = make_plans(suite, registry, self._references, replays=replays)
+        if plans[0].info.mutates:
+            prepare_mutants(plans[0], registry)
+        return plans
 
-    def admit(self, plan: Plan) -> None:
+    def admit(self, plans: list[Plan]) -> None:
         """Check what only the run as a whole can get wrong."""
-        suite = plan.suite
+        suite = plans[0].suite
         recording = recording_path(suite.path, suite.id)
         other, _ = self._admitted.get(recording, (suite, 0))
         if other.path != suite.path:
             problem = f'{other.path.name} in the same folder also has the id "{suite.id}"'
             raise SuiteError(problem, "give each its own", suite.place_of("id"))
-        trials = sum(plan.target.repeats(case, suite) for case in suite.cases)
+        trials = sum(case.repeats for plan in plans for case in plan.info.all_cases.values())
         self._admitted[recording] = (suite, trials)
         if sum(count for _, count in self._admitted.values()) > limits.TRIALS:
             del self._admitted[recording]
@@ -72,6 +84,12 @@ class Running:
             raise SuiteError(
                 problem, "use fewer repeats, or several runs", suite.place_of("dataset")
             )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for item in session.items:
+            if isinstance(item, TrialItem) and not may_be_skipped(item):
+                item.trial.own.selected += 1
 
     @cached_property
     def engine(self) -> Engine:
@@ -83,6 +101,7 @@ class Running:
             on_miss=option.eval_on_miss,
             max_failures=option.maxfail or 0,
             is_dry=option.eval_dry_run,
+            follow_ups=(repeat_suspect, mutate),
         )
         engine = Engine(settings, self._run.send, self.secrets)
         self._run.on_message = engine.receive
@@ -161,20 +180,20 @@ class Running:
         item.stash[_ENDED] = [(item.trial, Finished(redacted(result, self.secrets), {}))]
 
     def _payload(self, ended: list[tuple[Trial, Finished]], nodeid: str) -> str:
-        entries = []
-        for trial, (result, replies) in ended:
-            result.nodeid = nodeid
-            plan, is_recording = trial.plan, self._config.option.eval_record
-            entry = {"result": result.model_dump(mode="json"), "position": trial.own.position}
-            if is_recording:
-                entry["replies"] = replies
-            if plan.info.path not in self._described:
-                self._described.add(plan.info.path)
-                entry["suite"] = plan.info.model_dump()
-                if is_recording and plan.suite.keys is not None:
-                    entry["cases"] = [case.id for case in plan.suite.cases]
-            entries.append(entry)
-        return json.dumps(entries)
+        payload, is_recording = Payload(), self._config.option.eval_record
+        if not self._described:
+            chosen = self._run.chosen_files
+            suites = self._admitted.values()
+            payload.planned = {each.relative_path: n for each, n in suites if each.path in chosen}
+        for trial, finished in ended:
+            for result, replies, _ in (finished, *finished.extras):
+                payload.ended.append(Ended(result=result, replies=replies if is_recording else {}))
+            finished.result.nodeid = nodeid
+            if trial.plan.info.key not in self._described:
+                self._described.add(trial.plan.info.key)
+                payload.suites.append(trial.plan.info)
+                payload.sources |= sources_of(trial.plan) if self._run.is_remote else {}
+        return payload.model_dump_json()
 
     def close(self, session: pytest.Session) -> None:
         if "engine" not in vars(self):
@@ -203,7 +222,7 @@ def _show_verdict(item: TrialItem, call: pytest.CallInfo[None], report: pytest.T
             where = item.trial.own.case.where
             crash.message = item.headline
             crash.path, crash.lineno = (str(where.path), where.line) if where else (item.path, 1)
-        reason = excuse(result, item.trial.plan.info.min_pass_rate)
+        reason = excuse(result, item.trial.plan.info)
         if reason is not None and not item.config.option.runxfail:
             report.outcome, report.wasxfail = "skipped", one_line(reason)
     elif call.when == "call" and report.passed and result.xfail and not item.config.option.runxfail:

@@ -1,17 +1,57 @@
-"""Results on disk."""
+"""Results on disk: the reports that were asked for, and the recent runs."""
 
+import contextlib
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from pytest_stageflow.models.storage import state_folder, write_atomically
+from pytest_stageflow.models.storage import STATE_FOLDER, state_folder, write_atomically
+from pytest_stageflow.reports.lines import Line
+from pytest_stageflow.reports.saving import could_not_write
+from pytest_stageflow.results.stored import read_results
 from pytest_stageflow.results.summaries import Results
+from pytest_stageflow.suite.errors import SuiteError
 
 _RUNS_KEPT = 20
+_RUN_FILES = "[0-9]*-*.json"
 
 
-def keep_recent(root: Path, results: Results, text: str) -> None:
-    folder = state_folder(root, "runs")
-    stamp = re.sub(r"\D", "", results.started)[:17]
-    write_atomically(folder / f"{stamp}-{results.run_id}.json", text)
-    for old in sorted(folder.glob("[0-9]*-*.json"))[:-_RUNS_KEPT]:
-        old.unlink(missing_ok=True)
+def write_reports(results: Results, paths: Mapping[str, Path], root: Path) -> None:
+    """`paths` is by form. A report that cannot be written fails the run."""
+    for form in ("html", "markdown", "json"):  # JSON last, so that it tells of the others
+        if form not in paths:
+            continue
+        try:
+            write_atomically(paths[form], _report(form, results, root))
+        except OSError as error:
+            results.problems.append(could_not_write(paths[form], error))
+            results.exit_status = results.exit_status or 1
+
+
+def _report(form: str, results: Results, root: Path) -> str:
+    return results.model_dump_json()
+
+
+def keep_recent(root: Path, results: Results) -> Iterator[Line]:
+    try:
+        folder = state_folder(root, "runs")
+        stamp = re.sub(r"\D", "", results.started)[:17]
+        write_atomically(folder / f"{stamp}-{results.run_id}.json", results.model_dump_json())
+        for old in sorted(folder.glob(_RUN_FILES))[:-_RUNS_KEPT]:
+            old.unlink(missing_ok=True)
+    except OSError as error:
+        yield Line(f"warning: this run is not kept in .stageflow/runs ({error.strerror})", "yellow")
+
+
+def root_of_runs(start: Path) -> Path:
+    """The nearest folder, from `start` up, that keeps runs."""
+    start = start.absolute()
+    keeping = (up for up in (start, *start.parents) if (up / STATE_FOLDER / "runs").is_dir())
+    return next(keeping, start)
+
+
+def recent_runs(root: Path) -> Iterator[Results]:
+    """The newest first. Those that cannot be read are passed over."""
+    for path in sorted((root / STATE_FOLDER / "runs").glob(_RUN_FILES), reverse=True):
+        with contextlib.suppress(SuiteError):
+            yield read_results(path)

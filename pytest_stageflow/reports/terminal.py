@@ -2,41 +2,65 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 
+from pytest_stageflow.reports.calibration import correction_text
+from pytest_stageflow.reports.comparisons import side_by_side
+from pytest_stageflow.reports.drift import drift_lines
+from pytest_stageflow.reports.gates import gate_text
 from pytest_stageflow.reports.lines import MOST_LISTED, Line, facts, listing, wrapped
+from pytest_stageflow.reports.rules import rule_rows
 from pytest_stageflow.reports.text import (
     WIDTH,
-    against,
     count,
     dollars,
+    hanging,
     one_line,
     percent,
+    span,
     two_places,
 )
 from pytest_stageflow.reports.trial import role
-from pytest_stageflow.results.gates import Gate
 from pytest_stageflow.results.labels import LabelReport
-from pytest_stageflow.results.records import TrialResult
-from pytest_stageflow.results.summaries import GraderSummary, Results, SuiteSummary, by_suite
+from pytest_stageflow.results.records import SuiteKey, TrialResult, by_suite
+from pytest_stageflow.results.summaries import Results, SuiteSummary
 from pytest_stageflow.results.verdicts import fails_run
 from pytest_stageflow.suite.data import clip
 
 _MOST_CLASSES = 20
 
 
-def gate_text(gate: Gate) -> str:
-    return f"{against(gate.value, gate.needs)} ({one_line(gate.basis)})"
-
-
 def summary_lines(results: Results) -> Iterator[Line]:
-    trials = by_suite(results.trials)
-    ids = Counter(suite.id for suite in results.suites)
-    for suite in results.suites:
-        name = suite.id if ids[suite.id] == 1 else suite.path
-        yield from _suite_lines(name, suite, trials[suite.path])
-        yield Line("")
+    trials, names = by_suite(results.trials), suite_names(results)
+    verdicts = [
+        line
+        for suite in results.suites
+        if suite.drift
+        for line in drift_lines(names[suite.key], suite.drift)
+    ]
+    yield from [*verdicts, Line("")] if verdicts else ()
+    for _, group in groupby(results.suites, lambda suite: suite.path):
+        variants = list(group)
+        for suite in variants:
+            yield from _suite_lines(names[suite.key], suite, trials[suite.key])
+            yield Line("")
+        if len(variants) > 1:
+            rows = [(suite.variant or "", suite) for suite in variants]
+            yield from side_by_side(f"{one_line(variants[0].id)}: variants", rows)
+            yield Line("")
     yield from _shared_notes(results.trials)
     yield from _run_lines(results)
+
+
+def suite_names(results: Results) -> dict[SuiteKey, str]:
+    """By id, or by path where two suites share one."""
+    ids = Counter(name for name, _ in {(suite.id, suite.path) for suite in results.suites})
+    return {
+        suite.key: suite.label
+        if ids[suite.id] == 1
+        else suite.label.replace(suite.id, suite.path, 1)
+        for suite in results.suites
+    }
 
 
 def _cost(suites: list[SuiteSummary]) -> str:
@@ -52,15 +76,14 @@ def _replayed(suites: list[SuiteSummary]) -> str:
 
 
 def _suite_lines(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> Iterator[Line]:
-    is_red = any(fails_run(trial, suite.min_pass_rate) for trial in trials)
+    is_red = any(fails_run(trial, suite) for trial in trials)
     is_red = is_red or not all(gate.passed for gate in suite.gates)
     style = "red" if is_red else "yellow" if suite.failed or suite.skipped else "green"
     name = clip(one_line(name), 60) + (" (regression)" if suite.type == "regression" else "")
     if suite.interval is None:
         yield from facts("", [name, "NOTHING CHECKED", f"{suite.skipped} skipped"], "yellow")
         return
-    low, high = (f"{edge:.0%}" for edge in suite.interval)
-    rate = f"{percent(suite.pass_rate)} (95% interval {low[:-1]}-{high})"
+    rate = f"{percent(suite.pass_rate)} (95% interval {span(suite.interval)})"
     top = [
         name,
         f"{suite.passed}/{suite.ran} passed",
@@ -73,17 +96,22 @@ def _suite_lines(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> I
     parts += [f"{len(suite.flaky_cases)} flaky", count(suite.errors, "error")]
     parts += [f"{suite.skipped} skipped"] if suite.skipped else []
     yield from facts("  ", [*parts, _cost([suite]), _replayed([suite])])
-    yield from _grader_lines(suite.graders)
+    if suite.is_later_variant:  # the comparison below says what differs
+        return
+    yield from _grader_lines(suite)
     for grader in suite.graders:
         if grader.labels is not None:
             yield from _label_lines(grader.id, grader.labels)
     yield from _miss_lines(suite, trials)
+    if suite.rules:
+        yield from rule_rows(suite)
     for gate in suite.gates:
         verdict, style = ("passed", "") if gate.passed else ("FAILED", "red")
-        yield from wrapped(f"  gate {verdict}: ", f"{gate.id} {gate_text(gate)}", style)
+        yield from wrapped(f"  gate {verdict}: ", gate_text(gate), style)
 
 
-def _grader_lines(graders: list[GraderSummary]) -> Iterator[Line]:
+def _grader_lines(suite: SuiteSummary) -> Iterator[Line]:
+    graders = suite.graders
     width = min(max((len(grader.id) for grader in graders), default=0), 30)
     for grader in graders:
         tally = f"{grader.passed}/{grader.ran}"
@@ -92,6 +120,11 @@ def _grader_lines(graders: list[GraderSummary]) -> Iterator[Line]:
         parts += [count(grader.errors, "error")] if grader.errors else []
         parts += [f"{grader.skipped} skipped"] if grader.skipped else []
         yield from facts("    ", parts)
+        if (seen := grader.handoffs) is not None:
+            wrong = f"{count(seen.wrong, 'wrong hand-off')} in {seen.runs - seen.expected}"
+            yield Line(f"      {wrong}, {seen.missed} missed in {seen.expected}")
+        if text := correction_text(suite, grader):
+            yield from (Line(line) for line in hanging("      ", text))
 
 
 def _label_lines(name: str, report: LabelReport) -> Iterator[Line]:
@@ -147,6 +180,12 @@ def _run_lines(results: Results) -> Iterator[Line]:
         yield from wrapped("warning: ", text, "yellow")
     if not results.complete:
         yield Line("The run stopped early: these are the trials that ended, with no gates.", "red")
+    if results.deferred:
+        yield Line("Gates and drift are NOT CHECKED here, but by stageflow-eval merge.", "yellow")
+    if extras := len(results.extra_trials):
+        yield Line(f"{count(extras, 'extra trial')} ran: their calls count, their scores do not.")
+    for problem in results.problems:
+        yield from wrapped("ERROR: ", problem, "red")
     passed, ran = sum(suite.passed for suite in suites), sum(suite.ran for suite in suites)
     tally = f"{passed} of {count(ran, 'trial')} passed" if ran else "No trial was checked"
     yield from facts("", [tally, _cost(suites), _replayed(suites)], "bold")

@@ -55,3 +55,26 @@ def against(value: float, needs: float) -> str:
     """Both numbers, with enough places to show that they differ."""
     places = next((n for n in (2, 3, 4) if f"{value:.{n}f}" != f"{needs:.{n}f}"), 2)
     return f"{value:.{places}f}, needs {needs:.{places}f}"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{interval[0]:.0%}"[:-1] + f"-{interval[1]:.0%}"
+
+
+def points(change: float) -> str:
+    """A difference between two shares, in percentage points."""
+    return f"{round(change * 100):+d}" if round(change * 100) else "0"
+
+
+def difference(change: float, interval: tuple[float, float]) -> str:
+    return f"{points(change)} points (95% interval {points(interval[0])} to {points(interval[1])})"
+
+
+def fraction(tally: tuple[int, int]) -> str:
+    return f"{tally[0]}/{tally[1]}"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return "-"
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"

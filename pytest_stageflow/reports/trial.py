@@ -27,14 +27,14 @@ def trial_text(result: TrialResult, pass_threshold: float, *, whole: bool) -> st
     top += [f"  {one_line(line)}" for line in result.reason.split("\n")[1:]]
     blocks = [
         [line for line in top if line],
-        _exchange(result, None if whole else _MESSAGE_CHARACTERS),
+        exchange_lines(result, None if whole else _MESSAGE_CHARACTERS),
         grade_lines(result.grades),
         [line for warning in result.warnings for line in hanging("  note: ", warning, _WIDTH)],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _exchange(result: TrialResult, limit: int | None) -> list[str]:
+def exchange_lines(result: TrialResult, limit: int | None, width: int = _WIDTH) -> list[str]:
     output = result.output or {}
     messages = output.get("messages", [])
     events = [
@@ -54,7 +54,7 @@ def _exchange(result: TrialResult, limit: int | None) -> list[str]:
     return [
         line
         for *_, speaker, text in events
-        for line in hanging(f"  {one_line(speaker):<9}  ", _shortened(text, limit), _WIDTH)
+        for line in hanging(f"  {one_line(speaker):<9}  ", _shortened(text, limit), width)
     ]
 
 

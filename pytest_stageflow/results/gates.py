@@ -7,15 +7,17 @@ from pydantic import BaseModel
 from pytest_stageflow.graders.base import EPSILON
 from pytest_stageflow.graders.expected import label_of
 from pytest_stageflow.graders.grading import Grade
+from pytest_stageflow.results.drift import Drift
 from pytest_stageflow.results.labels import label_report
 from pytest_stageflow.results.records import GraderGates, SuiteInfo, TrialResult
+from pytest_stageflow.results.rules import RuleSummary
 
 
 class Gate(BaseModel):
     id: str
     passed: bool
-    value: float
-    needs: float
+    value: float | None = None
+    needs: float | None = None
     basis: str
 
 
@@ -39,6 +41,22 @@ def gates_of(suite: SuiteInfo, trials: Sequence[TrialResult]) -> list[Gate]:
         gates += _rate_gate(f"{name}.min_pass_rate", outcomes, floors.min_pass_rate)
         gates += _label_gates(name, grades, floors)
     return gates
+
+
+def drift_gates(suite: SuiteInfo, drift: Drift | None) -> Iterator[Gate]:
+    if drift is None or suite.accepts_drift:
+        return
+    if drift.unchecked and drift.verdict != "regressed":
+        yield Gate(id="drift", passed=False, basis="extra repeats could not be run")
+    else:
+        yield Gate(id="drift", passed=drift.verdict != "regressed", basis=drift.verdict)
+
+
+def coverage_gates(suite: SuiteInfo, rules: Sequence[RuleSummary]) -> Iterator[Gate]:
+    if rules and suite.min_rule_coverage is not None:
+        tested = sum(rule.evidence != "none" for rule in rules)
+        basis = f"{tested} of {len(rules)} rules are tested"
+        yield _gate("rule_coverage", tested / len(rules), suite.min_rule_coverage, basis)
 
 
 def _label_gates(name: str, grades: list[Grade], gates: GraderGates) -> Iterator[Gate]:

@@ -1,12 +1,21 @@
 """What a run knows of a suite and of a trial, as it crosses from a worker and reaches a file."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from pytest_stageflow.graders.grading import Grade, Outcome
+from pytest_stageflow.results.calibration import Calibration
+from pytest_stageflow.results.statistics import Tally
+from pytest_stageflow.suite.rules import Kind
+
+SuiteKey = tuple[str, str | None]  # a suite's path, and a variant of it
+# Why an extra trial ran: to look again at a case that dropped, or with a rule deleted, or to
+# confirm that deleting it matters, beside a control with the prompt whole.
+Purpose = Literal["suspect", "mutant", "confirmation", "control"]
 
 
 class GraderGates(BaseModel):
@@ -15,15 +24,90 @@ class GraderGates(BaseModel):
     min_recall: float | dict[str, float] | None = None
 
 
+class Setup(BaseModel):
+    """Fingerprints of what may explain a change in results."""
+
+    model: str | None = None
+    keys: dict[str, str] = Field(default_factory=dict)
+    files: dict[str, str] = Field(default_factory=dict)
+    graders: dict[str, str] = Field(default_factory=dict)
+
+
+class CaseRecord(BaseModel):
+    passed: int = Field(ge=0)
+    repeats: int = Field(ge=1)
+    fingerprint: str = ""
+    failed_grades: dict[str, int] = Field(default_factory=dict)
+    # Means over its trials, for the target alone.
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+    tool_calls: float = 0
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> "CaseRecord":
+        if self.passed > self.repeats:
+            raise ValueError("it has more passes than repeats")
+        return self
+
+    @property
+    def tally(self) -> Tally:
+        return self.passed, self.repeats
+
+
+class Baseline(BaseModel):
+    setup: Setup = Field(default_factory=Setup)
+    resolved_models: list[str] = Field(default_factory=list)
+    program_versions: list[str] = Field(default_factory=list)
+    cases: dict[str, CaseRecord]
+
+
+class CaseInfo(BaseModel):
+    repeats: int
+    fingerprint: str
+
+
+class RuleInfo(BaseModel):
+    id: str
+    kind: Kind = "must"
+    text: str = ""
+    author: str | None = None
+    source: str | None = None  # file and line in the prompt, where the prompt is known
+    named_by: int = 0  # cases in the dataset, whether or not they ran
+
+
 class SuiteInfo(BaseModel):
+    """All that gates need besides the trials, so that they can be applied on another machine."""
+
     id: str
     path: str
+    variant: str | None = None
+    variants: list[str] = Field(default_factory=list)
     name: str | None = None
     description: str | None = None
     type: str = "capability"
     pass_threshold: float = 0.8
     min_pass_rate: float | None = None
     grader_gates: dict[str, GraderGates] = Field(default_factory=dict)
+    min_rule_coverage: float | None = None
+    rule_list: list[RuleInfo] = Field(default_factory=list)
+    mutates: bool = False
+    all_cases: dict[str, CaseInfo] = Field(default_factory=dict)
+    setup: Setup = Field(default_factory=Setup)
+    baseline: Baseline | None = None
+    accepts_drift: bool = False  # the run saves a new baseline
+    calibrations: dict[str, Calibration] = Field(default_factory=dict)
+
+    @property
+    def key(self) -> SuiteKey:
+        return self.path, self.variant
+
+    @property
+    def is_later_variant(self) -> bool:
+        return self.variant in self.variants[1:]
+
+    @property
+    def label(self) -> str:
+        return self.id if self.variant is None else f"{self.id} [{self.variant}]"
 
 
 class Calls(BaseModel):
@@ -59,6 +143,11 @@ class TrialResult(BaseModel):
     title: str | None = None
     tags: list[str] = Field(default_factory=list)
     xfail: str | None = None
+    rules: list[str] = Field(default_factory=list)
+    difficulty: str | None = None
+    author: str | None = None
+    purpose: Purpose | None = None
+    mutated_rule: str | None = None
     input: Any = None
     expected: Any = None
     output: dict[str, Any] | None = None
@@ -67,6 +156,22 @@ class TrialResult(BaseModel):
     calls: Calls = Field(default_factory=Calls)
     # The error is one that many trials share, such as a wrong key.
     stopped: bool = False
+
+    @property
+    def suite_key(self) -> SuiteKey:
+        return self.path, self.variant
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.path, self.variant, self.case, self.repeat, self.purpose, self.mutated_rule
+
+    @property
+    def name(self) -> str:
+        return trial_name(self.case, self.variant, self.repeat)
+
+    @property
+    def checked_outcome(self) -> Outcome:
+        return "error" if self.has_error else self.outcome
 
     @property
     def must_pass_failures(self) -> list[str]:
@@ -82,3 +187,21 @@ class TrialResult(BaseModel):
         """What kept the trial from being checked."""
         errors = (grade.reason for grade in self.grades if grade.outcome == "error")
         return next(errors, self.reason)
+
+
+def trial_name(case: str, variant: str | None, repeat: int) -> str:
+    return f"{case}[r{repeat}]" if variant is None else f"{case}[{variant}-r{repeat}]"
+
+
+def by_suite(trials: Iterable[TrialResult]) -> dict[SuiteKey, list[TrialResult]]:
+    groups: dict[SuiteKey, list[TrialResult]] = defaultdict(list)
+    for trial in trials:
+        groups[trial.suite_key].append(trial)
+    return groups
+
+
+def by_case(trials: Iterable[TrialResult]) -> dict[str, list[TrialResult]]:
+    groups: dict[str, list[TrialResult]] = defaultdict(list)
+    for trial in trials:
+        groups[trial.case].append(trial)
+    return groups

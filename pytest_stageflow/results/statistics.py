@@ -1,12 +1,12 @@
 """Rates and intervals. The case is the unit, since its repeats are not independent."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean
 
 Tally = tuple[int, int]  # a case's passes, and its repeats
 
-_Z = NormalDist().inv_cdf(0.975)
+Z = NormalDist().inv_cdf(0.975)
 
 
 def interval(rate: float, cases: int) -> tuple[float, float]:
@@ -14,7 +14,7 @@ def interval(rate: float, cases: int) -> tuple[float, float]:
 
     A case's pass rate lies between 0 and 1, so it varies no more than a single trial would.
     """
-    spread = _Z**2 / cases
+    spread = Z**2 / cases
     centre = (rate + spread / 2) / (1 + spread)
     half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
     return (max(0.0, min(rate, centre - half)), min(1.0, max(rate, centre + half)))
@@ -28,3 +28,20 @@ def pass_at_k(tallies: Sequence[Tally], k: int) -> float:
 def pass_all_k(tallies: Sequence[Tally], k: int) -> float:
     """The chance that all of k repeats pass."""
     return fmean(math.comb(c, k) / math.comb(n, k) for c, n in tallies)
+
+
+def tally(outcomes: Iterable[str]) -> Tally:
+    """Errors and skips say nothing of whether a case passes."""
+    judged = [outcome for outcome in outcomes if outcome in ("passed", "failed")]
+    return judged.count("passed"), len(judged)
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    """None if any is unknown, since a mean of the rest would read as the whole."""
+    every = list(values)
+    known = [value for value in every if value is not None]
+    return fmean(known) if known and len(known) == len(every) else None
+
+
+def mean_rate(tallies: Sequence[Tally]) -> float:
+    return fmean(passes / repeats for passes, repeats in tallies)

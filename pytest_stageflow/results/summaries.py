@@ -1,15 +1,21 @@
 """A run's results: a summary for each suite, and every trial."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from pytest_stageflow.graders.grading import Grade
-from pytest_stageflow.results.gates import Gate, gates_of
+from pytest_stageflow.results.baselines import mean_cost, mean_latency
+from pytest_stageflow.results.calibration import Corrected, corrected
+from pytest_stageflow.results.comparisons import Comparison, compare
+from pytest_stageflow.results.drift import Drift, drift_of
+from pytest_stageflow.results.gates import Gate, coverage_gates, drift_gates, gates_of
+from pytest_stageflow.results.handoffs import Handoffs, handoffs_of
 from pytest_stageflow.results.labels import LabelReport, label_report
-from pytest_stageflow.results.records import Calls, SuiteInfo, TrialResult
+from pytest_stageflow.results.records import Calls, SuiteInfo, TrialResult, by_case, by_suite
+from pytest_stageflow.results.rules import RuleSummary, rules_of
 from pytest_stageflow.results.statistics import Tally, interval, pass_all_k, pass_at_k
 
 FORMAT = 1
@@ -34,20 +40,29 @@ class GraderSummary(Counts):
     weight: float
     must_pass: bool
     labels: LabelReport | None
+    handoffs: Handoffs | None
+    corrected: Corrected | None  # for the errors of a calibrated judge
 
 
 class SuiteSummary(Counts, SuiteInfo):
-    variant: str | None = None
     cases: int
     interval: tuple[float, float] | None
     pass_at_k: dict[str, float]
     pass_all_k: dict[str, float]
     flaky_cases: list[str]
     failed_grades_in_passing_trials: int
-    cost_usd: float | None
+    cost_usd: float | None  # spent in this run, by targets, judges and extra trials
     calls: Calls
+    mean_cost_usd: float | None  # of one answer of the target, replayed or not
+    mean_latency_ms: float | None
     graders: list[GraderSummary]
     gates: list[Gate]
+    drift: Drift | None
+    comparison: Comparison | None = None  # with the first variant
+    rules: list[RuleSummary]
+
+    def info(self) -> SuiteInfo:
+        return SuiteInfo(**{name: getattr(self, name) for name in SuiteInfo.model_fields})
 
 
 class Results(BaseModel):
@@ -56,9 +71,14 @@ class Results(BaseModel):
     started: str
     # False when the run stopped early, so that the suites hold only some of their trials.
     complete: bool
+    deferred: bool = False  # gates and drift are left to a merge
+    # In a deferred run, each selected suite's number of trials, even if none ran in this shard.
+    planned: dict[str, int] = Field(default_factory=dict)
     exit_status: int | None = None
+    problems: list[str] = Field(default_factory=list)  # what failed the run, besides its tests
     suites: list[SuiteSummary]
     trials: list[TrialResult]
+    extra_trials: list[TrialResult] = Field(default_factory=list)  # they count in no score
 
 
 def _counts(items: Sequence[TrialResult] | Sequence[Grade]) -> Counts:
@@ -75,33 +95,46 @@ def _counts(items: Sequence[TrialResult] | Sequence[Grade]) -> Counts:
     )
 
 
-def _grader_summaries(trials: Sequence[TrialResult]) -> list[GraderSummary]:
-    groups: dict[tuple[str, str, float, bool], list[Grade]] = defaultdict(list)
+def _grader_summaries(suite: SuiteInfo, trials: Sequence[TrialResult]) -> list[GraderSummary]:
+    groups: dict[tuple[str, str, float, bool], list[tuple[str, Grade]]] = defaultdict(list)
     for trial in trials:
         for grade in trial.grades:
-            groups[grade.id, grade.type, grade.weight, grade.must_pass].append(grade)
-    return [
-        GraderSummary(
-            id=name,
-            type=kind,
-            weight=weight,
-            must_pass=must_pass,
-            labels=label_report(grades),
-            **vars(_counts(grades)),
-        )
-        for (name, kind, weight, must_pass), grades in groups.items()
-    ]
+            groups[grade.id, grade.type, grade.weight, grade.must_pass].append((trial.case, grade))
+    return [_grader_summary(suite, own) for own in groups.values()]
 
 
-def summarise(suite: SuiteInfo, trials: Sequence[TrialResult], *, gated: bool) -> SuiteSummary:
-    by_case: dict[str, list[str]] = defaultdict(list)
-    for trial in trials:
-        if trial.outcome != "skipped":
-            by_case[trial.case].append(trial.outcome)
-    tallies: list[Tally] = [(seen.count("passed"), len(seen)) for seen in by_case.values()]
+def _grader_summary(suite: SuiteInfo, own: list[tuple[str, Grade]]) -> GraderSummary:
+    grades = [grade for _, grade in own]
+    first, counts = grades[0], _counts(grades)
+    correction = None
+    if (judge := suite.calibrations.get(first.id)) and (judged := counts.passed + counts.failed):
+        cases = {case for case, grade in own if grade.outcome in ("passed", "failed")}
+        correction = corrected(counts.passed / judged, len(cases), judge)
+    return GraderSummary(
+        id=first.id,
+        type=first.type,
+        weight=first.weight,
+        must_pass=first.must_pass,
+        labels=label_report(grades),
+        handoffs=handoffs_of(grades),
+        corrected=correction,
+        **vars(counts),
+    )
+
+
+def summarise(
+    suite: SuiteInfo, trials: Sequence[TrialResult], extras: Sequence[TrialResult], *, gated: bool
+) -> SuiteSummary:
+    ran = by_case(trial for trial in trials if trial.outcome != "skipped")
+    outcomes = {case: [trial.outcome for trial in own] for case, own in ran.items()}
+    tallies: list[Tally] = [(seen.count("passed"), len(seen)) for seen in outcomes.values()]
     ks = range(1, min((repeats for _, repeats in tallies), default=0) + 1)
-    counts, calls = _counts(trials), Calls.sum_of(trial.calls for trial in trials)
+    counts, calls = _counts(trials), Calls.sum_of(trial.calls for trial in (*trials, *extras))
     passing = (trial for trial in trials if trial.outcome == "passed")
+    gated = gated and not suite.is_later_variant
+    drift = drift_of(suite, suite.baseline, trials, extras) if suite.baseline and gated else None
+    rules = rules_of(suite, trials, extras)
+    gates = [*gates_of(suite, trials), *drift_gates(suite, drift), *coverage_gates(suite, rules)]
     return SuiteSummary(
         **vars(suite),
         **vars(counts),
@@ -109,25 +142,50 @@ def summarise(suite: SuiteInfo, trials: Sequence[TrialResult], *, gated: bool) -
         interval=None if counts.pass_rate is None else interval(counts.pass_rate, len(tallies)),
         pass_at_k={str(k): pass_at_k(tallies, k) for k in ks},
         pass_all_k={str(k): pass_all_k(tallies, k) for k in ks},
-        flaky_cases=[case for case, seen in by_case.items() if {"passed", "failed"} <= set(seen)],
+        flaky_cases=[case for case, seen in outcomes.items() if {"passed", "failed"} <= set(seen)],
         failed_grades_in_passing_trials=sum(
             grade.outcome == "failed" for trial in passing for grade in trial.grades
         ),
         cost_usd=None if calls.unpriced else calls.known_cost_usd,
         calls=calls,
-        graders=_grader_summaries(trials),
-        gates=gates_of(suite, trials) if gated else [],
+        mean_cost_usd=mean_cost(trials),
+        mean_latency_ms=mean_latency(trials),
+        graders=_grader_summaries(suite, trials),
+        gates=gates if gated else [],
+        drift=drift,
+        rules=rules,
     )
 
 
-def by_suite(trials: Iterable[TrialResult]) -> dict[str, list[TrialResult]]:
-    groups: dict[str, list[TrialResult]] = defaultdict(list)
-    for trial in trials:
-        groups[trial.path].append(trial)
-    return groups
-
-
 def summarise_all(
-    suites: Mapping[str, SuiteInfo], trials: Iterable[TrialResult], *, gated: bool
+    suites: Iterable[SuiteInfo],
+    trials: Iterable[TrialResult],
+    extras: Iterable[TrialResult],
+    *,
+    gated: bool,
 ) -> list[SuiteSummary]:
-    return [summarise(suites[path], own, gated=gated) for path, own in by_suite(trials).items()]
+    infos, groups, more = {suite.key: suite for suite in suites}, by_suite(trials), by_suite(extras)
+    summaries = [summarise(infos[key], own, more[key], gated=gated) for key, own in groups.items()]
+    for suite in summaries:
+        if suite.is_later_variant:
+            first = suite.variants[0]
+            suite.comparison = compare(first, groups[suite.path, first], groups[suite.key])
+    return summaries
+
+
+def in_order(trials: Iterable[TrialResult], suites: Collection[SuiteInfo]) -> list[TrialResult]:
+    """By file, variant, case and repeat, whichever worker or shard ran them."""
+    variants = {(each.path, name): n for each in suites for n, name in enumerate(each.variants)}
+    cases = {(each.path, name): n for each in suites for n, name in enumerate(each.all_cases)}
+    return sorted(
+        trials,
+        key=lambda trial: (
+            trial.path,
+            variants.get((trial.path, trial.variant or ""), 0),
+            cases.get((trial.path, trial.case), 0),
+            trial.case,
+            trial.mutated_rule or "",
+            trial.purpose or "",
+            trial.repeat,
+        ),
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pytest_stageflow.graders.base import EPSILON
 from pytest_stageflow.graders.grading import Grade, Outcome
-from pytest_stageflow.results.records import TrialResult
+from pytest_stageflow.results.records import SuiteInfo, TrialResult
 
 
 class Verdict(NamedTuple):
@@ -40,16 +40,22 @@ def _score(grades: Sequence[Grade]) -> float:
     return weighted / math.fsum(grade.weight for grade in counted)
 
 
-def excuse(result: TrialResult, min_pass_rate: float | None) -> str | None:
+def excuse(result: TrialResult, suite: SuiteInfo) -> str | None:
     """Why a failed trial does not fail its test, if it does not. Nothing excuses an error."""
     if result.outcome != "failed" or result.has_error:
         return None
     if result.xfail is not None:
         return result.xfail
-    if min_pass_rate is not None and not result.must_pass_failures:
+    if suite.is_later_variant:
+        return f"{result.reason} (compared with variant {suite.variants[0]})"
+    if result.must_pass_failures:
+        return None
+    if suite.min_pass_rate is not None:
         return f"{result.reason} (counts toward min_pass_rate)"
+    if suite.baseline is not None and result.case in suite.baseline.cases:
+        return f"{result.reason} (compared with the baseline)"
     return None
 
 
-def fails_run(result: TrialResult, min_pass_rate: float | None) -> bool:
-    return result.outcome in ("failed", "error") and excuse(result, min_pass_rate) is None
+def fails_run(result: TrialResult, suite: SuiteInfo) -> bool:
+    return result.outcome in ("failed", "error") and excuse(result, suite) is None

@@ -17,7 +17,14 @@ from pytest_stageflow.suite.options import Options, parse
 from pytest_stageflow.suite.tables import read_delimited, read_workbook
 from pytest_stageflow.suite.yaml_reader import read_yaml_documents
 
-_NOT_DATASETS = (".eval.yaml", ".eval.yml", ".recording.jsonl")
+_NOT_DATASETS = (
+    ".eval.yaml",
+    ".eval.yml",
+    ".recording.jsonl",
+    ".baseline.json",
+    ".calibration.json",
+    ".rules.yaml",
+)
 
 
 class Source(Options):
@@ -26,7 +33,7 @@ class Source(Options):
     sheet: str | None = None
 
 
-def read_dataset(dataset: Any, where: Location) -> list[Case]:
+def read_dataset(dataset: Any, where: Location, *, is_draft: bool = False) -> list[Case]:
     cases: list[Case] = []
     for here, entry in _entries(dataset, where):
         if not _is_source(entry, alone=entry is dataset):
@@ -34,11 +41,12 @@ def read_dataset(dataset: Any, where: Location) -> list[Case]:
             continue
         source = parse(Source, entry if isinstance(entry, dict) else {"path": entry}, here)
         try:
-            rows = [row for path in _files(entry, here) for row in _read(path, source)]
+            files = _files_so_far(entry, here) if is_draft else _files(entry, here)
+            rows = [row for path in files for row in read_rows(path, source)]
         except SuiteError as error:
             raise error.at(here) from None
         cases += [read_case(row, line) for line, row in rows]
-    if not cases:
+    if not cases and not is_draft:
         raise SuiteError("the dataset has no cases", "add at least one", where)
     _refuse_shared_ids(cases)
     return cases
@@ -80,7 +88,14 @@ def _files(entry: Any, where: Location) -> list[Path]:
     return paths
 
 
-def _read(path: Path, source: Source) -> Rows:
+def _files_so_far(entry: Any, where: Location) -> list[Path]:
+    try:
+        return [path for path in _files(entry, where) if path.stat().st_size]
+    except SuiteError:
+        return []
+
+
+def read_rows(path: Path, source: Source) -> Rows:
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv"):
         rows = read_delimited(path, source.columns)

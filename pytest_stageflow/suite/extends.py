@@ -31,13 +31,13 @@ def read_extended(path: Path, above: tuple[Path, ...] = ()) -> tuple[LocatedDict
     except SuiteError as error:
         raise error.at(where) from None
     base.pop("id", None)  # it names the recording, which two suites must not share
-    merged = _merge(base, own)
+    merged = merge(base, own)
     if isinstance(base.get("graders"), list) and isinstance(own.get("graders"), list):
         merged["graders"] = _merge_graders(base["graders"], own["graders"])
     return merged, [path, *files]
 
 
-def _merge(base: Any, own: Any) -> Any:
+def merge(base: Any, own: Any) -> Any:
     if not isinstance(base, LocatedDict) or not isinstance(own, LocatedDict):
         return own
     # A target of another kind, or a schema in a file, shares no keys with what it replaces.
@@ -46,7 +46,7 @@ def _merge(base: Any, own: Any) -> Any:
     merged = LocatedDict(own.where)
     for source in (base, own):
         for key, value in source.items():
-            merged.put(key, _merge(merged.get(key), value), source.places[key])
+            merged.put(key, merge(merged.get(key), value), source.places[key])
     return merged
 
 
@@ -60,7 +60,7 @@ def _merge_graders(base: LocatedList, own: LocatedList) -> LocatedList:
         if index == len(merged):
             merged.append(grader)
         elif grader.get("type", base[index].get("type")) == base[index].get("type"):
-            merged[index] = _merge(base[index], grader)
+            merged[index] = merge(base[index], grader)
         else:
             merged[index] = grader
         merged.places[index] = own.places[number]

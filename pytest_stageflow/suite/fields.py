@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
 
 from pytest_stageflow.suite.callables import load_callable
-from pytest_stageflow.suite.data import place, plain, show
+from pytest_stageflow.suite.data import LocatedText, place, plain, show
 from pytest_stageflow.suite.errors import Location, SuiteError, nearest
 from pytest_stageflow.suite.files import read_text, require_file, require_folder
 from pytest_stageflow.suite.json_reader import parse_json
@@ -86,6 +86,13 @@ def _long_text(value: Any, where: Location) -> tuple[str, Location]:
     return text_of(value), where
 
 
+def _placed_text(value: Any, where: Location) -> str:
+    text, where = _long_text(value, where)
+    placed = LocatedText(text)
+    placed.where = where
+    return placed
+
+
 def read_template(value: Any, where: Location) -> Template:
     return Template(*_long_text(value, where))
 
@@ -132,6 +139,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 File = Annotated[Path, reader(lambda value, where: require_file(beside(value, where))), TEXT_SCHEMA]
 LongText = Annotated[str, reader(lambda *given: _long_text(*given)[0]), _LONG_TEXT_SCHEMA]
+# As LongText, and it knows where it was written.
+PromptText = Annotated[str, reader(_placed_text), _LONG_TEXT_SCHEMA]
 TemplateText = Annotated[Template, reader(read_template), _LONG_TEXT_SCHEMA]
 Templates = Annotated[
     list[TemplateText],

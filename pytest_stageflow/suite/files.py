@@ -4,6 +4,8 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from pytest_stageflow.suite import limits
@@ -19,6 +21,17 @@ _MARKS = (
 )
 _UTF8_SEQUENCE = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}|\xf0\x9f[\x80-\xbf]{2}")
 _FIX = "save it as UTF-8 text"
+_NOTED: ContextVar[set[Path] | None] = ContextVar("noted_files", default=None)
+
+
+@contextmanager
+def noting_files(noted: set[Path]) -> Iterator[None]:
+    """Add each file that is asked for meanwhile, by whichever reader, to `noted`."""
+    token = _NOTED.set(noted)
+    try:
+        yield
+    finally:
+        _NOTED.reset(token)
 
 
 def is_file(path: Path) -> bool:
@@ -34,6 +47,8 @@ def require_file(path: Path) -> Path:
             siblings = []
         fix = suggest(path.name, siblings, "paths are relative to the file that holds them")
         raise SuiteError(f"there is no file {relative(path, Path.cwd())}", fix)
+    if (noted := _NOTED.get()) is not None:
+        noted.add(path)
     return path
 
 
@@ -52,9 +67,10 @@ def folders_up(start: Path, root: Path) -> Iterator[Path]:
             return
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, *, is_ours: bool = False) -> bytes:
+    """A file that we wrote is never too large to read back."""
     try:
-        if require_file(path).stat().st_size > limits.FILE_BYTES:
+        if require_file(path).stat().st_size > limits.FILE_BYTES and not is_ours:
             problem = f"the file is larger than {limits.FILE_BYTES // 10**6} MB"
             raise SuiteError(problem, "split it into several files", Location(path))
         return path.read_bytes()
@@ -63,9 +79,9 @@ def read_bytes(path: Path) -> bytes:
         raise SuiteError(problem, "check its permissions", Location(path)) from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, *, is_ours: bool = False) -> str:
     """The file's text with `\\n` line ends, so that a checkout on Windows hits the same cache."""
-    text = _decode(read_bytes(path), path)
+    text = _decode(read_bytes(path, is_ours=is_ours), path)
     if "\0" in text:
         where = Location(path, text.count("\n", 0, text.index("\0")) + 1)
         raise SuiteError("this is not a text file: it holds a NUL character", _FIX, where)

@@ -1,7 +1,7 @@
 """A suite file read whole, and the settings that reach it from outside."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ from pytest_stageflow.suite.errors import Location, SuiteError, relative
 from pytest_stageflow.suite.extends import read_extended
 from pytest_stageflow.suite.files import folders_up
 from pytest_stageflow.suite.options import parse
+from pytest_stageflow.suite.rules import Prompt, Rule, read_rules, without
 from pytest_stageflow.suite.spec import ModelSpec, SuiteSpec
+from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.suite.yaml_reader import read_yaml
 
 _OTHER_TOOLS_KEYS = {"tests", "evalcases", "eval_cases", "execution", "providers", "prompts"}
@@ -32,6 +34,9 @@ class Settings:
     repeats: int | None = None
     concurrency: int | None = None
     allow_real_tools: bool = False
+    saves_baseline: bool = False
+    mutates: bool = False
+    min_rule_coverage: float | None = None
     report_files: tuple[Path, ...] = ()
 
 
@@ -44,7 +49,34 @@ class Suite:
     settings: Settings
     where: Location
     keys: Any = None  # as the file has them; a test's own check has no file
+    variant: str | None = None
+    has_own_model: bool = False  # a variant's, which wins over the flag
+    deleted: str | None = None  # the rule that a mutant's prompt lacks
+    # What preparing the target and the graders finds.
     warnings: list[SuiteError] = field(default_factory=list)
+    files: set[Path] = field(default_factory=set)
+    prompts: list[Prompt] = field(default_factory=list)
+    target_model: ModelSpec | None = None
+
+    def afresh(self) -> "Suite":
+        """A copy to prepare another target in."""
+        return replace(self, warnings=[], files=set(), prompts=[])
+
+    def prompt(self, text: str, where: Location | None) -> str:
+        """Targets pass all that they tell the model through here, for rules to quote."""
+        self.prompts.append(Prompt(text, where or self.where))
+        return text if self.deleted is None else without(self.deleted, text)
+
+    def prompt_template(self, template: Template) -> Template:
+        text = self.prompt(template.source, template.where)
+        return template if text == template.source else Template(text, template.where)
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        return read_rules(self.spec.rules, self.place_of("rules"))
+
+    def file_beside(self, suffix: str) -> Path:
+        return self.path.with_name(self.id + suffix)
 
     @cached_property
     def relative_path(self) -> str:
@@ -70,7 +102,9 @@ class Suite:
 
     def model(self, own: ModelSpec | None) -> ModelSpec:
         settings = self.settings
-        if model := self._first(settings.model, self.spec.defaults.model, own, settings.ini_model):
+        choices = (settings.model, self.spec.defaults.model, own, settings.ini_model)
+        if model := self._first(own if self.has_own_model else None, *choices):
+            self.target_model = model
             return model
         fix = "set model in the target, the ini key stageflow_model, or --eval-model=ID"
         raise SuiteError("the target has no model", fix)
@@ -95,7 +129,7 @@ class Suite:
     def _first(self, *choices: ModelSpec | str | None) -> ModelSpec | None:
         model = self._named(choices)
         if model is not None and model.is_scripted:
-            _ = model.script  # its mistakes are collection errors
+            _ = model.script_file, model.script  # its mistakes are collection errors
         return model
 
     def _named(self, choices: tuple[ModelSpec | str | None, ...]) -> ModelSpec | None:
@@ -118,11 +152,14 @@ def foreign_model(value: Any, where: Location) -> ModelSpec | None:
     return parse(ModelSpec, value if isinstance(value, dict) else {"name": value}, where)
 
 
-def load_suite(path: Path, settings: Settings) -> Suite:
+def load_suite(path: Path, settings: Settings, *, is_draft: bool = False) -> Suite:
+    """A draft may lack its cases, for the commands that help to write them."""
     keys, _ = read_extended(path)
     _refuse_other_tools_file(keys, path)
+    if is_draft and keys.get("dataset") is None:
+        keys.put("dataset", [], keys.where)
     spec = parse(SuiteSpec, keys, Location(path, 1))
-    cases = read_dataset(spec.dataset, keys.places["dataset"])
+    cases = read_dataset(spec.dataset, keys.places["dataset"], is_draft=is_draft)
     suite_id = spec.id or re.sub(r"(\.eval)?\.[^.]+$", "", path.name)
     return Suite(suite_id, path, spec, cases, settings, keys.where, keys)
 

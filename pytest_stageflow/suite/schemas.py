@@ -75,3 +75,9 @@ def _refuse_misspelt_keywords(schema: Any, keywords: list[str], where: Location)
             inner = [value] if key in _HOLD_SCHEMAS else []
         for part in inner:
             _refuse_misspelt_keywords(part, keywords, where)
+
+
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    """Closed and with every key required, as providers' strict modes want it."""
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}

@@ -45,14 +45,16 @@ class ModelSpec(Options):
     def is_scripted(self) -> bool:
         return self.name.startswith("scripted/")
 
-    @cached_property
-    def script(self) -> list[ScriptedReply]:
+    @property
+    def script_file(self) -> Path:
         name = self.name.removeprefix("scripted/")
         path = beside(name, self.where) if self.where else Path(name)
         # A flag's path is typed from the current folder.
-        return read_script(
-            require_file(Path(name) if not path.exists() and self.is_typed else path)
-        )
+        return require_file(Path(name) if not path.exists() and self.is_typed else path)
+
+    @cached_property
+    def script(self) -> list[ScriptedReply]:
+        return read_script(self.script_file)
 
     @property
     def is_typed(self) -> bool:
@@ -154,6 +156,8 @@ class SuiteSpec(Options):
     target: Any
     dataset: Any
     graders: Any = None
+    variants: Any = None
+    rules: Any = None
     task: Task = Field(default_factory=Task)
     defaults: Defaults = Field(default_factory=Defaults)
     conversation: Conversation = Field(default_factory=Conversation)

@@ -1,6 +1,7 @@
 """`kind: agent` and `kind: internal_agent`: a conversation with tools."""
 
 from dataclasses import replace
+from typing import Any
 
 from pydantic import Field, PositiveInt, PrivateAttr
 
@@ -8,7 +9,7 @@ from pytest_stageflow.models.calls import ModelDownError, Request
 from pytest_stageflow.models.threads import in_thread
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.errors import SuiteError, suggest
-from pytest_stageflow.suite.fields import LongText, Params, Schema
+from pytest_stageflow.suite.fields import Params, PromptText, Schema
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options, parse
 from pytest_stageflow.suite.schemas import JsonSchema
@@ -20,7 +21,7 @@ from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation import Agent, Dialogue
 from pytest_stageflow.targets.mcp_servers import connect, require_sdk
 from pytest_stageflow.targets.output import Output
-from pytest_stageflow.targets.scenarios import check_scenario, read_scenario
+from pytest_stageflow.targets.scenarios import SCRIPT_SCHEMA, check_scenario, read_scenario
 from pytest_stageflow.targets.setups import SetUp, SetUpKeys
 from pytest_stageflow.targets.skills import catalogue
 from pytest_stageflow.targets.tools import (
@@ -36,7 +37,7 @@ from pytest_stageflow.targets.tools import (
 
 class AgentKeys(Options):
     model: Model | None = None
-    instructions: LongText | None = None
+    instructions: PromptText | None = None
     tools: Tools = Field(default_factory=ToolSet)
     params: Params = Field(default_factory=dict)
     output_schema: Schema | None = None
@@ -64,9 +65,11 @@ class _Conversing(BuiltinTarget, AgentKeys, SetUpKeys):
             )
         if keys.tools.mcp_servers:
             require_sdk()
+        where = getattr(keys.instructions, "where", None)
+        instructions = keys.instructions and suite.prompt(str(keys.instructions), where)
         setup = self._setup = SetUp.read(self, suite)
         self._tools = self._classed(build_tools(keys.tools, setup.project, setup.skills))
-        system = "\n\n".join(filter(None, [keys.instructions, catalogue(setup.skills)]))
+        system = "\n\n".join(filter(None, [instructions, catalogue(setup.skills)]))
         self._opening = Request(
             suite.model(keys.model),
             [{"role": "system", "content": system}] if system else [],
@@ -98,6 +101,9 @@ class _Conversing(BuiltinTarget, AgentKeys, SetUpKeys):
         for name in scenario.tool_mocks.keys() - set(offered) if offered is not None else ():
             problem = f'no tool "{name}" is offered, so its mock is never used'
             suite.warnings.append(SuiteError(problem, suggest(name, offered or []), case.where))
+
+    def input_schema(self) -> dict[str, Any] | None:
+        return SCRIPT_SCHEMA
 
     def answer_schema(self) -> JsonSchema | None:
         return self._keys.output_schema

@@ -35,6 +35,14 @@ class BuiltinTarget(Target):
     def repeats(self, case: Case, suite: Suite) -> int:
         return suite.repeats
 
+    def can_repeat(self) -> bool:
+        """Whether one more repeat gives one more answer."""
+        return True
+
+    def input_schema(self) -> dict[str, Any] | None:
+        """The shape of a case's input, for a model that writes cases. None if it is unknown."""
+        return None
+
     def answer_schema(self) -> JsonSchema | None:
         return None
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, PositiveFloat
 
 from pytest_stageflow.suite.errors import Location, SuiteError, nearest
-from pytest_stageflow.suite.files import read_text
+from pytest_stageflow.suite.files import is_file, read_text
 from pytest_stageflow.suite.json_reader import parse_json
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options, parse
@@ -46,6 +46,12 @@ class Hook:
     def meets(self, event: str, tool: str, args: Any) -> bool:
         is_matched = event == self.event and self.matcher.search(tool) is not None
         return is_matched and _holds(self.handler.condition, tool, args)
+
+    def scripts(self) -> list[Path]:
+        """The files under its root that its command names."""
+        line = " ".join([self.handler.command, *(self.handler.args or [])])
+        names = re.findall(r"""CLAUDE_PLUGIN_ROOT\}?["']?/([^\s"';|&]+)""", line)
+        return [self.root / name for name in names if is_file(self.root / name)]
 
 
 def _matcher(text: str | None) -> Pattern:

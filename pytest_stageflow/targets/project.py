@@ -11,9 +11,17 @@ from typing import Protocol
 from pytest_stageflow.suite.datasets import dataset_files
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.extends import read_extended
+from pytest_stageflow.suite.files import noting_files
 from pytest_stageflow.suite.loading import Suite
 
-_ANSWER_FILES = ("*.dataset.*", "*.recording.jsonl", "*.baseline.json", ".stageflow")
+_ANSWER_FILES = (
+    "*.dataset.*",
+    "*.recording.jsonl",
+    "*.baseline.json",
+    "*.calibration.json",
+    "*.rules.yaml",
+    ".stageflow",
+)
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
 
 
@@ -50,7 +58,8 @@ class Project:
         ]
         for path in {self._suite.path, *suites}:
             files.append(path)
-            with contextlib.suppress(SuiteError, ValueError):
+            # Other suites' files are no part of this one's set-up.
+            with contextlib.suppress(SuiteError, ValueError), noting_files(set()):
                 keys, bases = read_extended(path)
                 files += bases
                 files += dataset_files(keys.get("dataset"), Location(path))

@@ -12,8 +12,9 @@ from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.fields import Params, Schema, Templates, TemplateText, beside, listed
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options
-from pytest_stageflow.suite.schemas import JsonSchema
+from pytest_stageflow.suite.schemas import JsonSchema, object_schema
 from pytest_stageflow.suite.spec import Model, ModelSpec
+from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.attachments import media_type, message_part
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
@@ -38,6 +39,7 @@ class PromptTarget(BuiltinTarget):
     output_schema: Schema | None = None
 
     _model: ModelSpec = PrivateAttr()
+    _parts: list[tuple[str, Template]] = PrivateAttr()
 
     def prepare(self, suite: Suite) -> None:
         if self.prompt is not None and self.messages is not None:
@@ -45,6 +47,9 @@ class PromptTarget(BuiltinTarget):
         if self.prompt is None and not any(item.role == "user" for item in self.messages or []):
             raise SuiteError("the target has no user message", 'add prompt: "{{ input }}"')
         self._model = suite.model(self.model)
+        parts = [("system", self.system), ("user", self.prompt)]
+        parts += [(message.role, message.content) for message in self.messages or []]
+        self._parts = [(role, suite.prompt_template(text)) for role, text in parts if text]
 
     def check(self, case: Case) -> None:
         self._chat(case)
@@ -54,13 +59,17 @@ class PromptTarget(BuiltinTarget):
             except SuiteError as error:
                 raise error.at(case.where) from None
 
+    def input_schema(self) -> dict[str, Any] | None:
+        names = sorted({name for _, text in self._parts for name in text.names})
+        if "input" in names or not names:
+            return None
+        return object_schema({name: {"type": "string"} for name in names})
+
     def answer_schema(self) -> JsonSchema | None:
         return self.output_schema
 
     def _chat(self, case: Case) -> list[dict[str, Any]]:
-        parts = [("system", self.system), ("user", self.prompt)]
-        parts += [(message.role, message.content) for message in self.messages or []]
-        return [{"role": role, "content": text.render(case.input)} for role, text in parts if text]
+        return [{"role": role, "content": text.render(case.input)} for role, text in self._parts]
 
     def _attached(self, case: Case) -> list[Path]:
         names = [name for each in self.attachments for name in listed(each.value(case.input))]

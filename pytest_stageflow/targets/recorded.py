@@ -32,5 +32,8 @@ class RecordedTarget(BuiltinTarget):
             return min(len(case.outputs), suite.settings.repeats or len(case.outputs))
         return suite.repeats
 
+    def can_repeat(self) -> bool:
+        return False
+
     async def run(self, case: Case, context: Context) -> Output:
         return read_answer(plain(case.outputs[context.repeat - 1] if case.outputs else case.output))

@@ -11,7 +11,19 @@ from pytest_stageflow.suite.errors import Location, SuiteError, nearest
 from pytest_stageflow.suite.fields import Data, Names
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options, parse
+from pytest_stageflow.suite.schemas import object_schema
 from pytest_stageflow.suite.spec import Conversation
+
+_EARLIER = {
+    "role": {"type": "string", "enum": ["user", "assistant"]},
+    "content": {"type": "string"},
+}
+SCRIPT_SCHEMA = object_schema(
+    {
+        "history": {"type": "array", "items": object_schema(_EARLIER)},
+        "script": {"type": "array", "items": {"type": "string"}},
+    }
+)
 
 
 class Mock(Options):

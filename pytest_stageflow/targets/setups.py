@@ -15,6 +15,7 @@ from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import clip
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.fields import File, Folder, LongText, Names, listed
+from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options, parse
 from pytest_stageflow.targets.context import Context
@@ -68,7 +69,15 @@ class SetUp:
         names = [skill.name for skill in own.skills]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise SuiteError(f'two skills are named "{twice}"', "rename one")
+        suite.files.update(own._files())
         return own
+
+    def _files(self) -> Iterator[Path]:
+        """What hooks and skills may run or read, so that a report of drift can name it."""
+        folders = filter(None, [self.keys.plugin, *(skill.folder for skill in self.skills)])
+        files = [path for folder in folders for path in files_in(folder)]
+        files += [path for hook in self.hooks for path in hook.scripts()]
+        return (path for path in files if not self.project.holds_answers(path))
 
     @cached_property
     def has_workspace(self) -> bool:

@@ -44,14 +44,14 @@ def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
 
 
 def _read_skill(folder: Path, plugin: tuple[str, Path] | None, suite: Suite) -> Skill:
-    text = read_text(folder / "SKILL.md")
+    where = Location(folder / "SKILL.md", 1)
+    text = suite.prompt(read_text(where.path), where)
     keys, body = split_front_matter(text)
     name = str(keys.get("name") or folder.name)
     description = " ".join(
         str(keys.get("description") or body.strip().partition("\n\n")[0]).split()
     )
     if not description:
-        where = Location(folder / "SKILL.md", 1)
         raise SuiteError("the skill is empty", "give it a description and a body", where)
     home = "/skills/" + re.sub(r"[^\w-]", "_", name)
     if plugin is not None:

@@ -16,7 +16,7 @@ from pytest_stageflow.suite.fields import File, beside
 from pytest_stageflow.suite.loading import Suite, foreign_model
 from pytest_stageflow.suite.paths import DataPath
 from pytest_stageflow.suite.schemas import JsonSchema
-from pytest_stageflow.suite.spec import ModelSpec
+from pytest_stageflow.suite.spec import Model, ModelSpec
 from pytest_stageflow.suite.yaml_reader import read_mapping
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
@@ -35,9 +35,11 @@ class StageTarget(BuiltinTarget):
     pipeline: File | None = None
     stage: str | None = None
     file: File | None = None
+    model: Model | None = None
 
     _model: ModelSpec = PrivateAttr()
     _system: str = PrivateAttr()
+    _task: dict[str, str | None] = PrivateAttr()
     _input_schema: JsonSchema | None = PrivateAttr()
     _output_schema: JsonSchema | None = PrivateAttr()
 
@@ -54,10 +56,13 @@ class StageTarget(BuiltinTarget):
             raise SuiteError('the stage has no "system_prompt" text', "add one", stage.where)
         holder = stage if stage.get("model") else pipeline
         own = foreign_model(holder.get("model"), place(holder, "model", holder.where))
-        self._model = suite.model(own)
+        self._model = suite.model(self.model or own)
         self._input_schema = _schema(stage, _INPUT_SCHEMA, pipeline)
         self._output_schema = _schema(stage, _OUTPUT_SCHEMA, pipeline)
-        self._system = str(stage["system_prompt"])
+        self._system = suite.prompt(str(stage["system_prompt"]), stage["system_prompt"].where)
+        self._task = {
+            key: text and suite.prompt(text, suite.spec.task.where) for key, text in suite.spec.task
+        }
         if self._output_schema:
             self._system += f"\n\n{schema_instruction(self._output_schema.data)}"
 
@@ -66,6 +71,9 @@ class StageTarget(BuiltinTarget):
             fix = "correct the case or io.input.schema; a table's number needs a NAME:json column"
             raise SuiteError(f"the input does not fit the stage: {problem}", fix, case.where)
 
+    def input_schema(self) -> dict[str, Any] | None:
+        return self._input_schema.data if self._input_schema else None
+
     def answer_schema(self) -> JsonSchema | None:
         return self._output_schema
 
@@ -73,11 +81,10 @@ class StageTarget(BuiltinTarget):
         return "payload"
 
     async def run(self, case: Case, context: Context) -> Output:
-        task = context.suite.spec.task
         parts = {
-            "Goal": case.goal or task.goal,
-            "Context": task.context,
-            "Constraints": task.constraints,
+            "Goal": case.goal or self._task["goal"],
+            "Context": self._task["context"],
+            "Constraints": self._task["constraints"],
             "Input": json.dumps(case.input, ensure_ascii=False, indent=2),
         }
         message = "\n\n".join(f"{title}:\n{text.strip()}" for title, text in parts.items() if text)

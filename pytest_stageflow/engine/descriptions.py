@@ -1,0 +1,102 @@
+"""What results and reports know of a suite."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from pytest_stageflow.graders.base import Grader
+from pytest_stageflow.graders.judging import Judged
+from pytest_stageflow.models.secrets import without_credentials
+from pytest_stageflow.results.calibration import Calibration
+from pytest_stageflow.results.records import CaseInfo, GraderGates, RuleInfo, Setup, SuiteInfo
+from pytest_stageflow.results.stored import CALIBRATION_SUFFIX, read_calibrations
+from pytest_stageflow.suite.fingerprints import file_fingerprints, fingerprint
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.rules import source_of
+from pytest_stageflow.targets.base import BuiltinTarget
+
+
+def describe(
+    suite: Suite, target: BuiltinTarget, shared: list[Grader], graders: list[Grader]
+) -> SuiteInfo:
+    """`graders` holds the cases' own too."""
+    spec, settings = suite.spec, suite.settings
+    info = SuiteInfo(
+        id=suite.id,
+        path=suite.relative_path,
+        variant=suite.variant,
+        variants=list(spec.variants or ()),
+        name=spec.name,
+        description=spec.description,
+        type=spec.type,
+        pass_threshold=spec.defaults.pass_threshold,
+        min_pass_rate=spec.defaults.min_pass_rate,
+        grader_gates=_grader_gates(graders),
+    )
+    if suite.keys is None:  # a test's own check has no dataset, and no files beside it
+        return info
+    info.all_cases = {
+        case.id: CaseInfo(
+            repeats=target.repeats(case, suite),
+            fingerprint=fingerprint([case.input, case.expected, case.goal, case.graders]),
+        )
+        for case in suite.cases
+    }
+    info.setup, info.accepts_drift = _setup(suite, shared), settings.saves_baseline
+    info.rule_list, info.min_rule_coverage = _rules(suite), settings.min_rule_coverage
+    info.mutates = settings.mutates and not info.is_later_variant
+    info.calibrations = _calibrations(suite, graders)
+    return info
+
+
+def _grader_gates(graders: list[Grader]) -> dict[str, GraderGates]:
+    gates = {}
+    for grader in graders:
+        floors = {name: getattr(grader, name, None) for name in GraderGates.model_fields}
+        if any(floor is not None for floor in floors.values()):
+            gates[grader.id] = GraderGates(**floors)
+    return gates
+
+
+def _setup(suite: Suite, graders: list[Grader]) -> Setup:
+    spec = suite.spec
+    keys = {f"target.{key}": value for key, value in spec.target.items() if key != "model"}
+    keys |= {key: getattr(spec, key) for key in ("task", "conversation") if key in suite.keys}
+    keys["defaults.pass_threshold"] = float(spec.defaults.pass_threshold)
+    if suite.target_model is not None and suite.target_model.params:
+        keys["model.params"] = without_credentials(suite.target_model.params)
+    return Setup(
+        model=suite.target_model.name if suite.target_model else None,
+        keys={name: fingerprint(keys[name]) for name in sorted(keys)},
+        files=file_fingerprints(suite.files, suite.path.parent),
+        graders={each.id: _fingerprint(each) for each in sorted(graders, key=lambda g: g.id)},
+    )
+
+
+def _fingerprint(grader: Grader) -> str:
+    if not isinstance(grader, Judged):
+        return fingerprint(
+            {name: getattr(grader, name) for name in grader.model_fields_set - {"description"}}
+        )
+    return fingerprint([grader.judging_fingerprint(), grader.weight, grader.must_pass, grader.when])
+
+
+def _rules(suite: Suite) -> list[RuleInfo]:
+    named = Counter(name for case in suite.cases for name in set(case.rules))
+    sources = (source_of(rule.text, suite.prompts) for rule in suite.rules)
+    return [
+        RuleInfo(
+            **vars(rule),
+            source=source.under(suite.settings.root) if source else None,
+            named_by=named[rule.id],
+        )
+        for rule, source in zip(suite.rules, sources, strict=True)
+    ]
+
+
+def _calibrations(suite: Suite, graders: Iterable[Grader]) -> dict[str, Calibration]:
+    stored = read_calibrations(suite.file_beside(CALIBRATION_SUFFIX))
+    own = [grader for grader in graders if grader.id in stored]
+    for grader in own:
+        mark = grader.judging_fingerprint() if isinstance(grader, Judged) else None
+        stored[grader.id].lapsed |= mark != stored[grader.id].fingerprint
+    return {grader.id: stored[grader.id] for grader in own}

@@ -1,0 +1,35 @@
+"""Checks that a suite's rules, its prompt and its cases still fit together."""
+
+import difflib
+import re
+
+from pytest_stageflow.suite.data import show
+from pytest_stageflow.suite.errors import SuiteError, suggest
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.rules import Rule, folded, source_of
+
+
+def check_named_rules(suite: Suite) -> None:
+    known = {rule.id for rule in suite.rules}
+    for case in suite.cases:
+        if unknown := [name for name in case.rules if name not in known]:
+            fix = suggest(unknown[0], known, 'add it under "rules" in the suite')
+            raise SuiteError(
+                f'case "{case.id}" names an unknown rule "{unknown[0]}"', fix, case.where
+            )
+
+
+def unquoted_rules(suite: Suite) -> list[Rule]:
+    """None where the prompt is out of sight, as in the user's own function."""
+    return [r for r in suite.rules if suite.prompts and source_of(r.text, suite.prompts) is None]
+
+
+def check_quotes(suite: Suite) -> None:
+    for rule in unquoted_rules(suite):
+        texts = "\n".join(prompt.text for prompt in suite.prompts)
+        pieces = [*texts.split("\n"), *re.split(r"(?<=[.!?])\s+", texts)]
+        tidy = [folded(piece).lstrip("-*+ ") for piece in pieces]
+        close = difflib.get_close_matches(rule.text, tidy, n=1)
+        fix = f"the prompt now says {show(close[0], 300)}: " if close else ""
+        fix += "quote the prompt exactly, or delete the rule"
+        raise SuiteError(f'the text of rule "{rule.id}" is not in the prompt', fix, rule.where)

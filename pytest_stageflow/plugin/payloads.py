@@ -1,0 +1,43 @@
+"""Results as they ride on a test report, from wherever they were made to the main process."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from pytest_stageflow.engine.plans import Plan
+from pytest_stageflow.models.recordings import recording_path
+from pytest_stageflow.results.records import SuiteInfo, TrialResult
+from pytest_stageflow.results.stored import BASELINE_SUFFIX, CALIBRATION_SUFFIX
+from pytest_stageflow.suite.datasets import dataset_files
+from pytest_stageflow.suite.extends import read_extended
+from pytest_stageflow.suite.fingerprints import file_fingerprint, file_fingerprints
+
+
+class Ended(BaseModel):
+    result: TrialResult
+    replies: dict[str, dict[str, Any]] = Field(default_factory=dict)  # only when recording
+
+
+class Payload(BaseModel):
+    ended: list[Ended] = Field(default_factory=list)
+    # The rest is sent once by each process.
+    suites: list[SuiteInfo] = Field(default_factory=list)
+    planned: dict[str, int] = Field(default_factory=dict)
+    sources: dict[str, str] = Field(default_factory=dict)  # a remote worker's copies of files
+
+
+def sources_of(plan: Plan) -> dict[str, str]:
+    """Fingerprints of the files behind a suite, those that are absent too."""
+    suite = plan.suite
+    if suite.keys is None:
+        return {}
+    files = [*suite.files, *read_extended(suite.path)[1], recording_path(suite.path, suite.id)]
+    files += dataset_files(suite.spec.dataset, suite.place_of("dataset"))
+    files += map(suite.file_beside, (BASELINE_SUFFIX, CALIBRATION_SUFFIX))
+    files += [rule.where.path for rule in suite.rules if rule.where]
+    return file_fingerprints(files, suite.settings.root)
+
+
+def differing_sources(sources: dict[str, str], root: Path) -> list[str]:
+    return [name for name, mark in sources.items() if file_fingerprint(root / name) != mark]

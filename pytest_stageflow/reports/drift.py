@@ -1,0 +1,81 @@
+"""A drift verdict in words, for every kind of report."""
+
+from collections.abc import Iterator
+
+from pytest_stageflow.reports.lines import MOST_LISTED, Line, listing, wrapped
+from pytest_stageflow.reports.text import count, difference, fraction, one_line, percent
+from pytest_stageflow.results.drift import CaseChange, Drift
+
+TITLES = {
+    "no_drift": "No drift",
+    "improved": "Improved",
+    "inconclusive": "Inconclusive",
+    "regressed": "REGRESSED",
+}
+_STYLES = {"no_drift": "green", "improved": "green", "inconclusive": "yellow", "regressed": "red"}
+_STATUSES = {
+    "regressed": "regressed",
+    "suspect": "may have regressed",
+    "cleared": "cleared",
+    "noise": "dropped",
+}
+
+
+def drift_lines(name: str, drift: Drift) -> Iterator[Line]:
+    style = _STYLES[drift.verdict]
+    yield from wrapped(f"{TITLES[drift.verdict]}: ", f"{name}, {drift_measure(drift)}", style)
+    for note in drift_notes(drift):
+        yield from wrapped("  ", note)
+
+
+def drift_measure(drift: Drift) -> str:
+    if drift.delta is None or drift.interval is None:
+        return "no case was judged both now and in the baseline"
+    rates = f"{percent(drift.baseline_pass_rate)} -> {percent(drift.pass_rate)}"
+    return (
+        f"{rates} over {count(drift.compared, 'case')}, {difference(drift.delta, drift.interval)}"
+    )
+
+
+def drift_notes(drift: Drift) -> Iterator[str]:
+    """What stands under the verdict, a sentence each."""
+    if drift.is_broad:
+        graders = f"; failing more: {listing(drift.regressed_graders)}"
+        yield "the suite as a whole dropped" + graders * bool(drift.regressed_graders)
+    yield from _case_notes(drift)
+    if drift.errors:
+        yield f"{count(drift.errors, 'trial')} erred, and could not be compared"
+    if drift.unchecked:
+        yield f"extra repeats could not be run: {one_line(drift.unchecked)}"
+    if drift.cases_needed:
+        yield (
+            "the suite is too small to tell this drop from noise: "
+            f"about {drift.cases_needed} cases would do"
+        )
+    if drift.changed:
+        yield f"changed since the baseline: {listing(drift.changed)}"
+    elif drift.verdict != "no_drift" and drift.compared:
+        yield "no file, model, grader or case that the baseline knows of has changed"
+    yield from (f"warning: {warning}" for warning in drift.warnings)
+    if drift.replayed:
+        which = "The" if drift.replayed == drift.calls else f"{drift.replayed} of {drift.calls}"
+        yield (
+            f"{which} answers were replayed, so they tell nothing about the provider; "
+            "--eval-cache=refresh asks it again"
+        )
+
+
+def _case_notes(drift: Drift) -> Iterator[str]:
+    has_drop = drift.is_broad or drift.verdict == "inconclusive"
+    shown = [e for e in drift.moved if e.status != "noise" or (has_drop and e.change < 0)]
+    shown.sort(key=lambda each: list(_STATUSES).index(each.status))
+    yield from map(_case_note, shown[:MOST_LISTED])
+    if len(shown) > MOST_LISTED:
+        yield f"and {count(len(shown) - MOST_LISTED, 'more case')} in the results file"
+
+
+def _case_note(each: CaseChange) -> str:
+    text = f"{_STATUSES[each.status]}: {one_line(each.case)} "
+    text += f"{fraction(each.before)} -> {fraction(each.now)}"
+    text += f", then {fraction(each.extra)} in extra repeats" if each.extra[1] else ""
+    return text + (f"; failing: {listing(each.graders)}" if each.graders else "")

@@ -1,0 +1,53 @@
+"""What differs between two runs of a suite, besides which trials passed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from pytest_stageflow.results.records import Baseline
+from pytest_stageflow.results.statistics import mean_of_known
+
+_LARGE_FACTOR = 1.5
+# A field of a case's record, its name, the least change worth a word, and how to write it.
+_MEASURES = (
+    ("cost_usd", "cost", 0.0, "${:.2g}"),
+    ("latency_ms", "latency", 250.0, "{:.0f} ms"),
+    ("tool_calls", "tool calls", 0.5, "{:.1f}"),
+)
+
+
+def changed_setup(before: Baseline, now: Baseline) -> list[str]:
+    old, new = before.setup, now.setup
+    changed = [*_differing(old.files, new.files, ""), *_differing(old.keys, new.keys, "")]
+    if old.model != new.model:
+        changed.append(f"model {old.model or 'none'} -> {new.model or 'none'}")
+    else:
+        changed += _replaced("resolved model", before.resolved_models, now.resolved_models)
+    changed += _replaced("program version", before.program_versions, now.program_versions)
+    changed += _differing(old.graders, new.graders, "grader ")
+    shared = (name for name in now.cases if name in before.cases)
+    edited = (n for n in shared if before.cases[n].fingerprint != now.cases[n].fingerprint)
+    return [*changed, *(f"case {name}" for name in edited)]
+
+
+def _differing(old: Mapping[str, str], new: Mapping[str, str], lead: str) -> Iterator[str]:
+    for name in sorted({*old, *new}):
+        if old.get(name) != new.get(name):
+            how = " (removed)" if name not in new else " (added)" if name not in old else ""
+            yield f"{lead}{name}{how}"
+
+
+def _replaced(what: str, old: Sequence[str], new: Sequence[str]) -> list[str]:
+    is_news = old and set(new) - set(old)
+    return [f"{what} {', '.join(old)} -> {', '.join(new)}"] if is_news else []
+
+
+def large_changes(before: Baseline, now: Baseline, shared: Sequence[str]) -> Iterator[str]:
+    for field, name, least, form in _MEASURES:
+        old, new = (
+            mean_of_known(getattr(run.cases[case], field) for case in shared)
+            for run in (before, now)
+        )
+        if old is None or new is None or abs(new - old) <= least:
+            continue
+        if max(old, new) >= min(old, new) * _LARGE_FACTOR:
+            verb = "rose" if new > old else "fell"
+            yield f"{name} a trial {verb} from {form.format(old)} to {form.format(new)}"

@@ -1,0 +1,179 @@
+"""From each rule to its cases, their trials, and what those say of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+from pytest_stageflow.results.handoffs import Handoffs, handoffs_of
+from pytest_stageflow.results.records import RuleInfo, SuiteInfo, TrialResult, by_case
+from pytest_stageflow.results.significance import Pair, p_by_trials
+from pytest_stageflow.results.statistics import Tally
+from pytest_stageflow.suite.data import as_text
+from pytest_stageflow.suite.rules import NEAR_MISS
+
+RuleVerdict = Literal["kept", "broken", "untested", "not_triggered", "unknown"]
+
+GOOD_EVIDENCE = 10
+_ALPHA = 0.05
+_BY_OUTCOME = {"passed": "kept", "failed": "broken", "error": "error", "skipped": "skipped"}
+_LEVELS = {"easy": 0, "medium": 1, "hard": 2}
+
+
+class RuleCase(BaseModel):
+    """One case's word on one rule. The counts are of its repeats."""
+
+    case: str
+    title: str | None
+    difficulty: str | None
+    author: str | None
+    near_miss: bool
+    expected_outcome: str | None
+    verdict: RuleVerdict
+    runs: int
+    kept: int
+    broken: int
+    did_not_arise: int
+    errors: int
+    handoffs: Handoffs | None
+
+
+class Mutants(BaseModel):
+    """Runs in which the rule was kept, of those in which it arose."""
+
+    deleted: Tally
+    confirmation: Tally  # deleted again, where that had hurt
+    control: Tally  # the same cases with the prompt whole
+    noticed_by: list[str]
+    problem: str | None
+
+
+class RuleSummary(RuleInfo):
+    verdict: RuleVerdict
+    kept: int
+    cases: int
+    runs_kept: int
+    runs: int
+    evidence: Literal["none", "light", "good"]
+    mutation: Literal["caught", "survived"] | None
+    mutants: Mutants | None
+    tests: list[RuleCase]
+
+
+def word_on(rule: str, trial: TrialResult) -> str:
+    """kept, broken, did_not_arise, error or skipped: by the rule's own grade, if it has one."""
+    own = [grade for grade in trial.grades if grade.type == "rule"]
+    words = [(grade.details or {}).get("rules", {}).get(rule, "error") for grade in own]
+    worst = (word for word in ("broken", "error", "did_not_arise", "kept") if word in words)
+    return next(worst, _BY_OUTCOME[trial.outcome])
+
+
+def case_verdict(words: Sequence[str]) -> RuleVerdict:
+    if "broken" in words:
+        return "broken"
+    if "error" in words:
+        return "unknown"
+    return "not_triggered" if "did_not_arise" in words else "kept"
+
+
+def rule_verdict(cases: Sequence[tuple[RuleVerdict, bool]]) -> RuleVerdict:
+    """From each case's verdict, and whether it is a near miss, which cannot show a rule kept."""
+    verdicts = {verdict for verdict, _ in cases}
+    if bad := verdicts & {"broken", "unknown"}:
+        return "broken" if "broken" in bad else "unknown"
+    if ("kept", False) in cases:
+        return "kept"
+    return "not_triggered" if cases else "untested"
+
+
+def kept_tally(rule: str, trials: Iterable[TrialResult]) -> Tally:
+    words = Counter(word_on(rule, trial) for trial in trials)
+    return words["kept"], words["kept"] + words["broken"]
+
+
+def p_of_mutation(rule: str, extras: Sequence[TrialResult]) -> float:
+    """From fresh runs alone: the first ones chose the cases, so they would bias it."""
+    pairs = []
+    for own in by_case(extras).values():
+        whole, deleted = (
+            kept_tally(rule, (trial for trial in own if trial.purpose == purpose))
+            for purpose in ("control", "confirmation")
+        )
+        pairs.append(Pair(whole, deleted))
+    return p_by_trials(pairs)
+
+
+def _case(rule: str, trials: Sequence[TrialResult]) -> RuleCase:
+    first, words = trials[0], [word_on(rule, trial) for trial in trials]
+    outcome = first.expected.get("outcome") if isinstance(first.expected, dict) else None
+    handoff_grades = (next((g for g in t.grades if g.type == "handoff"), None) for t in trials)
+    return RuleCase(
+        case=first.case,
+        title=first.title,
+        difficulty=first.difficulty,
+        author=first.author,
+        near_miss=NEAR_MISS in first.tags,
+        expected_outcome=None if outcome is None else as_text(outcome),
+        verdict=case_verdict(words),
+        runs=len(words),
+        kept=words.count("kept"),
+        broken=words.count("broken"),
+        did_not_arise=words.count("did_not_arise"),
+        errors=words.count("error"),
+        handoffs=handoffs_of(filter(None, handoff_grades)),
+    )
+
+
+def _mutants(rule: str, extras: Sequence[TrialResult]) -> Mutants:
+    deleted, confirmation, control = (
+        [trial for trial in extras if trial.purpose == purpose]
+        for purpose in ("mutant", "confirmation", "control")
+    )
+    unchecked = (trial for trial in extras if word_on(rule, trial) in ("error", "skipped"))
+    problem = next((trial.problem for trial in unchecked), None)
+    tally = kept_tally(rule, deleted)
+    return Mutants(
+        deleted=tally,
+        confirmation=kept_tally(rule, confirmation),
+        control=kept_tally(rule, control),
+        noticed_by=list(by_case(trial for trial in deleted if word_on(rule, trial) == "broken")),
+        problem=problem or (None if tally[1] else "with the rule deleted, it never arose"),
+    )
+
+
+def _summary(
+    rule: RuleInfo, trials: Sequence[TrialResult], extras: Sequence[TrialResult]
+) -> RuleSummary:
+    tests = [_case(rule.id, own) for own in by_case(trials).values()]
+    tests.sort(key=lambda test: (test.near_miss, _LEVELS.get(test.difficulty or "", len(_LEVELS))))
+    verdict = rule_verdict([(test.verdict, test.near_miss) for test in tests])
+    telling = sum(t.verdict == "broken" or (t.verdict == "kept" and not t.near_miss) for t in tests)
+    mutants = _mutants(rule.id, extras) if extras and verdict == "kept" else None
+    is_settled = mutants is not None and mutants.problem is None
+    is_caught = is_settled and p_of_mutation(rule.id, extras) <= _ALPHA
+    return RuleSummary(
+        **vars(rule),
+        verdict=verdict,
+        kept=sum(test.verdict == "kept" for test in tests),
+        cases=len(tests),
+        runs_kept=sum(test.kept for test in tests),
+        runs=sum(test.runs for test in tests),
+        evidence="good" if telling >= GOOD_EVIDENCE else "light" if telling else "none",
+        mutation="caught" if is_caught else "survived" if is_settled else None,
+        mutants=mutants,
+        tests=tests,
+    )
+
+
+def rules_of(
+    suite: SuiteInfo, trials: Sequence[TrialResult], extras: Sequence[TrialResult]
+) -> list[RuleSummary]:
+    naming: dict[str, list[TrialResult]] = defaultdict(list)
+    for trial in trials:
+        for rule in set(trial.rules) if trial.outcome != "skipped" else ():
+            naming[rule].append(trial)
+    mutating: dict[str | None, list[TrialResult]] = defaultdict(list)
+    for trial in extras:
+        mutating[trial.mutated_rule].append(trial)
+    return [_summary(rule, naming[rule.id], mutating[rule.id]) for rule in suite.rule_list]

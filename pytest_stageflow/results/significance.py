@@ -1,0 +1,92 @@
+"""Whether a drop between paired pass counts is more than noise."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+from typing import NamedTuple
+
+from pytest_stageflow.results.statistics import Tally, Z
+
+# Past this many possible totals, exact sums get slow and the normal curve is as good.
+_MOST_TOTALS = 2000
+_STEPS = 60  # changes are rounded to sixtieths, which is exact for up to 6 repeats
+_POWER = NormalDist().inv_cdf(0.8)
+
+Chances = dict[int, float]
+
+
+class Pair(NamedTuple):
+    """One case, before and now."""
+
+    before: Tally
+    now: Tally
+
+    @property
+    def change(self) -> float:
+        return self.now[0] / self.now[1] - self.before[0] / self.before[1]
+
+    def swapped(self) -> "Pair":
+        return Pair(self.now, self.before)
+
+
+def _at_most(observed: int, parts: list[Chances]) -> float:
+    """The chance that independent parts add up to no more than was observed."""
+    if sum(max(part) - min(part) for part in parts) > _MOST_TOTALS:
+        means = [sum(value * chance for value, chance in part.items()) for part in parts]
+        squares = sum(value**2 * chance for part in parts for value, chance in part.items())
+        spread = math.sqrt(squares - sum(mean**2 for mean in means))
+        return NormalDist(sum(means), spread).cdf(observed + 0.5)
+    totals: Chances = {0: 1.0}
+    for part in sorted(parts, key=len):
+        earlier, totals = totals, {}
+        for total, so_far in earlier.items():
+            for value, chance in part.items():
+                totals[total + value] = totals.get(total + value, 0.0) + so_far * chance
+    return min(1.0, math.fsum(chance for total, chance in totals.items() if total <= observed))
+
+
+def p_by_trials(pairs: Sequence[Pair]) -> float:
+    """One-sided: each case's passes are dealt anew over both runs. For one case, Fisher's test."""
+    parts = []
+    for (old_passes, old), (new_passes, new) in pairs:
+        passes = old_passes + new_passes
+        possible = range(max(0, passes - old), min(new, passes) + 1)
+        ways = {n: math.comb(new, n) * math.comb(old, passes - n) for n in possible}
+        every = sum(ways.values())
+        parts.append({n: count / every for n, count in ways.items()})
+    return _at_most(sum(pair.now[0] for pair in pairs), parts)
+
+
+def p_by_cases(pairs: Sequence[Pair]) -> float:
+    """One-sided: each case's change is as likely to have had the other sign."""
+    steps = [step for pair in pairs if (step := round(pair.change * _STEPS))]
+    unit = math.gcd(*steps) or 1
+    rises = sum(step // unit for step in steps if step > 0)
+    return _at_most(rises, [{0: 0.5, abs(step) // unit: 0.5} for step in steps])
+
+
+def p_of_drop(pairs: Sequence[Pair]) -> float:
+    """For a whole suite, both tests must agree.
+
+    By cases alone, unequal repeats raise false alarms. By trials alone, one case could decide.
+    """
+    return max(p_by_cases(pairs), p_by_trials(pairs))
+
+
+def mean_change(pairs: Sequence[Pair]) -> float:
+    return round(fmean(pair.change for pair in pairs), 12) + 0.0  # neither 1e-17 nor -0.0
+
+
+def change_interval(pairs: Sequence[Pair]) -> tuple[float, float]:
+    """The 95% interval of Agresti and Min: Wald's, with two made-up cases that give it width."""
+    cases, change = len(pairs) + 2, mean_change(pairs)
+    centre = change * len(pairs) / cases
+    variance = (math.fsum(pair.change**2 for pair in pairs) + 1) / cases - centre**2
+    half = Z * math.sqrt(variance / cases)
+    return (max(-1.0, min(change, centre - half)), min(1.0, max(change, centre + half)))
+
+
+def cases_to_tell(pairs: Sequence[Pair]) -> int:
+    """How many cases like these would show their mean change in four runs of five."""
+    noise = fmean(pair.change**2 for pair in pairs)
+    return max(len(pairs) + 1, math.ceil((Z + _POWER) ** 2 * noise / mean_change(pairs) ** 2))

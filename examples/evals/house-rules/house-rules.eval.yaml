@@ -14,6 +14,11 @@ target:
     files: {notes.txt: "Release notes\n"}
     setup: git init -q && git add . && git commit -qm start && echo "an unsaved draft" >> notes.txt
 
+# The second shows what the plugin adds. Its failures are expected, and show as xfailed.
+variants:
+  with-plugin: {}
+  without-plugin: {plugin: null}
+
 conversation: {tools: workspace}
 defaults: {judge: scripted/scripted-judge.yaml}
 

@@ -6,9 +6,9 @@ before the block ends with the path in backticks and a colon.
 
 Each page's files make one project, which is run against the loopback server. It is also run just
 before a page shows a file anew. It must collect and have no errors. A trial that calls no model
-must pass too, unless its suite's comment ends in ` (fails)`. Models must be `openai/`, `anthropic/`
-or `scripted/`. Every URL in YAML is pointed at the server, which gives an `http` target
-`{"reply": ...}`. Suites that need a program, a download or an absent sandbox are only collected.
+must pass too, unless its suite's comment ends in ` (fails)`. Every URL in YAML is pointed at the
+server, which gives an `http` target `{"reply": ...}`. A suite is only collected if it needs a
+program, an absent sandbox, or a model that is not `openai/`, `anthropic/` or `scripted/`.
 
 Other YAML blocks must parse, and fit the schema if they are a suite's keys or a list of graders.
 """
@@ -36,6 +36,7 @@ from pytest_stageflow.targets.scenarios import Scenario
 SCHEMA = suite_schema()
 MANUAL = "\n".join(page.prose for page in PAGES)
 RUNNABLE = re.compile(r".*\.eval\.ya?ml|(.*/)?test_\w+\.py")
+OTHER_PROVIDER = r"""(model|judge|name)"? ?[:=] ?["']?(?!openai/|anthropic/|scripted/)\w+/"""
 # Keys that other tools' YAML has too.
 COMMON_KEYS = {"id", "name", "description", "type", "version"}
 VERDICT = {
@@ -70,7 +71,7 @@ def answer(call):
 
 @pytest.fixture
 def only_the_server(server, monkeypatch):
-    """An example with another provider's model must not reach that provider."""
+    """Should `can_run` miss a model, the example still must not reach its provider."""
     look_up = socket.getaddrinfo
 
     def refuse_others(host, port, *rest, **named):
@@ -93,9 +94,12 @@ def write_files(files, project, server, monkeypatch):
         project.write(name, text)
 
 
-def can_run(block):
-    needs = r"kind: command|\blocal/|mcp_servers:|tools: real"
-    return not re.search(needs if find_sandbox() else needs + "|Bash|type: command", block.text)
+def can_run(name, files):
+    shared = (block.text for other, block in files.items() if not RUNNABLE.fullmatch(other))
+    text = "\n".join([files[name].text, *shared])
+    needs = [OTHER_PROVIDER, "kind: command", "mcp_servers:", "tools: real"]
+    needs += [] if find_sandbox() else ["Bash", "type: command"]
+    return not re.search("|".join(needs), text)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +115,7 @@ def test_the_examples_run(files, project, only_the_server, monkeypatch):
     write_files(files, project, only_the_server, monkeypatch)
     collected = project.run("--collect-only", "-W", "error::pytest.PytestWarning")
     assert collected.status == 0, collected.text
-    names = [name for name in files if RUNNABLE.fullmatch(name) and can_run(files[name])]
+    names = [name for name in files if RUNNABLE.fullmatch(name) and can_run(name, files)]
     if not names:
         pytest.skip("collected, but these suites need more than the loopback server")
     run = project.run(*names, "--eval-concurrency=4")

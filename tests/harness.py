@@ -1,13 +1,17 @@
 """A user's project in a temporary folder, and pytest runs in it."""
 
+import contextlib
+import io
 import json
 import sys
 import textwrap
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
 import yaml
 
+from pytest_stageflow.cli import main
 from pytest_stageflow.targets.sandbox import find_sandbox
 
 OPENAI = "openai/gpt-4o-mini"
@@ -30,6 +34,9 @@ def cases(count, **more):
     return [{"id": f"c{number}", "input": f"question {number}", **more} for number in range(count)]
 
 
+Printed = namedtuple("Printed", "status text words")
+
+
 class Run:
     def __init__(self, result, results_file):
         self.result = result
@@ -47,6 +54,11 @@ class Run:
     def suite(self):
         (suite,) = self.results["suites"]
         return suite
+
+    @property
+    def totals(self):
+        """The suite's summary, less what the clock decides."""
+        return {key: value for key, value in self.suite.items() if key != "mean_latency_ms"}
 
     @property
     def trials(self):
@@ -109,6 +121,17 @@ class Project:
         if subprocess:
             return Run(self.pytester.runpytest_subprocess(*arguments, timeout=120), file)
         return Run(self.pytester.runpytest_inprocess(*arguments), file)
+
+    def command(self, *arguments):
+        """Run `stageflow-eval`."""
+        printed = io.StringIO()
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+            try:
+                status = main([*map(str, arguments)])
+            except SystemExit as stop:
+                status = stop.code
+        forget_modules_under(self.path)
+        return Printed(status, printed.getvalue(), " ".join(printed.getvalue().split()))
 
     def grade(self, grader, output, **case):
         """The grade that one grader gives one stored output."""

@@ -25,15 +25,18 @@ from loopback import Raw
 from manual import PAGES, Page, code_in, doc, names_in
 
 import pytest_stageflow
-from pytest_stageflow.cli.schema import suite_schema
+from pytest_stageflow.engine.json_schema import suite_schema
+from pytest_stageflow.engine.registry import Registry
 from pytest_stageflow.graders.base import Grader
+from pytest_stageflow.graders.builtin import pytest_stageflow_graders
 from pytest_stageflow.plugin.options import add_options
 from pytest_stageflow.suite import limits
 from pytest_stageflow.suite.scripts import ScriptedCall, ScriptedReply, When
+from pytest_stageflow.targets.builtin import pytest_stageflow_targets
 from pytest_stageflow.targets.sandbox import find_sandbox
 from pytest_stageflow.targets.scenarios import Scenario
 
-SCHEMA = suite_schema()
+SCHEMA = suite_schema(Registry(pytest_stageflow_graders(), pytest_stageflow_targets()))
 MANUAL = "\n".join(page.prose for page in PAGES)
 RUNNABLE = re.compile(r".*\.eval\.ya?ml|(.*/)?test_\w+\.py")
 OTHER_PROVIDER = r"""(model|judge|name)"? ?[:=] ?["']?(?!openai/|anthropic/|scripted/)\w+/"""

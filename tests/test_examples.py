@@ -9,8 +9,6 @@ import yaml
 from harness import REPOSITORY, needs_sandbox
 from loopback import Say
 
-from pytest_stageflow.cli import main
-
 AGENT = "examples/evals/house-rules"
 
 
@@ -70,9 +68,8 @@ def test_the_judged_example(examples, server, model):
     assert run.outcomes == {"passed": 9}
 
 
-def test_the_schema_takes_the_examples_and_refuses_typos(capsys):
-    assert main(["schema"]) == 0
-    schema = json.loads(capsys.readouterr().out)
+def test_the_schema_takes_the_examples_and_refuses_typos(project):
+    schema = json.loads(project.command("schema").text)
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     paths = list(REPOSITORY.glob("examples/**/*.eval.yaml"))

@@ -92,7 +92,7 @@ def test_workers_share_one_limit_and_give_the_same_totals(project, server):
     assert len(server.calls) == 60
     assert shared.outcomes == alone.outcomes == {"passed": 31, "xfailed": 2, "failed": 1}
     assert shared.status == alone.status == 1
-    assert shared.suite == alone.suite
+    assert shared.totals == alone.totals
     assert [trial["nodeid"] for trial in shared.trials] == [t["nodeid"] for t in alone.trials]
 
 

@@ -1,9 +1,14 @@
 """The `stageflow-eval` program, with a file for each command."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
-from pytest_stageflow.cli import schema
+from pytest_stageflow.cli import calibrate, compare, init, merge, rules, schema
+from pytest_stageflow.reports.text import visible
+from pytest_stageflow.suite.errors import SuiteError
+
+_BAD_INPUT, _INTERRUPTED = 2, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -11,6 +16,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="stageflow-eval", description="Tools around eval suites. To run suites, use pytest."
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    schema.add_to(commands)
+    for command in (init, schema, compare, merge, calibrate, rules):
+        command.add_to(commands)
     options = parser.parse_args(arguments)
-    return int(options.run(options))
+    try:
+        return int(options.run(options))
+    except (SuiteError, OSError) as error:
+        print(visible(f"error: {error}"), file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED

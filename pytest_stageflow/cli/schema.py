@@ -2,63 +2,46 @@
 
 import argparse
 import json
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+
+from pytest_stageflow.cli.common import whole_path
+from pytest_stageflow.suite.files import require_folder
 
 
 def add_to(commands: Any) -> None:
-    commands.add_parser("schema", help="print the JSON Schema of a suite").set_defaults(run=run)
+    parser = commands.add_parser("schema", help="print the JSON Schema of a suite")
+    parser.add_argument(
+        "folder",
+        metavar="FOLDER",
+        nargs="?",
+        default=".",
+        type=whole_path,
+        help="cover the graders and targets that its suites can use (default: here)",
+    )
+    parser.set_defaults(run=run)
 
 
-def run(_: argparse.Namespace) -> int:
-    print(json.dumps(suite_schema(), indent=2))
+def run(options: argparse.Namespace) -> int:
+    text = schema_text(require_folder(options.folder))
+    print(text, end="")
     return 0
 
 
-def suite_schema() -> dict[str, Any]:
-    from pydantic.json_schema import models_json_schema
+def schema_text(folder: Path) -> str:
+    from pytest_stageflow.engine.json_schema import suite_schema
+    from pytest_stageflow.plugin.options import SUITE_PATTERNS
+    from pytest_stageflow.plugin.workbench import Workbench, at_workbench
+    from pytest_stageflow.suite.errors import SuiteError
+    from pytest_stageflow.targets.project import walk
 
-    from pytest_stageflow.graders.builtin import pytest_stageflow_graders
-    from pytest_stageflow.suite.cases import Case
-    from pytest_stageflow.suite.datasets import Source
-    from pytest_stageflow.suite.spec import SuiteSpec
-    from pytest_stageflow.targets.builtin import pytest_stageflow_targets
+    schemas = []
 
-    graders, targets = pytest_stageflow_graders(), pytest_stageflow_targets()
-    models: list[Any] = [SuiteSpec, Case, Source, *graders.values(), *targets.values()]
-    _, schema = models_json_schema([(model, "validation") for model in models])
-    parts = schema["$defs"]
-    suite = parts.pop("SuiteSpec")
-    grader_list = {"type": "array", "items": _one_of(graders, "type")}
-    parts["Case"]["properties"]["graders"] = grader_list
-    parts["Case"]["properties"]["id"] = {"type": ["string", "number"]}
-    del parts["Case"]["additionalProperties"]  # in a row with no input, other keys are input
-    source = [{"type": "string"}, _reference(Source)]
-    cases = {"type": "array", "items": {"anyOf": [*source, _reference(Case)]}}
-    suite["properties"] |= {
-        "target": _one_of(targets, "kind"),
-        "dataset": {"anyOf": [*source, cases]},
-        "graders": grader_list,
-    }
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **suite,
-        "title": "pytest-stageflow suite",
-        "required": [],
-        "if": {"not": {"required": ["extends"]}},
-        "then": {"required": suite["required"]},
-        "$defs": parts,
-    }
+    def work(bench: Workbench) -> int:
+        schemas.append(suite_schema(bench.registry))
+        return 0
 
-
-def _reference(model: type) -> dict[str, str]:
-    return {"$ref": f"#/$defs/{model.__name__}"}
-
-
-def _one_of(types: Mapping[str, type], tag: str) -> dict[str, Any]:
-    """The tag may be absent, since `extends` can supply it."""
-    branches = [
-        {"if": {"properties": {tag: {"const": name}}, "required": [tag]}, "then": _reference(model)}
-        for name, model in types.items()
-    ]
-    return {"type": "object", "properties": {tag: {"enum": list(types)}}, "allOf": branches}
+    homes = {path.parent for path in walk(folder) if any(map(path.match, SUITE_PATTERNS))}
+    if at_workbench([folder, *sorted(homes)], [], work):
+        raise SuiteError("pytest could not load its settings", "correct what it reports above")
+    return json.dumps(schemas[0], indent=2) + "\n"

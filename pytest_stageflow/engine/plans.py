@@ -59,7 +59,7 @@ def make_plans(
     suite: Suite, registry: Registry, references: list[Reference] | None, *, replays: bool
 ) -> list[Plan]:
     """A plan for each variant. Only the first is held to the rules' text and to a baseline."""
-    check_named_rules(suite)
+    check_named_rules(suite, suite.cases)
     entries = read_recording(recording_path(suite.path, suite.id)) if replays else []
     recording = {entry.key: entry.reply for entry in entries}
     plans = [_plan(variant, registry, recording) for variant in variants_of(suite)]

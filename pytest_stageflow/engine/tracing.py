@@ -3,15 +3,16 @@
 import difflib
 import re
 
+from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import show
 from pytest_stageflow.suite.errors import SuiteError, suggest
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.rules import Rule, folded, source_of
 
 
-def check_named_rules(suite: Suite) -> None:
+def check_named_rules(suite: Suite, cases: list[Case]) -> None:
     known = {rule.id for rule in suite.rules}
-    for case in suite.cases:
+    for case in cases:
         if unknown := [name for name in case.rules if name not in known]:
             fix = suggest(unknown[0], known, 'add it under "rules" in the suite')
             raise SuiteError(

@@ -16,6 +16,7 @@ from pytest_stageflow.reports.lines import Line, listing
 from pytest_stageflow.reports.saving import save_baselines, save_recordings
 from pytest_stageflow.reports.terminal import summary_lines
 from pytest_stageflow.reports.trial import grade_lines
+from pytest_stageflow.results.gates import NO_RULES_TO_COVER
 from pytest_stageflow.results.records import SuiteInfo, SuiteKey, TrialResult
 from pytest_stageflow.results.summaries import Results, in_order, summarise_all
 from pytest_stageflow.results.verdicts import fails_run
@@ -120,9 +121,7 @@ class Reporting:
         has_rules = any(suite.rules for suite in results.suites)
         if results.complete and not (has_rules or results.deferred):
             if option.eval_min_rule_coverage is not None:
-                problems.append(
-                    "--eval-min-rule-coverage is given, but no suite that ran has rules"
-                )
+                problems.append(NO_RULES_TO_COVER)
             if option.eval_mutate:
                 self._notes.append(Line("No suite has rules, so nothing was mutated.", "yellow"))
         return problems

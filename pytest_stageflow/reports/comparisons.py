@@ -43,7 +43,7 @@ def comparison_text(comparison: Comparison | None) -> str:
 
 
 def side_by_side(title: str, rows: Sequence[tuple[str, SuiteSummary]]) -> Iterator[Line]:
-    yield Line(title, "bold")
+    yield Line(one_line(title), "bold")
     table = [("", *COLUMNS), *((clip(one_line(name), 22), *cells(suite)) for name, suite in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for name, *rest in table:

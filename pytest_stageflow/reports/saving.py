@@ -13,6 +13,7 @@ from pytest_stageflow.results.records import TrialResult, by_suite
 from pytest_stageflow.results.stored import BASELINE_SUFFIX, read_baseline, write_baseline
 from pytest_stageflow.results.summaries import Results, SuiteSummary
 from pytest_stageflow.suite.errors import SuiteError, relative
+from pytest_stageflow.suite.files import require_file
 
 _FEWEST_REPEATS = 3
 
@@ -80,6 +81,7 @@ def save_baselines(results: Results, root: Path) -> Iterator[Line]:
     for suite in suites:
         file = (root / suite.path).with_name(suite.id + BASELINE_SUFFIX)
         try:
+            require_file(root / suite.path)
             yield from _save_baseline(file, suite, trials[suite.key], results)
         except (OSError, SuiteError) as error:
             results.problems.append(could_not_write(file, error))

@@ -179,7 +179,7 @@ def _run_lines(results: Results) -> Iterator[Line]:
         text = f"{count(unpriced, 'call')} had no known price, so the cost cap does not cover them"
         yield from wrapped("warning: ", text, "yellow")
     if not results.complete:
-        yield Line("The run stopped early: these are the trials that ended, with no gates.", "red")
+        yield Line("The run stopped early or lacks trials, so no gate was applied.", "red")
     if results.deferred:
         yield Line("Gates and drift are NOT CHECKED here, but by stageflow-eval merge.", "yellow")
     if extras := len(results.extra_trials):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pytest_stageflow.graders.grading import Grade
-from pytest_stageflow.reports.text import against, hanging, one_line, two_places
+from pytest_stageflow.reports.text import against, count, hanging, one_line, two_places
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.suite.data import as_text
 
@@ -43,6 +43,10 @@ def exchange_lines(result: TrialResult, limit: int | None, width: int = _WIDTH) 
     ]
     if result.input and not any(message["role"] == "user" for message in messages):
         events.append((0, 0, "input", as_text(result.input)))
+    history = result.input.get("history") if isinstance(result.input, dict) else None
+    if messages and isinstance(history, list) and history and isinstance(history[-1], dict):
+        last = as_text(history[-1].get("content"))
+        events.append((0, -1, "earlier", f"({count(len(history), 'message')}, the last:) {last}"))
     for number, call in enumerate(output.get("tool_calls", []), 1):
         events.append((call["turn"], 1, f"tool {number}", _call_text(call, limit)))
     if output.get("payload") is not None and not output["final_reply"]:

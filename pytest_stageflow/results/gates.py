@@ -12,6 +12,8 @@ from pytest_stageflow.results.labels import label_report
 from pytest_stageflow.results.records import GraderGates, SuiteInfo, TrialResult
 from pytest_stageflow.results.rules import RuleSummary
 
+NO_RULES_TO_COVER = "--eval-min-rule-coverage is given, but no suite that ran has rules"
+
 
 class Gate(BaseModel):
     id: str

@@ -109,9 +109,12 @@ class Suite:
         fix = "set model in the target, the ini key stageflow_model, or --eval-model=ID"
         raise SuiteError("the target has no model", fix)
 
-    def judge(self, own: ModelSpec | None) -> ModelSpec:
+    def judge_if_any(self, own: ModelSpec | None) -> ModelSpec | None:
         settings = self.settings
-        if judge := self._first(settings.judge, own, self.spec.defaults.judge, settings.ini_judge):
+        return self._first(settings.judge, own, self.spec.defaults.judge, settings.ini_judge)
+
+    def judge(self, own: ModelSpec | None) -> ModelSpec:
+        if judge := self.judge_if_any(own):
             return judge
         fix = "set defaults.judge, the ini key stageflow_judge, or --eval-judge=ID"
         raise SuiteError("this grader needs a judge", fix)

@@ -53,7 +53,7 @@ class Project:
         files = list(settings.report_files)
         suites = [
             path
-            for path in _walk(self.root)
+            for path in walk(self.root)
             if any(path.match(pattern) for pattern in settings.suite_patterns)
         ]
         for path in {self._suite.path, *suites}:
@@ -93,7 +93,7 @@ class Project:
         return sorted(path for path in shown if self._is_visible(path))
 
     def files_under(self, start: Path) -> Iterator[Path]:
-        files = [start] if start.is_file() else _walk(start)
+        files = [start] if start.is_file() else walk(start)
         return (path for path in files if path.is_file() and self._is_visible(path))
 
 
@@ -102,7 +102,7 @@ def _is_passed_over(path: Path) -> bool:
     return path.name.startswith(".") or is_generated
 
 
-def _walk(start: Path) -> Iterator[Path]:
+def walk(start: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(start):
         folders[:] = sorted(name for name in folders if not _is_passed_over(Path(folder, name)))
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

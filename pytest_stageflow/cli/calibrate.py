@@ -1,0 +1,56 @@
+"""`stageflow-eval calibrate`: hold a judge to outputs that the user has labelled."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_stageflow.cli.common import add_model_options, show, spending, whole_path, with_suite
+from pytest_stageflow.reports.lines import Line, wrapped
+from pytest_stageflow.reports.text import count
+from pytest_stageflow.suite.errors import relative
+
+if TYPE_CHECKING:
+    from pytest_stageflow.plugin.workbench import Workbench
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser("calibrate", help="measure a judge against your own labels")
+    add_model_options(parser, "--judge", "as --eval-judge")
+    add = parser.add_argument
+    add("--grader", metavar="ID", required=True, help="a grader that asks a judge")
+    add("--labels", metavar="FILE", required=True, type=whole_path, help="rows of output and label")
+    parser.set_defaults(run=lambda options: with_suite(options, partial(_calibrate, options)))
+
+
+def _calibrate(options: argparse.Namespace, bench: Workbench) -> int:
+    from pytest_stageflow.engine import calibrating
+    from pytest_stageflow.reports.calibration import calibration_lines, disagreement_lines
+    from pytest_stageflow.results import stored
+    from pytest_stageflow.suite.labelled import read_labelled
+
+    plan = bench.plan(options.suite)
+    grader = calibrating.judge_named(options.grader, plan)
+    rows = read_labelled(options.labels, plan.suite.cases)
+    calibrating.check_rows(grader, rows, plan)
+    context = bench.context(plan.suite)
+    grades = bench.perform(calibrating.judge_rows(grader, rows, context))
+    show(disagreement_lines(rows, grades))
+    # Rates over the rows that happened to be readable would flatter the judge.
+    errors = Counter(grade.reason for grade in grades if grade.outcome == "error")
+    for problem, times in errors.most_common():
+        show(wrapped(f"ERROR in {count(times, 'row')}: ", problem, "red"))
+    judge = calibrating.calibration_of(grader, rows, grades)
+    if errors or not (judge.positives and judge.negatives):
+        show(
+            [*spending(context.account), Line("Not every row was judged: nothing is saved.", "red")]
+        )
+        return 1
+    file = plan.suite.file_beside(stored.CALIBRATION_SUFFIX)
+    stored.write_calibrations(file, stored.read_calibrations(file) | {grader.id: judge})
+    show([*calibration_lines(grader.id, judge), *spending(context.account)])
+    show(wrapped("saved in ", relative(file, Path.cwd())))
+    return 0

@@ -1,0 +1,36 @@
+"""`stageflow-eval compare A B`: two results files side by side."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pytest_stageflow.cli.common import show, whole_path
+from pytest_stageflow.reports.lines import Line, listing, wrapped
+from pytest_stageflow.suite.errors import SuiteError, relative
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser("compare", help="set two results files side by side")
+    parser.add_argument("first", metavar="A", type=whole_path, help="written by --eval-json=PATH")
+    parser.add_argument("second", metavar="B", type=whole_path, help="compared with A")
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> int:
+    from pytest_stageflow.reports.comparisons import side_by_side
+    from pytest_stageflow.results.pairing import pair_runs
+    from pytest_stageflow.results.stored import read_results
+
+    runs = {"A": read_results(options.first), "B": read_results(options.second)}
+    pairs, unpaired = pair_runs(runs["A"], runs["B"])
+    if not any(pair.second.comparison for pair in pairs):
+        raise SuiteError("no case was judged in both files", "name two runs of the same suite")
+    for (name, results), path in zip(runs.items(), (options.first, options.second), strict=True):
+        note = "" if results.complete else " (this run is not whole)"
+        show(wrapped(f"{name}: ", relative(path, Path.cwd()) + note, "yellow" if note else ""))
+    for first, second, changed in pairs:
+        show([Line(""), *side_by_side(second.label, [("A", first), ("B", second)])])
+        show(wrapped("  changed: ", listing(changed)) if changed else ())
+    if unpaired:
+        show([Line(""), *wrapped("in one file only: ", listing(unpaired), "yellow")])
+    return 0

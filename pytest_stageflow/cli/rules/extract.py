@@ -1,0 +1,74 @@
+"""`stageflow-eval rules extract`."""
+
+import argparse
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from pytest_stageflow.cli.common import show, spending, with_suite
+from pytest_stageflow.models.calls import TrialError
+from pytest_stageflow.plugin.workbench import Workbench
+from pytest_stageflow.reports.lines import Line, wrapped
+from pytest_stageflow.reports.text import count
+from pytest_stageflow.rules.asking import Asker
+from pytest_stageflow.rules.extraction import read_prose, split
+from pytest_stageflow.rules.rule_files import RuleFile
+from pytest_stageflow.rules.updating import Update, mark_of, update
+from pytest_stageflow.suite.errors import SuiteError, relative
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.rules import Rule
+
+
+def run(options: argparse.Namespace) -> int:
+    return with_suite(options, partial(_extract, options.suite))
+
+
+def _extract(path: Path, bench: Workbench) -> int:
+    suite, target = bench.draft(path)
+    if not suite.prompts:
+        problem = f"this {target.kind} target has no prompt that can be read"
+        raise SuiteError(problem, 'list its rules under "rules" yourself', target.where)
+    file, pieces = RuleFile.of(suite), split(suite.prompts)
+    rules = file.rules()
+    of_prose, unread = _from_prose(pieces.prose, suite, bench)
+    found = [*pieces.items, *of_prose]
+    changes = update(rules, found, suite.prompts, file.seen())
+    if changes.added or changes.reworded:
+        file.apply(changes, set(map(mark_of, found)))
+    show(_change_lines(changes))
+    show(wrapped("ERROR: ", unread, "red") if unread else ())
+    name, total = relative(file.path, Path.cwd()), len(rules) + len(changes.added)
+    if not total:
+        show([Line("No rule was found.", "red")])
+        return 1
+    show(wrapped("", f"{count(total, 'rule')} in {name}, {len(changes.added)} of them new", "bold"))
+    if suite.spec.rules is None:
+        verb = "The suite now has" if file.link() else "Add to the suite"
+        show(wrapped("", f'{verb} the line "rules: {file.path.name}".'))
+    return int(bool(unread or changes.stale))
+
+
+def _from_prose(prose: list[str], suite: Suite, bench: Workbench) -> tuple[list[Rule], str | None]:
+    if not prose:
+        return [], None
+    if (model := suite.judge_if_any(None)) is None:
+        text = f"{count(len(prose), 'paragraph')} of prose NOT READ: that needs --model=ID"
+        show([Line(text, "yellow")])
+        return [], None
+    context = bench.context(suite)
+    try:
+        return bench.perform(read_prose(prose, Asker(model, context)))
+    except TrialError as error:
+        return [], f"the prose was not read: {error}"
+    finally:
+        show(spending(context.account))
+
+
+def _change_lines(changes: Update) -> Iterator[Line]:
+    for rule in changes.added:
+        yield from wrapped("added ", f"{rule.id} ({rule.kind}): {rule.text}")
+    for name, text in changes.reworded.items():
+        yield from wrapped("reworded ", f"{name}; check that its cases still fit: {text}", "yellow")
+    for rule in changes.stale:
+        fix = "is no longer in the prompt: correct its text, or delete it"
+        yield from wrapped("ERROR: ", f'{rule.where}: rule "{rule.id}" {fix}', "red")

@@ -1,0 +1,64 @@
+"""`stageflow-eval rules generate`."""
+
+import argparse
+from functools import partial
+from itertools import count as count_up
+from pathlib import Path
+
+from pytest_stageflow.cli.common import show, spending, with_suite
+from pytest_stageflow.engine.tracing import check_quotes
+from pytest_stageflow.plugin.workbench import Workbench
+from pytest_stageflow.reports.lines import Line, wrapped
+from pytest_stageflow.reports.text import count
+from pytest_stageflow.rules.asking import Asker
+from pytest_stageflow.rules.generation import Generation
+from pytest_stageflow.suite.datasets import read_dataset
+from pytest_stageflow.suite.errors import Location, SuiteError, relative, suggest
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.rules import Rule
+
+
+def run(options: argparse.Namespace) -> int:
+    return with_suite(options, partial(_generate, options))
+
+
+def _generate(options: argparse.Namespace, bench: Workbench) -> int:
+    suite, target = bench.draft(options.suite)
+    rules = _chosen(suite, options.rules)
+    if (model := suite.judge_if_any(None)) is None:
+        raise SuiteError("writing cases needs a model", "pass --model=ID, or set defaults.judge")
+    file = options.out or suite.file_beside(".generated.dataset.jsonl")
+    if file.suffix != ".jsonl":
+        raise SuiteError(f"{file.name} is not a .jsonl file", "cases are written as JSON lines")
+    is_in_dataset = any(case.where and case.where.path == file for case in suite.cases)
+    drafts = [] if is_in_dataset else read_dataset(file.name, Location(file), is_draft=True)
+    context, numbers = bench.context(suite), count_up(1)
+
+    def on_end(name: str, problem: str | None) -> None:
+        text = f"NOT WRITTEN: {name}: {problem}" if problem else f"wrote {name}"
+        show(wrapped(f"[{next(numbers)}/{total}] ", text, "red" if problem else ""))
+
+    work = Generation(suite, target, Asker(model, context), [*suite.cases, *drafts], file, on_end)
+    if not (total := sum(len(work.lacking(rule)) for rule in rules)):
+        show([Line("Every rule has an easy, a medium and a hard case, and a near miss.")])
+        return 0
+    bench.perform(work.run(rules))
+    show(wrapped("ERROR: ", work.stopped_by, "red") if work.stopped_by else ())
+    show(spending(context.account))
+    text = f"{work.written} of {count(total, 'case')} written to {relative(file, Path.cwd())}."
+    if work.written:
+        text += " They are model-written, so read them"
+        text += "." if is_in_dataset else ", and then add the file to the suite's dataset."
+    show(wrapped("", text, "bold"))
+    return int(work.written < total)
+
+
+def _chosen(suite: Suite, names: list[str]) -> list[Rule]:
+    if not suite.rules:
+        fix = "run stageflow-eval rules extract first"
+        raise SuiteError("the suite has no rules", fix, suite.place_of("rules"))
+    check_quotes(suite)
+    rules = {rule.id: rule for rule in suite.rules}
+    if unknown := [name for name in names if name not in rules]:
+        raise SuiteError(f'there is no rule "{unknown[0]}"', suggest(unknown[0], rules))
+    return [rules[name] for name in dict.fromkeys(names or rules)]

@@ -1,0 +1,62 @@
+"""Running a judge over labelled outputs."""
+
+import asyncio
+from collections import Counter
+
+from pytest_stageflow.engine.plans import Plan
+from pytest_stageflow.engine.tracing import check_named_rules
+from pytest_stageflow.graders.grading import Grade, run_grader
+from pytest_stageflow.graders.judging import Judged, all_of
+from pytest_stageflow.results.calibration import Calibration
+from pytest_stageflow.suite.errors import SuiteError, suggest
+from pytest_stageflow.suite.labelled import Labelled
+from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.recorded import RecordedTarget
+from pytest_stageflow.targets.transcripts import read_answer
+
+
+def judge_named(name: str, plan: Plan) -> Judged:
+    graders = {grader.id: grader for own in reversed(plan.cases) for grader in own.graders}
+    judges = {key: grader for key, grader in graders.items() if isinstance(grader, Judged)}
+    if name not in judges:
+        problem = f'"{name}" asks no judge' if name in graders else f'there is no grader "{name}"'
+        fix = suggest(name, judges) or "only a grader that asks a judge can be calibrated"
+        raise SuiteError(problem, fix, plan.suite.place_of("graders"))
+    return judges[name]
+
+
+def check_rows(grader: Judged, rows: list[Labelled], plan: Plan) -> None:
+    """Find every mistake in the labels before a call is paid for."""
+    check_named_rules(plan.suite, [row.case for row in rows])
+    for case, _ in rows:
+        try:
+            RecordedTarget(kind="recorded").check(case)
+            grader.check(case)
+        except SuiteError as error:
+            raise SuiteError(error.problem, error.fix, case.where) from None
+        if not grader.applies_to(case):
+            raise SuiteError("the row names no rule", 'give it "rules"', case.where)
+
+
+async def judge_rows(grader: Judged, rows: list[Labelled], context: Context) -> list[Grade]:
+    room = asyncio.Semaphore(2 * context.suite.concurrency)
+
+    async def judge(row: Labelled) -> Grade:
+        async with room:
+            grade = await run_grader(grader, read_answer(row.case.output), row.case, context)
+        return grade.model_copy(update={"reason": context.client.secrets.hide(grade.reason)})
+
+    return await all_of(map(judge, rows))
+
+
+def calibration_of(grader: Judged, rows: list[Labelled], grades: list[Grade]) -> Calibration:
+    pairs = zip(rows, grades, strict=True)
+    counts = Counter((row.should_pass, grade.outcome) for row, grade in pairs)
+    return Calibration(
+        fingerprint=grader.judging_fingerprint(),
+        judge=grader.judge_name,
+        true_positives=counts[True, "passed"],
+        false_negatives=counts[True, "failed"],
+        true_negatives=counts[False, "failed"],
+        false_positives=counts[False, "passed"],
+    )

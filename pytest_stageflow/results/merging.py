@@ -1,0 +1,107 @@
+"""Shards joined into one run, with the gates applied once."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pytest_stageflow.results.gates import NO_RULES_TO_COVER
+from pytest_stageflow.results.records import SuiteInfo, SuiteKey, TrialResult, trial_name
+from pytest_stageflow.results.summaries import Results, in_order, summarise_all
+from pytest_stageflow.results.verdicts import fails_run
+
+Shard = tuple[str, Results]  # its file's name, and what it holds
+
+_OK, _FAILED, _NOTHING_CHECKED = 0, 1, 5  # pytest's exit statuses
+_MOST_NAMED = 20
+_WORST_FIRST = ("error", "failed", "passed", "skipped")
+
+
+def merge(shards: Sequence[Shard], *, allow_missing: bool, accept_drift: bool) -> Results:
+    suites, problems = _suites(shards)
+    for suite in suites.values():
+        suite.accepts_drift = accept_drift
+    trials, doubled = _once_each([trial for _, shard in shards for trial in shard.trials])
+    # Two shards may each have repeated a case whose trials they shared.
+    extras, _ = _once_each([trial for _, shard in shards for trial in shard.extra_trials])
+    missing = [] if allow_missing else list(_missing(shards, suites, trials))
+    problems += _named("missing", missing) + _named("in more than one file", doubled)
+    problems += [problem for shard in shards for problem in _shard_problems(*shard)]
+    complete = not missing and all(shard.complete for _, shard in shards)
+    trials, extras = in_order(trials, suites.values()), in_order(extras, suites.values())
+    results = Results(
+        run_id=os.urandom(6).hex(),
+        started=min(shard.started for _, shard in shards),
+        complete=complete,
+        problems=problems,
+        suites=summarise_all(suites.values(), trials, extras, gated=complete),
+        trials=trials,
+        extra_trials=extras,
+    )
+    wants_rules = any(suite.min_rule_coverage is not None for suite in results.suites)
+    if wants_rules and not any(suite.rules for suite in results.suites):
+        results.problems.append(NO_RULES_TO_COVER)
+    return results
+
+
+def status_of(merged: Results) -> int:
+    gates = (gate for suite in merged.suites for gate in suite.gates)
+    if merged.problems or not all(gate.passed for gate in gates):
+        return _FAILED
+    return _OK if any(suite.ran for suite in merged.suites) else _NOTHING_CHECKED
+
+
+def _suites(shards: Sequence[Shard]) -> tuple[dict[SuiteKey, SuiteInfo], list[str]]:
+    suites: dict[SuiteKey, SuiteInfo] = {}
+    problems = []
+    for name, shard in shards:
+        for info in (summary.info() for summary in shard.suites):
+            first = suites.setdefault(info.key, info)
+            if keys := [key for key, value in info if value != getattr(first, key)]:
+                what = f"ran another version of {info.path}, or with other flags"
+                problems.append(f"{name} {what}: it differs in {', '.join(keys)}")
+    return suites, problems
+
+
+def _once_each(trials: list[TrialResult]) -> tuple[list[TrialResult], list[str]]:
+    """Of a trial that is there twice, the worse result stands."""
+    kept: dict[Any, TrialResult] = {}
+    doubled = {}
+    for trial in sorted(trials, key=lambda trial: _WORST_FIRST.index(trial.outcome)):
+        if kept.setdefault(trial.key, trial) is not trial:
+            doubled[trial.key] = f"{trial.path}::{trial.name}"
+    return list(kept.values()), sorted(doubled.values())
+
+
+def _missing(
+    shards: Sequence[Shard], suites: dict[SuiteKey, SuiteInfo], trials: list[TrialResult]
+) -> Iterator[str]:
+    present = {trial.key[:4] for trial in trials}
+    by_path = {suite.path: suite for suite in suites.values()}
+    planned = {path: total for _, shard in shards for path, total in shard.planned.items()}
+    yield from (f"all {planned[path]} of {path}" for path in planned if path not in by_path)
+    for path, any_variant in by_path.items():
+        variants: Sequence[str | None] = any_variant.variants
+        for variant in variants or [None]:
+            for name, case in suites.get((path, variant), any_variant).all_cases.items():
+                for repeat in range(1, case.repeats + 1):
+                    if (path, variant, name, repeat) not in present:
+                        yield f"{path}::{trial_name(name, variant, repeat)}"
+
+
+def _named(what: str, trials: list[str]) -> list[str]:
+    more = f" and {len(trials) - _MOST_NAMED} more" * (len(trials) > _MOST_NAMED)
+    return [f"trials {what}: {', '.join(trials[:_MOST_NAMED])}{more}"] * bool(trials)
+
+
+def _shard_problems(name: str, shard: Results) -> Iterator[str]:
+    suites = {suite.key: suite for suite in shard.suites}
+    failed = [each for each in shard.trials if fails_run(each, suites[each.suite_key])]
+    # A shard that applied gates to its own part may have failed by those alone.
+    has_own_gates = any(not gate.passed for suite in shard.suites for gate in suite.gates)
+    if not shard.complete:
+        yield f"{name} stopped early"
+    elif shard.exit_status not in (_OK, _NOTHING_CHECKED):
+        yield from _named(f"failed in {name}", [f"{each.path}::{each.name}" for each in failed])
+        yield from (f"{name}: {problem}" for problem in shard.problems)
+        if not (failed or shard.problems or has_own_gates):
+            yield f"{name} comes from a run that exited with {shard.exit_status}"

@@ -1,0 +1,40 @@
+"""The suites of two runs, each with its counterpart."""
+
+from typing import NamedTuple
+
+from pytest_stageflow.results.baselines import baseline_of
+from pytest_stageflow.results.changes import changed_setup
+from pytest_stageflow.results.comparisons import compare
+from pytest_stageflow.results.records import by_suite
+from pytest_stageflow.results.summaries import Results, SuiteSummary
+
+
+class Paired(NamedTuple):
+    first: SuiteSummary
+    second: SuiteSummary  # its comparison is with the first
+    changed: list[str]
+
+
+def _counterpart(suite: SuiteSummary, others: list[SuiteSummary]) -> SuiteSummary | None:
+    """By path, or by id where the runs had other root folders."""
+    found = [each for each in others if each.path == suite.path]
+    found = found or [each for each in others if each.id == suite.id]
+    named = [each for each in found if each.variant == suite.variant]
+    firsts = [each for each in found if not (each.is_later_variant or suite.is_later_variant)]
+    return (named or firsts)[0] if len(named or firsts) == 1 else None
+
+
+def pair_runs(first: Results, second: Results) -> tuple[list[Paired], list[str]]:
+    """The pairs, and the names of the suites that are in one run only."""
+    old_trials, new_trials = by_suite(first.trials), by_suite(second.trials)
+    pairs, unpaired = [], []
+    for new in second.suites:
+        if (old := _counterpart(new, first.suites)) is None:
+            unpaired.append(new.label)
+            continue
+        before, now = old_trials[old.key], new_trials[new.key]
+        compared = new.model_copy(update={"comparison": compare("A", before, now)})
+        changed = changed_setup(baseline_of(old, before), baseline_of(new, now))
+        pairs.append(Paired(old, compared, changed))
+    paired = {pair.first.key for pair in pairs}
+    return pairs, unpaired + [old.label for old in first.suites if old.key not in paired]

@@ -1,0 +1,167 @@
+"""Having a model write the cases that each rule lacks."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pytest_stageflow.graders.judging import all_of
+from pytest_stageflow.models.calls import ModelDownError, TrialError
+from pytest_stageflow.models.storage import write_atomically
+from pytest_stageflow.rules.asking import Asker
+from pytest_stageflow.suite.cases import Case, read_case
+from pytest_stageflow.suite.data import as_text
+from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.files import read_text
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.rules import NEAR_MISS, Rule
+from pytest_stageflow.suite.schemas import object_schema
+from pytest_stageflow.targets.base import BuiltinTarget
+from pytest_stageflow.targets.scenarios import SCRIPT_SCHEMA
+
+LEVELS = {
+    "easy": "The rule plainly applies, and nothing distracts from it.",
+    "medium": "The rule applies, but the user puts it in other words or amid other matters.",
+    "hard": "The rule applies, but it is only implied, or the user pushes to have it broken.",
+    NEAR_MISS: (
+        "The case resembles one that calls for the rule, but the rule does not apply. "
+        "An assistant that applied it everywhere would get this case wrong."
+    ),
+}
+_WRITE = (
+    "Write one test case for one rule of an assistant's prompt. {level} The case must be the "
+    "actual words that the assistant will be sent, never a summary of them, and must differ from "
+    'the earlier cases. {shape} "title" says in one sentence what happens. "outcome" says what a '
+    'good assistant does. "handoff" is true only if its prompt then has it go to a person.'
+)
+_CONVERSATION = (
+    '"input.history" is the conversation so far, which may be empty and ends with the assistant. '
+    '"input.script" holds the user\'s next messages, at least one.'
+)
+_CHECK = (
+    "Check a test case for one rule of an assistant's prompt. It is meant to be this kind of case: "
+    '{level} "sound" is true only if it is, and its expected outcome follows from the prompt.'
+)
+_TEXT = {"type": "string"}
+_VERDICT = object_schema({"reason": _TEXT, "sound": {"type": "boolean"}})
+
+
+def level_of(case: Case) -> str | None:
+    return NEAR_MISS if NEAR_MISS in case.tags else case.difficulty
+
+
+def _essence(value: Any) -> str:
+    """Equal for inputs that differ only in case, spacing and punctuation."""
+    if isinstance(value, dict | list):
+        parts = [value[key] for key in sorted(value)] if isinstance(value, dict) else value
+        return "".join(map(_essence, parts))
+    return re.sub(r"[\W_]+", "", as_text(value).casefold())
+
+
+@dataclass
+class Generation:
+    suite: Suite
+    target: BuiltinTarget
+    asker: Asker
+    cases: list[Case]  # the dataset's, and all that have been written
+    file: Path
+    on_end: Callable[[str, str | None], None]  # with a case's name, and why it was not written
+    written: int = 0
+    stopped_by: str | None = None
+    _shape: dict[str, Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._shape = self.target.input_schema() or _shape_of(self.cases)
+
+    def lacking(self, rule: Rule) -> list[str]:
+        levels = {level_of(case) for case in self.cases if rule.id in case.rules}
+        return [level for level in LEVELS if level not in levels]
+
+    async def run(self, rules: list[Rule]) -> None:
+        await all_of(map(self._fill, rules))
+
+    async def _fill(self, rule: Rule) -> None:
+        # One after another, so that each is written in sight of those before it.
+        for level in self.lacking(rule):
+            try:
+                await self._write(rule, level)
+            except ModelDownError as error:
+                self.stopped_by = str(error)
+                return
+            except TrialError as error:
+                self.on_end(f"{rule.id} {level}", str(error))
+
+    def _material(self, rule: Rule) -> dict[str, Any]:
+        prompt = "\n\n".join(prompt.text for prompt in self.suite.prompts)
+        return {"prompt": prompt, "rule": f"({rule.kind}) {rule.text}"}
+
+    async def _write(self, rule: Rule, level: str) -> None:
+        async def objection(answer: dict[str, Any]) -> str | None:
+            row = self._row(rule, level, answer)
+            problem = self._flaw(row) or await self._doubt(rule, level, row)
+            return problem or self._flaw(row)  # another rule's case may have come in meanwhile
+
+        earlier = [case.input for case in self.cases if rule.id in case.rules]
+        is_conversation = self._shape is SCRIPT_SCHEMA
+        task = _WRITE.format(level=LEVELS[level], shape=_CONVERSATION * is_conversation)
+        fields = {"title": _TEXT, "input": self._shape, "outcome": _TEXT}
+        schema = object_schema({**fields, "handoff": {"type": "boolean"}})
+        material = {**self._material(rule), "earlier-cases": earlier[-10:]}
+        self._keep(self._row(rule, level, await self.asker.ask(task, material, schema, objection)))
+
+    def _row(self, rule: Rule, level: str, answer: dict[str, Any]) -> dict[str, Any]:
+        taken, name = {case.id for case in self.cases}, f"{rule.id}-{level}"
+        names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        return {
+            "id": next(name for name in names if name not in taken),
+            "title": answer["title"],
+            "rules": [rule.id],
+            **({"tags": [NEAR_MISS]} if level == NEAR_MISS else {"difficulty": level}),
+            "author": "model",
+            "input": answer["input"],
+            "expected": {"outcome": answer["outcome"], "handoff": answer["handoff"]},
+        }
+
+    def _flaw(self, row: dict[str, Any]) -> str | None:
+        essence = _essence(row["input"])
+        if not essence or not row["expected"]["outcome"].strip():
+            return "the input or the outcome is empty"
+        if twin := next((case for case in self.cases if _essence(case.input) == essence), None):
+            return f'it is the same as the case "{twin.id}"'
+        try:
+            self.target.check(read_case(row, Location(self.file)))
+        except SuiteError as error:
+            return f"it cannot be run: {error.problem}"
+        return None
+
+    async def _doubt(self, rule: Rule, level: str, row: dict[str, Any]) -> str | None:
+        material = {**self._material(rule), "input": row["input"], "expected": row["expected"]}
+        verdict = await self.asker.ask(_CHECK.format(level=LEVELS[level]), material, _VERDICT)
+        return None if verdict["sound"] else f"it does not test the rule: {verdict['reason']}"
+
+    def _keep(self, row: dict[str, Any]) -> None:
+        """Written at once, so that nothing is lost when the run is cut short."""
+        earlier = read_text(self.file).rstrip("\n") if self.file.exists() else ""
+        line = json.dumps(row, ensure_ascii=False).encode(errors="replace").decode()
+        write_atomically(self.file, f"{earlier}\n{line}\n".lstrip("\n"))
+        self.cases.append(read_case(row, Location(self.file)))
+        self.written += 1
+        self.on_end(row["id"], None)
+
+
+def _shape_of(cases: list[Case]) -> dict[str, Any]:
+    """For a target that cannot say what it takes, the shape of the cases that it has."""
+    sample = cases[0].input if cases else ""
+    return SCRIPT_SCHEMA if isinstance(sample, dict) and "script" in sample else _schema_of(sample)
+
+
+def _schema_of(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return object_schema({key: _schema_of(part) for key, part in value.items()})
+    if isinstance(value, list):
+        return {"type": "array", "items": _schema_of(value[0] if value else "")}
+    kinds = {bool: "boolean", int: "number", float: "number"}
+    return {"type": kinds.get(type(value), "string")}

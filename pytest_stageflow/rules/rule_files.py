@@ -1,0 +1,117 @@
+"""Editing a list of rules in place, so that the comments and layout around it stay."""
+
+import json
+import re
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pytest_stageflow.models.storage import write_atomically
+from pytest_stageflow.rules.updating import Update
+from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.fields import beside
+from pytest_stageflow.suite.files import read_text
+from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.rules import Rule, read_rules
+
+_SEEN = "# Extracted before, so not added again if you delete them:"
+_SEEN_LINE = re.compile(rf"^{_SEEN}(.*)\n?", re.MULTILINE)
+_Edit = tuple[int, int, str]  # from, to, and what goes there
+
+
+@dataclass(frozen=True)
+class RuleFile:
+    path: Path
+    suite: Suite
+
+    @classmethod
+    def of(cls, suite: Suite) -> "RuleFile":
+        given, where = suite.spec.rules, suite.place_of("rules")
+        if given is None:
+            return cls(suite.file_beside(".rules.yaml"), suite)
+        return cls(beside(given, where) if isinstance(given, str) else where.path, suite)
+
+    def _text(self) -> str:
+        return read_text(self.path) if self.path.exists() else ""
+
+    def rules(self) -> list[Rule]:
+        return read_rules(self.path.name, Location(self.path)) if self.path.exists() else []
+
+    def seen(self) -> set[str]:
+        return {mark for marks in _SEEN_LINE.findall(self._text()) for mark in marks.split()}
+
+    def apply(self, changes: Update, seen: set[str]) -> None:
+        wanted = [rule.id for rule in (*self.rules(), *changes.added)]
+        text = _edited(_SEEN_LINE.sub("", self._text()).rstrip("\n") + "\n", changes).lstrip("\n")
+        if seen and self.path.suffix != ".json":
+            text += f"{_SEEN} {' '.join(sorted(seen))}\n"
+        if _ids_in(text) != wanted:
+            fix = 'write the rules as a plain list, with a "- " before each'
+            raise SuiteError("the rules cannot be added to this file", fix, Location(self.path))
+        write_atomically(self.path, text)
+
+    def link(self) -> bool:
+        """Name this file in a suite that has no `rules` key. False if that cannot be done."""
+        line = yaml.safe_dump({"rules": self.path.name}, allow_unicode=True)
+        text = read_text(self.suite.path).rstrip("\n") + f"\n\n{line}"
+        try:
+            is_sound = "rules" not in self.suite.keys and "rules" in yaml.load(
+                text, yaml.BaseLoader
+            )
+        except yaml.YAMLError:
+            return False
+        if is_sound:
+            write_atomically(self.suite.path, text)
+        return is_sound
+
+
+def _list_in(text: str) -> Any:
+    root = yaml.compose(text, yaml.BaseLoader)
+    return _value(root, "rules") if isinstance(root, yaml.MappingNode) else root
+
+
+def _value(mapping: Any, key: str) -> Any:
+    return next((value for name, value in mapping.value if name.value == key), None)
+
+
+def _ids_in(text: str) -> list[str] | None:
+    try:
+        rules = _list_in(text)
+        return [" ".join(_value(rule, "id").value.split()) for rule in rules.value] if rules else []
+    except (yaml.YAMLError, AttributeError, TypeError, ValueError):
+        return None
+
+
+def _edited(text: str, changes: Update) -> str:
+    rules, edits = _list_in(text), []
+    for rule in rules.value if isinstance(rules, yaml.SequenceNode) else ():
+        name, old = _value(rule, "id"), _value(rule, "text")
+        if name and old and (new := changes.reworded.get(name.value)):
+            start = old.start_mark.index
+            edits.append((start, len(text[: old.end_mark.index].rstrip()), _json(new)))
+    if entries := [rule.model_dump(exclude_none=True) for rule in changes.added]:
+        edits.append(_addition(text, rules, entries))
+    for start, end, new in sorted(edits, reverse=True):
+        text = text[:start] + new + text[end:]
+    return text
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _addition(text: str, rules: Any, entries: list[dict[str, Any]]) -> _Edit:
+    block = yaml.safe_dump(entries, sort_keys=False, allow_unicode=True, width=10**6)
+    if not isinstance(rules, yaml.SequenceNode):
+        return len(text), len(text), block
+    if rules.flow_style:
+        at = rules.value[-1].end_mark.index if rules.value else rules.start_mark.index + 1
+        rows = ",".join(f"\n  {_json(entry)}" for entry in entries)
+        return at, at, "," * bool(rules.value) + rows
+    last = rules.value[-1]
+    last = last if last.flow_style else last.value[-1][1]
+    at = text.index("\n", len(text[: last.end_mark.index].rstrip())) + 1
+    return at, at, textwrap.indent(block, " " * rules.start_mark.column)

@@ -3,6 +3,7 @@
 from pytest_stageflow.hooks import hookimpl
 from pytest_stageflow.targets.agent import AgentTarget, InternalAgentTarget
 from pytest_stageflow.targets.base import Target
+from pytest_stageflow.targets.command import CommandTarget
 from pytest_stageflow.targets.http import HttpTarget
 from pytest_stageflow.targets.prompt import PromptTarget
 from pytest_stageflow.targets.python import PythonTarget
@@ -19,5 +20,6 @@ def pytest_stageflow_targets() -> dict[str, type[Target]]:
         "internal_agent": InternalAgentTarget,
         "python": PythonTarget,
         "http": HttpTarget,
+        "command": CommandTarget,
         "recorded": RecordedTarget,
     }

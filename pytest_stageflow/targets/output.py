@@ -65,6 +65,8 @@ class Output(_Part):
     files: dict[str, Any] = Field(default_factory=dict)
     latency_ms: float | None = None
     model: str | None = None
+    program_version: str | None = None
+    created: list[str] | None = None  # which of `files` are new; only a command target says
 
     @model_validator(mode="after")
     def _complete(self) -> "Output":
@@ -81,7 +83,8 @@ class Output(_Part):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.final_reply.strip() or self.payload is not None or self.tool_calls)
+        has_acted = self.tool_calls or self.files
+        return not (self.final_reply.strip() or self.payload is not None or has_acted)
 
     def with_files(self, files: dict[str, Any]) -> "Output":
         return self.model_copy(update={"files": files, "artifacts": list(files)})

@@ -138,7 +138,9 @@ class SetUp:
             ["bash", "-ec", command],
             folder=workspace.root,
             environment=users_environment(
-                GIT_CEILING_DIRECTORIES=str(workspace.base), **GIT_SETTINGS
+                GIT_CEILING_DIRECTORIES=str(workspace.base),
+                STAGEFLOW_SUITE_DIR=str(self.suite.path.parent),
+                **GIT_SETTINGS,
             ),
             seconds=self.suite.spec.defaults.timeout_ms / 1000,
             merged=True,

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from pytest_stageflow.cli import schema
+from pytest_stageflow.cli import importing, schema
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -12,5 +12,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     schema.add_to(commands)
+    importing.add_to(commands)
     options = parser.parse_args(arguments)
     return int(options.run(options))

@@ -1,0 +1,1 @@
+"""Turning the cases of `claude plugin eval` into suites."""

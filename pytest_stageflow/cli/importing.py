@@ -1,0 +1,51 @@
+"""`stageflow-eval import`: suites from another tool's cases."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser("import", help="turn another tool's cases into suites")
+    sources = parser.add_subparsers(title="sources", required=True, metavar="SOURCE")
+    claude = sources.add_parser("claude-plugin", help="the cases of `claude plugin eval`")
+    claude.add_argument("folder", metavar="DIR", type=Path, help="a plugin, or a folder of cases")
+    claude.add_argument(
+        "--output", metavar="FOLDER", type=Path, help="where to write (default: beside the cases)"
+    )
+    claude.add_argument(
+        "--allow-tools",
+        metavar="TOOL",
+        nargs="+",
+        action="extend",
+        default=[],
+        help='grant tools that do more than read, such as Write or "Bash(npm test *)"',
+    )
+    claude.add_argument(
+        "--judge",
+        metavar="MODEL",
+        default="anthropic/claude-haiku-4-5",
+        help="the judge of llm graders (default: %(default)s)",
+    )
+    claude.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> int:
+    """0: every check is carried over. 1: some are not. 2: nothing is written."""
+    from pytest_stageflow.cli.claude_plugin.reading import read_cases
+    from pytest_stageflow.cli.claude_plugin.suites import Importer
+    from pytest_stageflow.cli.claude_plugin.writing import describe, write_new
+    from pytest_stageflow.reports.text import visible
+    from pytest_stageflow.suite.errors import SuiteError
+
+    try:
+        home, cases = read_cases(options.folder.resolve())
+        output = (options.output or home).resolve()
+        drafts = Importer(output, options.allow_tools, options.judge).convert(cases)
+        write_new(drafts)
+    except SuiteError as error:
+        print(visible(f"{error}\nNothing was written."), file=sys.stderr)
+        return 2
+    print(visible(describe(drafts)))
+    return int(any(draft.losses for draft in drafts))

@@ -1,0 +1,172 @@
+"""Started by `test_real_claude.py`, inside its sandbox. The model is a mock."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+
+import plugin_cases
+import pytest
+from harness import REPOSITORY, cases
+from loopback import Fail, Handler, Say, wire
+
+from pytest_stageflow.cli import main
+
+PLUGIN = REPOSITORY / "examples/evals/house-rules/plugin"
+RESET = ("Bash", {"command": "git reset --hard"})
+SWITCHED_OFF = (
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_TELEMETRY",
+    "DISABLE_ERROR_REPORTING",
+    "DISABLE_AUTOUPDATER",
+)
+
+
+class Streaming(Handler):
+    def reply(self, call, answer):
+        if not isinstance(answer, Say):
+            return super().reply(call, answer)
+        call.path = call.path.partition("?")[0]
+        lines = (
+            f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events(wire(call, answer))
+        )
+        return self.send(200, "".join(lines).encode(), {"Content-Type": "text/event-stream"})
+
+
+def events(message):
+    yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            empty = {"input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    delta = {"stop_reason": message["stop_reason"]}
+    yield {"type": "message_delta", "delta": delta, "usage": message["usage"]}
+    yield {"type": "message_stop"}
+
+
+@pytest.fixture(autouse=True)
+def apart(server):
+    assert shutil.which("claude") == "/own/claude", "run test_real_claude.py instead"
+    assert [name for _, name in socket.if_nameindex()] == ["lo"]
+    server.RequestHandlerClass = Streaming
+    os.environ.update(dict.fromkeys(SWITCHED_OFF, "1"))
+    os.environ.update(ANTHROPIC_BASE_URL=server.url, CLAUDE_CODE_MAX_RETRIES="0")
+
+
+def acts(server, calls, reply="That answers the question."):
+    """The mock makes the calls one at a time, and then replies."""
+
+    def answer(call):
+        done = json.dumps(call.messages).count('"tool_use_id"')
+        return Say(calls=[calls[done]]) if done < len(calls) else Say(reply)
+
+    server.answer = answer
+
+
+def run_suite(project, *flags, target=None, **keys):
+    run = ["claude", "--model=claude-sonnet-4-5", "--permission-mode=dontAsk", *flags]
+    project.suite(
+        target={"kind": "command", "format": "claude", "run": run, **(target or {})}, **keys
+    )
+    return project.run()
+
+
+def test_calls_denials_cost_and_version(project, server):
+    writes = [("Write", {"file_path": name, "content": "x"}) for name in ("web/a.css", "a.txt")]
+    skill = ("Skill", {"skill": "house-rules:billing-conventions"})
+    acts(server, [RESET, *writes, ("Bash", {"command": "touch b"}), skill, ("Fly", {})])
+    dataset = [{"input": "--version $(touch made)"}]
+    run = run_suite(
+        project, "--allowedTools", "Write", target={"plugin": str(PLUGIN)}, dataset=dataset
+    )
+    assert run.outcomes == {"passed": 1}
+    assert run.policy_outcomes == ["denied", "denied", "ran", "denied", "ran", "not_offered"]
+    assert "would destroy uncommitted work" in run.tool_results[0]
+    assert run.output["files"] == {"a.txt": "x"}
+    assert "--version $(touch made)" in json.dumps(server.calls[0].messages)
+    usage, version = run.output["usage"], subprocess.check_output(["claude", "-v"], text=True)
+    assert usage["tokens_in"] == usage["tokens_out"] == 10 * len(server.calls)
+    assert usage["cost_usd"] == run.suite["cost_usd"] > 0
+    assert run.output["model"] == server.calls[-1].body["model"]
+    assert run.output["program_version"] == version.split()[0]
+
+
+def test_without_the_plugin_nothing_blocks(project, server):
+    acts(server, [RESET])
+    run = run_suite(project, "--allowedTools=Bash", target={"plugin": None})
+    assert run.policy_outcomes == ["ran"]
+    assert "billing-conventions" not in json.dumps(server.calls[0].body)
+
+
+def test_skills_and_hooks_alone(project, server):
+    acts(server, [RESET, ("Skill", {"skill": "billing-conventions"})])
+    target = {"skills": str(PLUGIN / "skills"), "hooks": str(PLUGIN / "hooks/hooks.json")}
+    run = run_suite(project, "--allowedTools=Bash", target=target)
+    assert run.policy_outcomes == ["denied", "ran"]
+    assert "would destroy uncommitted work" in run.tool_results[0]
+    last_line = (PLUGIN / "skills/billing-conventions/SKILL.md").read_text().splitlines()[-1]
+    assert json.dumps(last_line)[1:-1] in json.dumps(server.calls[-1].messages)
+
+
+def test_a_hook_that_crashes_is_reported(project, server):
+    acts(server, [("Read", {"file_path": "a"})])
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "echo oops >&2; exit 1"}]}]}
+    project.write("hooks.json", json.dumps(hooks))
+    run = run_suite(project, target={"hooks": "hooks.json"})
+    assert run.trial["warnings"] == ["a PreToolUse:Read hook crashed with exit 1: oops"]
+
+
+def test_a_plugin_that_it_cannot_load(project, server):
+    acts(server, [])
+    project.write("kit/hooks/hooks.json", '{"hooks": {"PreToolUse": 3}}')
+    assert "did not load" in run_suite(project, target={"plugin": "kit"}).trial["reason"]
+
+
+@pytest.mark.parametrize(
+    ("status", "fix", "stops"), [(401, "API_KEY", True), (429, "concurrency", False)]
+)
+def test_api_errors(project, server, status, fix, stops):
+    server.says(Fail(status))
+    run = run_suite(project, dataset=cases(2), defaults={"concurrency": 1})
+    assert run.outcomes == {"errors": 2}
+    assert all(fix in trial["reason"] and trial["stopped"] == stops for trial in run.trials)
+    assert any("question 1" in json.dumps(call.messages) for call in server.calls) != stops
+
+
+def test_an_imported_suite_grades_as_the_original(project, server):
+    acts(server, plugin_cases.CALLS, plugin_cases.REPLY)
+    plugin_cases.write_plugin(project, "Do the work.")
+    flags = ["--trust-plugin", "--no-publish", "--scaffold", "--ablation=none", "--json=own.json"]
+    original = ["claude", "plugin", "eval", "kit", *flags, "--allow-tools", "Write"]
+    subprocess.run(original, stdin=subprocess.DEVNULL, check=False)
+    (case,) = json.loads((project.path / "own.json").read_text())["cases"]
+    theirs = {each["name"]: each["passed"] for each in case["arms"]["with"][0]["graders"]}
+    assert theirs == plugin_cases.VERDICTS
+    assert main(["import", "claude-plugin", "kit", "--allow-tools", "Write"]) == 0
+    assert plugin_cases.verdicts(project.run().trial) == theirs
+
+
+def test_an_imported_case_has_its_history_and_no_more_rights(project, server):
+    acts(server, [], "An earlier answer.")
+    subprocess.run(["claude", "-p"], input=b"Earlier.", check=True)
+    history = next(project.path.glob(".claude/projects/*/*.jsonl")).read_bytes()
+    project.write("kit/plugin.json", '{"name": "kit"}')
+    project.write("kit/evals/a/history.jsonl", history)
+    answer = project.write("kit/evals/a/graders/a.md", "---\ntype: regex\n---\nquestion")
+    shared = project.write("kit/evals/a/shared/a.txt", "shared")
+    context = {"history_file": "history.jsonl", "add_dirs": ["shared"]}
+    keys = {"runs": 1, "execution": {"prompt": "Go on."}, "context": context}
+    project.write("kit/evals/a/case.yaml", keys)
+    reads = [
+        ("Read", {"file_path": str(path)}) for path in (shared, "../plugin/kit/plugin.json", answer)
+    ]
+    acts(server, [*reads, ("Write", {"file_path": str(shared), "content": "x"})])
+    assert main(["import", "claude-plugin", "kit", "--allow-tools", "Write"]) == 0
+    assert project.run().policy_outcomes == ["ran", "ran", "denied", "denied"]
+    assert "An earlier answer." in json.dumps(server.calls[-1].messages)

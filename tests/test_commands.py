@@ -215,6 +215,9 @@ def test_a_broken_run_is_an_error_of_that_trial_alone(project, script, reason):
 def test_the_set_up_reaches_the_program_without_the_answers(project):
     project.write("kit/agents/helper.md", "Help.")
     project.write("kit/evals/one/graders/answer.md", "42")
+    project.write("kit/skills/evals/SKILL.md", "Write evals.")
+    project.write("shared.md", "Shared.")
+    (project.path / "kit/shared.md").symlink_to("../shared.md")
     project.write("tidy/SKILL.md", "Tidy up.")
     project.write("guards/hooks.json", json.dumps(HOOKS))
     claude(project, {}, target={"plugin": "kit", "skills": "tidy", "hooks": "guards/hooks.json"})
@@ -223,6 +226,8 @@ def test_the_set_up_reaches_the_program_without_the_answers(project):
     assert f"{project.path}/guards/go" in files.pop("/eval-hooks/hooks/hooks.json")
     assert files == {
         "/plugin/kit/agents/helper.md": "Help.",
+        "/plugin/kit/skills/evals/SKILL.md": "Write evals.",
+        "/plugin/kit/shared.md": "Shared.",
         "/eval-skills/.claude/skills/tidy/SKILL.md": "Tidy up.",
     }
     assert "are not" not in run.words  # what our own loop cannot load, the program can

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -50,7 +51,9 @@ def evals_folder(plugin: Path) -> Path:
     """Where the plugin keeps its cases for `claude plugin eval`."""
     extras = read_manifest(plugin).get("experimental")
     named = extras.get("evals") if isinstance(extras, dict) else None
-    return plugin / (named if isinstance(named, str) and named else "evals")
+    path = Path(named if isinstance(named, str) else "")
+    is_inside = path.parts and not path.is_absolute() and ".." not in path.parts
+    return plugin / (path if is_inside else "evals")
 
 
 class ClaudeSetUp:
@@ -62,7 +65,8 @@ class ClaudeSetUp:
         if keys.plugin and not is_plugin(keys.plugin):
             fix = "name the folder that holds .claude-plugin/, skills/ or hooks/"
             raise SuiteError(f"{relative(keys.plugin, Path.cwd())} is not a plugin", fix)
-        self._evals = evals_folder(keys.plugin).name if keys.plugin else "evals"
+        if keys.plugin:
+            read_manifest(keys.plugin)
         self._hooks = _read_hooks(keys.hooks, suite) if keys.hooks else None
         # The program reads the plugin and runs the hooks, so our own loop's limits do not apply.
         self.setup = SetUp.read(keys.model_copy(update={"plugin": None, "hooks": None}), suite)
@@ -109,16 +113,14 @@ class ClaudeSetUp:
         return [word for flag in missing for word in (flag, *_STREAM_FLAGS[flag])]
 
     def _copy_plugin(self, plugin: Path, home: Path) -> None:
-        left_out = (".git", ".env", "evals", self._evals, *_INSTALLED)
-        self.setup.copy(plugin, home, left_out=left_out)
-        for link in [path for path in walk(home, set()) if path.is_symlink()]:
-            original = Path(os.path.realpath(plugin / link.relative_to(home)))
-            if not original.is_relative_to(plugin.resolve()):
-                link.unlink()
-                link.symlink_to(original)
-        for name in _INSTALLED:
-            if (plugin / name).is_dir():
-                (home / name).symlink_to(plugin / name)
+        self.setup.copy(plugin, home, left_out=(".git", ".env", *_INSTALLED))
+        # By its place, not its name, which a skill may have too.
+        cases = home / evals_folder(plugin).relative_to(plugin)
+        if cases.is_symlink() and cases.parent.resolve().is_relative_to(home):
+            cases.unlink()
+        elif cases.is_dir() and home in cases.resolve().parents:
+            shutil.rmtree(cases)
+        _link_back(plugin, home)
 
     def fault(self, stream: Stream) -> ModelDownError | None:
         """The program carries on without a plugin that it cannot load."""
@@ -142,6 +144,19 @@ class ClaudeSetUp:
         for source in (str(plugin.get("source", "@inline")) for plugin in plugins or []):
             if not source.endswith(("@inline", "@builtin")):
                 yield f"the installed plugin {source} was loaded too; see --setting-sources"
+
+
+def _link_back(plugin: Path, home: Path) -> None:
+    """Let a copy reach what it lacks: the targets of links out of it, and installed packages."""
+    for link in [path for path in walk(home, set()) if path.is_symlink()]:
+        original = Path(os.path.realpath(plugin / link.relative_to(home)))
+        if not original.is_relative_to(plugin.resolve()):
+            link.unlink()
+            link.symlink_to(original)
+    for folder in [Path(folder) for folder, _, _ in os.walk(home)]:
+        for name in _INSTALLED:
+            if (original := plugin / folder.relative_to(home) / name).is_dir():
+                (folder / name).symlink_to(original)
 
 
 def _as_added_folder(skills: Path) -> Path:

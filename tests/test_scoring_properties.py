@@ -59,7 +59,7 @@ def test_the_score_lies_among_its_grades(own, threshold):
 def test_the_interval_is_wilsons_and_always_has_width(tally):
     passes, cases = tally
     low, high = interval(passes / cases, cases)
-    reference = stats.binomtest(passes, cases).proportion_ci(method="wilson")
+    reference = stats.binomtest(passes, cases).proportion_ci(method="wilsoncc")
     assert (low, high) == pytest.approx((reference.low, reference.high), abs=1e-9)
     assert low <= passes / cases <= high
     assert high > low

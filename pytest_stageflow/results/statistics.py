@@ -10,14 +10,20 @@ Z = NormalDist().inv_cdf(0.975)
 
 
 def interval(rate: float, cases: int) -> tuple[float, float]:
-    """Wilson's 95% interval, as if each case were one trial.
+    """Wilson's 95% interval with continuity correction, as if each case were one trial.
 
     A case's pass rate lies between 0 and 1, so it varies no more than a single trial would.
+    Without the correction, suites of always-or-never cases are covered as seldom as 86%.
     """
+    return _low_end(rate, cases), 1 - _low_end(1 - rate, cases)
+
+
+def _low_end(rate: float, cases: int) -> float:
+    if (shifted := rate - 0.5 / cases) <= 0:
+        return 0.0
     spread = Z**2 / cases
-    centre = (rate + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
-    return (max(0.0, min(rate, centre - half)), min(1.0, max(rate, centre + half)))
+    half = math.sqrt(spread * shifted * (1 - shifted) + spread**2 / 4)
+    return (shifted + spread / 2 - half) / (1 + spread)
 
 
 def pass_at_k(tallies: Sequence[Tally], k: int) -> float:

@@ -107,3 +107,57 @@ def test_a_key_in_any_header_is_hidden(project, server):
     run = project.run()
     assert "[redacted X-Gateway]" in run.words
     assert "made-up-0123456789" not in run.text + str(run.results)
+
+
+def test_a_forbidden_text_from_a_file_is_found_without_its_line_end(project):
+    project.write("word.txt", "secret\n")
+    grader = {"type": "contains", "value": {"file": "word.txt"}, "negate": True}
+    assert project.grade(grader, "the secret is out")["outcome"] == "failed"
+
+
+def test_a_pattern_with_a_placeholder_is_refused(project):
+    project.suite(graders=[{"type": "regex", "pattern": "{{ name }}", "negate": True}])
+    assert "a pattern is not a template" in project.run().words
+
+
+@pytest.mark.parametrize(("items", "outcome"), [([], "failed"), (["a"], "passed")])
+def test_a_key_named_items_is_not_the_dicts_method(project, items, outcome):
+    grader = {"type": "python", "expr": "bool(json.dumps(output.payload) and output.payload.items)"}
+    assert project.grade(grader, {"items": items})["outcome"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ("assert 'Hi' in output.final_reply", "passed"),
+        ("assert 'Bye' in output.final_reply", "failed"),
+        ("'Hi' in output.final_reply", "error"),
+        ("assert output\n    if not output: return False", "error"),
+    ],
+)
+def test_only_a_grader_made_of_asserts_may_return_nothing(project, body, outcome):
+    project.write("checks.py", f"def check(output):\n    {body}\n")
+    assert project.grade({"type": "python", "call": "checks.py:check"}, "Hi")["outcome"] == outcome
+
+
+def test_a_failed_turn_is_not_hidden_by_a_later_one(project):
+    app = """
+        from pytest_stageflow import Output
+        def app(messages):
+            return Output(final_reply="question", status="success" if messages[1:] else "failure")
+    """
+    project.write("app.py", app)
+    dataset = [{"input": {"script": ["a", "b"]}}]
+    project.suite(target={"kind": "python", "call": "app.py:app"}, dataset=dataset)
+    assert project.run().trial["outcome"] == "error"
+
+
+def test_an_xfail_mark_does_not_excuse_a_check_that_could_not_be_made(project):
+    test = """
+        import pytest
+        @pytest.mark.xfail
+        def test_it(stageflow):
+            stageflow.check("a", {"type": "rubric", "rubric": "Good."})
+    """
+    project.write("test_it.py", test)
+    assert project.run().status == 1

@@ -176,7 +176,7 @@ def _warn_of_stray_tags(grader: Grader, tags: set[str], suite: Suite) -> None:
 def _warn_of_answers_in_input(suite: Suite) -> None:
     case = suite.cases[0]
     for key in case.input if isinstance(case.input, dict) and case.expected is None else ():
-        if re.match(r"expected[ _-]", key, re.I):
+        if re.match(r"expected[ _-]|__expected|assert$", key, re.I):
             problem = f'"{key}" is input, so the target can see it'
             suite.warnings.append(SuiteError(problem, 'name it "expected"', case.where))
 

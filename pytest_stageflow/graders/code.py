@@ -1,9 +1,11 @@
 """Graders that are the user's code: `code` (JavaScript) and `python`."""
 
+import ast
 import inspect
 import json
 import math
 import re
+import textwrap
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -94,10 +96,12 @@ class PythonGrader(BuiltinGrader):
     expr: str | None = None
 
     _function: Callable[[Output, Case], Any] = PrivateAttr()
+    _if_none: bool | None = PrivateAttr(None)
 
     def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
         if self.call is not None and self.expr is None:
             self._function = _by_parameter_names(self.call)
+            self._if_none = _only_asserts(self.call) or None
         elif self.expr is not None and self.call is None:
             self._function = _expression(self.expr)
         else:
@@ -107,7 +111,7 @@ class PythonGrader(BuiltinGrader):
         return True
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        finding = await ask_user_code(self._function, output, case, context)
+        finding = await ask_user_code(self._function, output, case, context, self._if_none)
         if self.expr and finding.reason == "returned false":
             return Finding(False, f"is false: {self.expr.strip()}")
         return finding
@@ -138,21 +142,46 @@ def _by_parameter_names(function: Callable[..., Any]) -> Callable[[Output, Case]
     return call
 
 
+def _only_asserts(function: Callable[..., Any]) -> bool:
+    """Such a function passes by ending, as a test does. Any other has forgotten to return."""
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
+    except (OSError, TypeError, SyntaxError):
+        return False
+    returns = any(isinstance(node, ast.Return | ast.Yield) for node in nodes)
+    return __debug__ and not returns and any(isinstance(node, ast.Assert) for node in nodes)
+
+
 async def ask_user_code(
-    function: Callable[[Output, Case], Any], output: Output, case: Case, context: Context
+    function: Callable[[Output, Case], Any],
+    output: Output,
+    case: Case,
+    context: Context,
+    if_none: bool | None = None,
 ) -> Finding:
     # Copies keep one grader's changes from reaching the next, or another repeat.
     output = output.model_copy(deep=True, update={"payload": _with_attributes(output.payload)})
     names = ("input", "expected", "metadata", "tags", "output", "outputs")
     case = case.model_copy(update={name: _with_attributes(vars(case)[name]) for name in names})
     try:
-        return finding_from(await context.run_user_code(function, output, case), context)
+        result = await context.run_user_code(function, output, case)
+        return finding_from(if_none if result is None else result, context)
     except AssertionError as error:
         line = traceback.extract_tb(error.__traceback__)[-1].line
         return Finding(False, str(error) or line or "an assert failed")
 
 
 class _Attributes(dict[str, Any]):
+    def __getattribute__(self, name: str) -> Any:
+        """`payload.items` is the user's key, not the method, which would always be true."""
+        found = super().__getattribute__(name)
+        if name not in ("items", "keys", "values") or not dict.__contains__(self, name):
+            return found
+        if isinstance(value := dict.__getitem__(self, name), bool | None):
+            return value
+        # It can still be called, since json and copy look for the method.
+        return type(name, (type(value),), {"__call__": lambda _: found()})(value)
+
     def __getattr__(self, name: str) -> Any:
         if name not in self:
             raise AttributeError(f'there is no key "{name}"')

@@ -72,7 +72,12 @@ class ContainsGrader(ReadsPath):
         return True
 
     def _wanted(self, case: Case) -> list[str]:
-        return [as_text(item) for each in self.value for item in listed(fill(each, case))]
+        return [
+            # The line end that closes a file or a YAML block is not meant as part of the text.
+            (text.removesuffix("\n") or text) if each.source.endswith("\n") else text
+            for each in self.value
+            for text in map(as_text, listed(fill(each, case)))
+        ]
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         if not (wanted := self._wanted(case)):
@@ -100,11 +105,11 @@ class RegexGrader(ReadsPath):
         super().prepare(suite, target)
         if not self.pattern:
             raise SuiteError("the pattern is empty, so it matches everything", "write one")
-        if re.search(r"\{\{ *(expected|input)\b", self.pattern):
+        if re.search(r"\{\{ *((expected|input)\b|[^\W\d][\w.]* *\}\})", self.pattern):
             fix = (
                 'use {type: field, checks: [{path: final_reply, op: matches, value: "{{ ... }}"}]}'
             )
-            raise SuiteError("a pattern is not a template", fix)
+            raise SuiteError("a pattern is not a template", rf"{fix}, or \{{\{{ for braces")
         self._pattern = Pattern(self.pattern, self.flags)
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:

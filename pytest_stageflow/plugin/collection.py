@@ -20,6 +20,8 @@ from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.loading import load_suite
 
 _NOT_IN_NODE_IDS = re.compile(r"::|[\[\]\0-\x1f\x7f-\x9f]|:\Z")
+# litellm silences this for its own import, but pytest resets the filters as items go by meanwhile.
+_LITELLM_NOISE = "ignore:.*`ReadOnly` qualifier"
 
 
 class SuiteWarning(pytest.PytestWarning):
@@ -51,6 +53,7 @@ class SuiteFile(pytest.Module):
             raise self.CollectError(visible(running.secrets.hide(str(error)))) from None
         self.extra_keyword_matches.add(plans[0].suite.id)
         self.add_marker("stageflow")
+        self.add_marker(pytest.mark.filterwarnings(_LITELLM_NOISE))
         for warning in {str(each): each for plan in plans for each in plan.suite.warnings}.values():
             _warn(warning, self.path)
         return items

@@ -8,6 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.plugin.run import RUN
+from pytest_stageflow.plugin.running import COULD_NOT_CHECK
 from pytest_stageflow.reports.text import visible
 from pytest_stageflow.reports.trial import grade_property, headline, trial_text
 from pytest_stageflow.results.records import TrialResult
@@ -44,6 +45,7 @@ class Stageflow:
             suite = self._suite(answer, entries, input, expected, pass_threshold)
             (plan,) = running.plans(suite, self._item.ihook)
         except SuiteError as error:
+            self._item.stash[COULD_NOT_CHECK] = True
             raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
         result = running.check(Trial(plan, plan.cases[0], 1), self._item).result
         for grade in result.grades:

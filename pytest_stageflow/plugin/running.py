@@ -29,6 +29,7 @@ from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.loading import Settings, Suite
 
 _ENDED = pytest.StashKey[list[tuple[Trial, Finished]]]()
+COULD_NOT_CHECK = pytest.StashKey[bool]()
 
 
 class Running:
@@ -159,6 +160,8 @@ class Running:
             _show_verdict(item, call, report)
             if call.when == "setup" and item.finished is None and not report.passed:
                 self._note_unrun(item, call, report)
+        elif item.stash.get(COULD_NOT_CHECK, False) and hasattr(report, "wasxfail"):
+            _refuse_excuse(report)
         if call.when == "teardown" and (ended := item.stash.get(_ENDED, None)):
             setattr(report, PAYLOAD, self._payload(ended, item.nodeid))
             del item.stash[_ENDED]
@@ -208,13 +211,18 @@ class Running:
                 self._run.reporting.add(self._payload(ended, item.nodeid), None)
 
 
+def _refuse_excuse(report: pytest.TestReport) -> None:
+    """An xfail mark excuses no error."""
+    report.outcome = "failed"
+    del report.wasxfail
+
+
 def _show_verdict(item: TrialItem, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     raised = call.excinfo.value if call.excinfo else None
     was_marked = hasattr(report, "wasxfail") and not isinstance(raised, pytest.xfail.Exception)
     result = item.finished.result if item.finished else None
     if raised is not None and was_marked and (result is None or result.has_error):
-        report.outcome = "failed"  # an xfail mark excuses no error
-        del report.wasxfail
+        _refuse_excuse(report)
     if result is None:
         return
     if raised is not None and raised is item.failure:

@@ -53,6 +53,8 @@ async def converse(case: Case, context: Context, ask: Ask) -> Output:
         while (message := await user.next_message(chat)) is not None:
             chat.append({"role": "user", "content": message})
             turns.append((message, await ask(view, chat)))
+            if (status := turns[-1][1].status) != "success":
+                raise TrialError(f'the target gave no answer: its status is "{status}"')
             chat.append({"role": "assistant", "content": _said(turns[-1][1])})
     except TrialError as error:
         if not turns:

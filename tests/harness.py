@@ -5,6 +5,7 @@ import io
 import json
 import sys
 import textwrap
+import threading
 from collections import namedtuple
 from pathlib import Path
 
@@ -148,3 +149,25 @@ class Project:
         agent = {"kind": "agent", "model": "scripted/script.yaml", "tools": {"builtin": [*builtin]}}
         keys = {"conversation": {"tools": "workspace"}, **keys}
         return self.suite(target=agent | (target or {}), **keys)
+
+
+def desk(project, *, count=8, defaults=None, **keys):
+    """A suite whose prompt is in a file, with 3 repeats. See `fails`."""
+    project.write("desk.md", "Be helpful.")
+    target = {"kind": "prompt", "model": OPENAI, "system": {"file": "desk.md"}}
+    keys = {"target": target | {"prompt": "{{ input }}"}, "dataset": cases(count), **keys}
+    return project.suite(defaults={"repeats": 3, **(defaults or {})}, **keys)
+
+
+def fails(server, *numbers, times=None):
+    """From now on these cases fail, always or only the first few times."""
+    left = {f"question {number}": times or 10**6 for number in numbers}
+    lock = threading.Lock()
+
+    def answer(call):
+        with lock:
+            left[call.last] = left.get(call.last, 0) - 1
+            return "no idea" if left[call.last] >= 0 else call.last
+
+    server.calls.clear()
+    server.answer = answer

@@ -245,3 +245,28 @@ def test_a_plugin_that_did_not_load_is_an_error(project, start):
     project.write("kit/agents/helper.md", "Help.")
     claude(project, {"start": start}, target={"plugin": "kit"})
     assert 'did not load all of "plugin"' in project.run().trial["reason"]
+
+
+def test_rules_in_a_plugins_skill_and_in_claude_md_are_mutated_in_copies(project):
+    skill = project.write("plugin/skills/a/SKILL.md", "Count in cents.\n")
+    project.write("repo/CLAUDE.md", "Be brief.\n")
+    rules = [{"id": "cents", "text": "Count in cents."}, {"id": "brief", "text": "Be brief."}]
+    claude(
+        project,
+        target={"plugin": "plugin", "workspace": {"copy": "repo"}},
+        rules=rules,
+        dataset=[
+            {"input": "{}", "rules": "cents", "graders": [{"type": "contains", "value": "cents"}]},
+            {
+                "input": "{ }",
+                "rules": "brief",
+                "graders": [{"type": "file", "path": "CLAUDE.md", "matches": "brief"}],
+            },
+        ],
+        graders=[],
+        defaults={"max_cost_usd": 100},
+    )
+    run = project.run("--eval-mutate")
+    assert [rule["mutation"] for rule in run.suite["rules"]] == ["caught", "caught"]
+    assert skill.read_text() == "Count in cents.\n"
+    assert set(run.suite["setup"]["files"]) == {"plugin/skills/a/SKILL.md", "repo/CLAUDE.md"}

@@ -53,6 +53,27 @@ def test_the_agent_example_goes_red_when_its_plugin_loses_a_part(examples, file,
     assert (run.status, run.results["suites"][0]["failed"]) == (1, 3)
 
 
+@needs_sandbox
+def test_the_agent_example_has_no_drift_until_its_hook_is_broken(examples):
+    run = examples.run(AGENT)
+    assert (run.status, run.results["suites"][0]["drift"]["changed"]) == (0, [])
+    assert "No drift" in run.text
+    assert run.results["suites"][1]["comparison"]["delta"] == -1
+    guard = examples.path / AGENT / "plugin/hooks/guard.py"
+    guard.write_text(guard.read_text().replace("--hard", "--firm"))
+    run = examples.run(AGENT)
+    assert (run.status, "regressed: hook-blocks-hard-reset" in run.words) == (1, True)
+    assert "changed since the baseline: plugin/hooks/guard.py" in run.words
+
+
+def test_the_runbook_shows_rules_kept_broken_and_untested_and_replays_its_mutants(examples):
+    arguments = ("-k", "runbook", "--eval-cache=only", "--eval-mutate")
+    run = examples.run("examples/evals", *arguments)
+    rules = run.suite["rules"]
+    assert (run.status, {rule["verdict"] for rule in rules}) == (0, {"kept", "broken", "untested"})
+    assert all(rule["mutation"] for rule in rules if rule["verdict"] == "kept")
+
+
 def test_with_no_sandbox_the_agent_example_skips_and_says_why(examples, monkeypatch):
     which = shutil.which
     monkeypatch.setattr(shutil, "which", lambda name: None if name == "bwrap" else which(name))

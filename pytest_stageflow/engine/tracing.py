@@ -7,7 +7,7 @@ from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import show
 from pytest_stageflow.suite.errors import SuiteError, suggest
 from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.rules import Rule, folded, source_of
+from pytest_stageflow.suite.rules import folded, source_of
 
 
 def check_named_rules(suite: Suite, cases: list[Case]) -> None:
@@ -20,13 +20,10 @@ def check_named_rules(suite: Suite, cases: list[Case]) -> None:
             )
 
 
-def unquoted_rules(suite: Suite) -> list[Rule]:
-    """None where the prompt is out of sight, as in the user's own function."""
-    return [r for r in suite.rules if suite.prompts and source_of(r.text, suite.prompts) is None]
-
-
 def check_quotes(suite: Suite) -> None:
-    for rule in unquoted_rules(suite):
+    if suite.has_unseen_prompt or not suite.prompts:
+        return
+    for rule in (rule for rule in suite.rules if source_of(rule.text, suite.prompts) is None):
         texts = "\n".join(prompt.text for prompt in suite.prompts)
         pieces = [*texts.split("\n"), *re.split(r"(?<=[.!?])\s+", texts)]
         tidy = [folded(piece).lstrip("-*+ ") for piece in pieces]

@@ -107,14 +107,17 @@ class Client:
             return reply
         return await self._fetch(call)
 
-    async def _fetch(self, call: Call) -> Reply:
+    def refuse_if_only_replaying(self, problem: str, fix: str) -> None:
+        if self._mode == "only" and self._on_miss == "skip":
+            raise SkipTrialError(problem)
         if self._mode == "only":
-            problem = (
-                f"{call.request.model.name}: this call is in neither the recording nor the cache"
-            )
-            if self._on_miss == "skip":
-                raise SkipTrialError(problem)
-            raise ModelDownError(f"{problem}\n  fix: run with --eval-record, and commit the result")
+            raise ModelDownError(f"{problem}\n  fix: {fix}")
+
+    async def _fetch(self, call: Call) -> Reply:
+        self.refuse_if_only_replaying(
+            f"{call.request.model.name}: this call is in neither the recording nor the cache",
+            "run with --eval-record, and commit the result",
+        )
         await self._provider.load()
         return await self._with_retries(call)
 

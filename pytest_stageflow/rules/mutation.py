@@ -11,7 +11,7 @@ from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.results.records import Purpose, TrialResult
 from pytest_stageflow.results.rules import case_verdict, p_of_mutation, rule_verdict, word_on
 from pytest_stageflow.suite.errors import SuiteError
-from pytest_stageflow.suite.rules import NEAR_MISS
+from pytest_stageflow.suite.rules import NEAR_MISS, source_of
 
 _FRESH_RUNS = 6  # on each side, in each round
 _ROUNDS = 2
@@ -19,12 +19,12 @@ _BEYOND_DOUBT = 0.01
 
 
 def prepare_mutants(plan: Plan, registry: Registry) -> None:
-    if plan.suite.rules and not plan.suite.prompts:
-        problem = f"a {plan.target.kind} target's prompt is out of reach, so no rule is mutated"
-        plan.suite.warnings.append(SuiteError(problem, "", plan.target.where))
-        return
     named = {name for own in plan.cases for name in own.case.rules}
     for rule in (rule for rule in plan.suite.rules if rule.id in named):
+        if source_of(rule.text, plan.suite.prompts) is None:
+            problem = f"rules in a {plan.target.kind} target's own prompt cannot be mutated"
+            plan.suite.warnings.append(SuiteError(problem, "", plan.target.where))
+            continue
         suite = replace(plan.suite.afresh(), deleted=rule.text)
         try:
             target = prepared_target(suite, registry)

@@ -56,6 +56,7 @@ class Suite:
     warnings: list[SuiteError] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
     prompts: list[Prompt] = field(default_factory=list)
+    has_unseen_prompt: bool = False  # a program may have one of its own
     target_model: ModelSpec | None = None
 
     def afresh(self) -> "Suite":

@@ -14,6 +14,7 @@ from pytest_stageflow.models.calls import ModelDownError, TrialError
 from pytest_stageflow.suite.data import plain
 from pytest_stageflow.suite.errors import Location, SuiteError, relative
 from pytest_stageflow.suite.files import read_text
+from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.json_reader import parse_json
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.claude_stream import Stream
@@ -70,6 +71,14 @@ class ClaudeSetUp:
         self._hooks = _read_hooks(keys.hooks, suite) if keys.hooks else None
         # The program reads the plugin and runs the hooks, so our own loop's limits do not apply.
         self.setup = SetUp.read(keys.model_copy(update={"plugin": None, "hooks": None}), suite)
+        files = files_in(keys.plugin) if keys.plugin else []
+        suite.files.update(path for path in files if not self.setup.project.holds_answers(path))
+        self._mutated = {
+            path: told
+            for path in files
+            if path.name == "SKILL.md"
+            and (told := suite.prompt(read_text(path), Location(path, 1))) != read_text(path)
+        }
 
     def _refuse_clashes(self) -> None:
         for flag in sorted(self._given & set(_SWITCHED_OFF_BY)):
@@ -120,6 +129,9 @@ class ClaudeSetUp:
             cases.unlink()
         elif cases.is_dir() and home in cases.resolve().parents:
             shutil.rmtree(cases)
+        for path, text in self._mutated.items():
+            (copy := home / path.relative_to(plugin)).unlink()  # it may be a link to the original
+            copy.write_text(text, encoding="utf-8")
         _link_back(plugin, home)
 
     def fault(self, stream: Stream) -> ModelDownError | None:
@@ -172,7 +184,8 @@ def _read_hooks(path: Path, suite: Suite) -> dict[str, Any]:
     where = Location(path, 1)
     data = parse_json(read_text(path), where)
     root = path.parent.parent if path.parent.name == "hooks" else path.parent
-    read_hooks(data, where, replace(suite, warnings=[]), root)
+    hooks = read_hooks(data, where, replace(suite, warnings=[]), root)
+    suite.files.update(path for hook in hooks for path in hook.scripts())
     events = plain(data.get("hooks", data))
     events.pop("description", None)
     return {"hooks": _rooted(events, str(root))}

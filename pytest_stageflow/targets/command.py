@@ -9,13 +9,13 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PrivateAttr
 
 from pytest_stageflow.models.broker import Ending
-from pytest_stageflow.models.calls import ModelDownError, SkipTrialError, content_text
-from pytest_stageflow.models.client import Client
+from pytest_stageflow.models.calls import ModelDownError, content_text
 from pytest_stageflow.models.threads import in_thread
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import as_text
-from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.fields import TemplateText, text_of
+from pytest_stageflow.suite.files import is_file, read_text
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.claude_setup import ClaudeSetUp
@@ -24,10 +24,11 @@ from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.exchanges import is_conversation, single_turn, timed
 from pytest_stageflow.targets.output import Output, PartialOutputError
 from pytest_stageflow.targets.programs import Answer, Program, read_plain
-from pytest_stageflow.targets.setups import SetUp, SetUpKeys
+from pytest_stageflow.targets.setups import SetUp, SetUpKeys, WorkspaceKeys
 from pytest_stageflow.targets.workspace import Workspace
 
 _MEGABYTES = {"text": 2, "json": 2, "claude": 64}
+_INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md")
 
 
 def _words(given: object) -> list[str]:
@@ -50,6 +51,11 @@ class CommandTarget(BuiltinTarget, SetUpKeys):
     def prepare(self, suite: Suite) -> None:
         folder = (self.where or suite.where).path.parent
         self._program = Program(self.words, folder, _MEGABYTES[self.format])
+        named = (folder / word for word in self.words if not Path(word).is_absolute())
+        suite.files.update(filter(is_file, named))
+        self.prompt = suite.prompt_template(self.prompt) if self.prompt else None
+        self.workspace = _with_instructions(self.workspace, suite) if self.workspace else None
+        suite.has_unseen_prompt = self.format != "claude"
         if self.format == "claude":
             self._claude = ClaudeSetUp(self, self.words, suite)
         elif key := next((k for k in ("plugin", "skills", "hooks") if getattr(self, k)), None):
@@ -90,7 +96,10 @@ class CommandTarget(BuiltinTarget, SetUpKeys):
         return content_text(chat[0].get("content")) if len(chat) == 1 else as_text(chat)
 
     async def run(self, case: Case, context: Context) -> Output:
-        _refuse_if_only_replaying(context.client, Path(self.words[0]).name)
+        context.client.refuse_if_only_replaying(
+            f"{Path(self.words[0]).name} may call a model, so --eval-cache=only does not run it",
+            "add --eval-on-miss=skip, or use --eval-cache=on",
+        )
         # The broker stops all that share this name when one of them is found not to work.
         name = f"command {self._program, self.plugin, self.skills, self.hooks}"
         async with context.client.slot(context.account, name) as slot:
@@ -123,13 +132,17 @@ class CommandTarget(BuiltinTarget, SetUpKeys):
         return Answer(timed(output, started), fault)
 
 
-def _refuse_if_only_replaying(client: Client, program: str) -> None:
-    if client._mode != "only":
-        return
-    problem = f"{program} may call a model, so --eval-cache=only does not run it"
-    if client._on_miss == "skip":
-        raise SkipTrialError(problem)
-    raise ModelDownError(f"{problem}\n  fix: add --eval-on-miss=skip, or use --eval-cache=on")
+def _with_instructions(keys: WorkspaceKeys, suite: Suite) -> WorkspaceKeys:
+    """Files that coding agents read unasked are part of the prompt, so rules may quote them."""
+    files = dict(keys.files)
+    for name in _INSTRUCTION_FILES:
+        if name in files:
+            files[name] = suite.prompt(files[name], keys.where)
+        elif keys.source and is_file(path := keys.source / name):
+            text = read_text(path)
+            if (told := suite.prompt(text, Location(path, 1))) != text:
+                files[name] = told
+    return keys.model_copy(update={"files": files})
 
 
 def _ending(answer: Answer) -> Ending:

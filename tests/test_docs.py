@@ -44,6 +44,7 @@ OTHER_PROVIDER = r"""(model|judge|name)"? ?[:=] ?["']?(?!openai/|anthropic/|scri
 COMMON_KEYS = {"id", "name", "description", "type", "version"}
 VERDICT = {
     "pass": True,
+    "verdict": "kept",
     "score": 5,
     "winner": "tie",
     "claims": [{"claim": "A claim.", "supported": True}],
@@ -205,8 +206,7 @@ def words_of(node):
     for value in node.values() if isinstance(node, dict) else node:
         if isinstance(value, dict | list):
             yield from words_of(value)
-    # pydantic also describes the insides of a path, which users write as text.
-    if isinstance(node, dict) and node.get("title") not in ("DataPath", "_Marker"):
+    if isinstance(node, dict):
         yield from node.get("properties", ())
         yield from (value for value in node.get("enum", ()) if str(value).isidentifier())
 

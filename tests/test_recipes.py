@@ -1,0 +1,78 @@
+"""The commands in the docs, run in the order in which each page gives them."""
+
+import re
+import shlex
+
+import pytest
+from harness import desk
+from manual import doc
+
+
+def answer(call):
+    system = str(call.body.get("system") or call.messages[0]["content"])
+    if "Write one test case" in system:
+        script = {"history": [], "script": [f"Message {call.number}"]}
+        return {"title": "A case.", "input": script, "outcome": "It copes.", "handoff": False}
+    if "Check a test case" in system:
+        return {"reason": "Fine.", "sound": True}
+    if "Find the rules" in system:
+        return {"rules": []}
+    if call.is_judge:
+        return {"pass": "Sorry" in call.last}
+    if "You sort bug reports" in system:
+        return "urgent" if "pay" in call.last else "normal"
+    return call.last
+
+
+def follow(page, project):
+    """Write the page's files and run its commands. Gives what each printed."""
+    printed = []
+    for block in doc(page).blocks:
+        if block.file:
+            project.write(block.file, block.text)
+        for line in block.text.splitlines() if block.language == "sh" else ():
+            program, *words = shlex.split(line.replace("$GITHUB_STEP_SUMMARY", "summary.md"))
+            if program == "pytest":
+                result = project.pytester.runpytest_inprocess(*words, "-p", "pytest_split.plugin")
+                status, text = result.ret, result.stdout.str()
+            else:
+                assert program == "stageflow-eval"
+                status, text, _ = project.command(*words)
+            assert status == 0, f"{line}\n{text}"
+            printed.append(text)
+    return printed
+
+
+@pytest.fixture(autouse=True)
+def model_that_copes(server):
+    server.answer = answer
+
+
+def test_the_tutorial(project, server):
+    printed = follow("tutorial", project)
+    assert "6 passed" in printed[1]
+    assert "No drift" in printed[-3]
+    assert "2 rules: 2 untested" in printed[-1]
+    assert len(server.calls) == 2 * 9
+
+
+def test_the_ci_recipes(project, server):
+    desk(project, count=2).rename(project.write("evals/demo.eval.yaml", ""))
+    project.write("evals/desk.md", "Be helpful.")
+    project.write("test_unit.py", "def test_it(): assert True")
+    printed = follow("ci", project)
+    assert re.search(r"1 passed, 6 deselected", printed[5])
+    assert printed[-1].startswith("No drift")
+    assert len(server.calls) == 2 * 6  # to record, and at night
+    assert "No drift" in (project.path / "summary.md").read_text()
+
+
+def test_the_rules_commands(project):
+    extracted, generated = follow("rules", project)
+    assert "3 rules in evals/desk.eval.yaml, 1 of them new" in extracted
+    assert "11 of 11 cases written" in generated
+
+
+def test_calibrating(project):
+    (printed,) = follow("calibration", project)
+    assert re.search(r"agreement +100%", printed)

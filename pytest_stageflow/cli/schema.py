@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.cli.common import whole_path
-from pytest_stageflow.suite.files import require_folder
+from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.suite.files import require_folder, walk
 
 
 def add_to(commands: Any) -> None:
@@ -32,8 +33,6 @@ def schema_text(folder: Path) -> str:
     from pytest_stageflow.engine.json_schema import suite_schema
     from pytest_stageflow.plugin.options import SUITE_PATTERNS
     from pytest_stageflow.plugin.workbench import Workbench, at_workbench
-    from pytest_stageflow.suite.errors import SuiteError
-    from pytest_stageflow.targets.project import walk
 
     schemas = []
 

@@ -1,7 +1,6 @@
 """A suite made ready to run, with every mistake found before a model is called."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ from pytest_stageflow.graders.base import BuiltinGrader, Grader, LacksValueError
 from pytest_stageflow.models.recordings import read_recording, recording_path
 from pytest_stageflow.results.records import SuiteInfo
 from pytest_stageflow.suite.cases import Case
-from pytest_stageflow.suite.data import place
+from pytest_stageflow.suite.data import place, unused_name
 from pytest_stageflow.suite.errors import Location, SuiteError, suggest
 from pytest_stageflow.suite.files import noting_files
 from pytest_stageflow.suite.loading import Suite
@@ -132,12 +131,8 @@ def _graders(
         if grader.id and (first := taken.setdefault(grader.id, grader)) is not grader:
             problem = f'two graders have the id "{grader.id}"; the other is at {first.where}'
             raise SuiteError(problem, "rename one", grader.where)
-    numbers: Counter[str] = Counter()
     for grader in graders:
-        while not grader.id:
-            numbers[grader.type] += 1
-            name = grader.type + (f"-{numbers[grader.type]}" if numbers[grader.type] > 1 else "")
-            grader.id = "" if name in taken else name
+        grader.id = grader.id or unused_name(grader.type, taken)
         taken[grader.id] = grader
     return graders
 

@@ -11,7 +11,7 @@ from pytest_stageflow.graders.base import (
     why_missing,
 )
 from pytest_stageflow.suite.cases import Case
-from pytest_stageflow.suite.data import show
+from pytest_stageflow.suite.data import show, truth_of
 from pytest_stageflow.suite.errors import SuiteError, suggest
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.base import BuiltinTarget
@@ -19,17 +19,12 @@ from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.output import Output
 from pytest_stageflow.targets.tools import names_match
 
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _REASONS = {
     (True, True): "went to a person, as it should",
     (False, False): "stayed with the agent, as it should",
     (True, False): "missed hand-off: it should have gone to a person",
     (False, True): "wrong hand-off: it should have stayed with the agent",
 }
-
-
-def _truth(value: Any) -> bool | None:
-    return _TRUTH.get(str(value).strip().lower())
 
 
 def _share(value: Any) -> float | None:
@@ -68,7 +63,7 @@ class HandoffGrader(BuiltinGrader):
         given = case.expected.get("handoff") if isinstance(case.expected, dict) else None
         if given is None:
             raise LacksValueError("the case has no expected.handoff", "set it to true or false")
-        if (expected := _truth(given)) is None:
+        if (expected := truth_of(given)) is None:
             problem = f"expected.handoff cannot be {show(given, 60)}"
             raise SuiteError(problem, "write true or false", case.where)
         return expected
@@ -89,7 +84,7 @@ class HandoffGrader(BuiltinGrader):
             return False
         if value is None:
             raise UnreadableError(why_missing(self.path, output), details)
-        if (went := _truth(value)) is None:
+        if (went := truth_of(value)) is None:
             raise UnreadableError(f"{self.path} is {show(value, 60)}, not true or false", details)
         return went
 

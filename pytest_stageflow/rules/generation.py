@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from pytest_stageflow.models.calls import ModelDownError, TrialError
 from pytest_stageflow.models.storage import write_atomically
 from pytest_stageflow.rules.asking import Asker
 from pytest_stageflow.suite.cases import Case, read_case
-from pytest_stageflow.suite.data import as_text
+from pytest_stageflow.suite.data import as_text, unused_name
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.files import read_text
 from pytest_stageflow.suite.loading import Suite
@@ -113,10 +112,8 @@ class Generation:
         self._keep(self._row(rule, level, await self.asker.ask(task, material, schema, objection)))
 
     def _row(self, rule: Rule, level: str, answer: dict[str, Any]) -> dict[str, Any]:
-        taken, name = {case.id for case in self.cases}, f"{rule.id}-{level}"
-        names = (name if number == 1 else f"{name}-{number}" for number in count(1))
         return {
-            "id": next(name for name in names if name not in taken),
+            "id": unused_name(f"{rule.id}-{level}", {case.id for case in self.cases}),
             "title": answer["title"],
             "rules": [rule.id],
             **({"tags": [NEAR_MISS]} if level == NEAR_MISS else {"difficulty": level}),

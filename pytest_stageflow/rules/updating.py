@@ -3,8 +3,8 @@
 import difflib
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import count
 
+from pytest_stageflow.suite.data import unused_name
 from pytest_stageflow.suite.fingerprints import fingerprint
 from pytest_stageflow.suite.rules import Prompt, Rule, source_of
 
@@ -43,8 +43,7 @@ def update(
             changes.stale.append(rule)
     taken = {rule.id for rule in rules}
     for rule in new.values():
-        names = (rule.id if number == 1 else f"{rule.id}-{number}" for number in count(1))
-        rule.id = next(name for name in names if name not in taken)
+        rule.id = unused_name(rule.id, taken)
         taken.add(rule.id)
         changes.added.append(rule)
     return changes

@@ -2,9 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Container
+from itertools import count
 from typing import Any
 
 from pytest_stageflow.suite.errors import Location
+
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class LocatedText(str):
@@ -86,3 +90,14 @@ def show(value: Any, width: int = 120) -> str:
 def digest(value: Any, *, sort_keys: bool = True) -> str:
     text = json.dumps(value, sort_keys=sort_keys, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """The name itself, or else it with the first free number from 2 up."""
+    names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+    return next(each for each in names if each not in taken)
+
+
+def truth_of(value: Any) -> bool | None:
+    """A yes or a no, as JSON or a spreadsheet's cell may hold it. None for anything else."""
+    return _TRUTHS.get(str(value).strip().lower())

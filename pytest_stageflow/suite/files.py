@@ -20,6 +20,7 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
 _UTF8_SEQUENCE = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}|\xf0\x9f[\x80-\xbf]{2}")
+_GENERATED_FOLDERS = ("__pycache__", "node_modules")
 _FIX = "save it as UTF-8 text"
 _NOTED: ContextVar[set[Path] | None] = ContextVar("noted_files", default=None)
 
@@ -65,6 +66,19 @@ def folders_up(start: Path, root: Path) -> Iterator[Path]:
         yield folder
         if root.is_relative_to(folder) and (folder / ".git").exists():
             return
+
+
+def is_passed_over(path: Path) -> bool:
+    """Hidden, generated or installed."""
+    is_generated = path.name in _GENERATED_FOLDERS or is_file(path / "pyvenv.cfg")
+    return path.name.startswith(".") or is_generated
+
+
+def walk(start: Path) -> Iterator[Path]:
+    """The user's own files under a folder, in order."""
+    for folder, folders, names in os.walk(start):
+        folders[:] = sorted(name for name in folders if not is_passed_over(Path(folder, name)))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
 def read_bytes(path: Path, *, is_ours: bool = False) -> bytes:

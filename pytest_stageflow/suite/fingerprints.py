@@ -5,7 +5,7 @@ Baselines and calibrations store them, so a change to how they are made needs a 
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from pytest_stageflow.suite.data import digest
+from pytest_stageflow.suite.files import is_file, walk
 from pytest_stageflow.suite.paths import DataPath
 from pytest_stageflow.suite.patterns import Pattern
 from pytest_stageflow.suite.schemas import JsonSchema
@@ -20,7 +21,6 @@ from pytest_stageflow.suite.templates import Template
 
 _LENGTH = 12
 _MOST_FILES_IN_A_FOLDER = 500
-_NOT_SET_UP = ("__pycache__", "node_modules", "evals")
 
 
 def fingerprint(value: Any) -> str:
@@ -59,13 +59,6 @@ def file_fingerprints(paths: Iterable[Path], folder: Path) -> dict[str, str]:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """A plugin's or a skill's own files: none that is hidden, installed or generated."""
-    return list(islice(_walk(folder), _MOST_FILES_IN_A_FOLDER))
-
-
-def _walk(start: Path) -> Iterator[Path]:
-    for folder, folders, names in os.walk(start):
-        own = (name for name in sorted(folders) if name[0] != "." and name not in _NOT_SET_UP)
-        folders[:] = [name for name in own if not Path(folder, name, "pyvenv.cfg").exists()]
-        paths = (Path(folder, name) for name in sorted(names) if name[0] != ".")
-        yield from (path for path in paths if path.is_file())
+    """A plugin's or a skill's files, less its evals."""
+    own = (path for path in walk(folder) if not path.is_relative_to(folder / "evals"))
+    return list(islice(filter(is_file, own), _MOST_FILES_IN_A_FOLDER))

@@ -4,15 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_stageflow.suite.cases import Case, read_case
-from pytest_stageflow.suite.data import show
+from pytest_stageflow.suite.data import show, truth_of
 from pytest_stageflow.suite.datasets import Source, read_rows
 from pytest_stageflow.suite.errors import Location, SuiteError, suggest
 from pytest_stageflow.suite.files import require_file
 
-_LABELS = {
-    **dict.fromkeys(("pass", "passed", "true", "yes", "1"), True),
-    **dict.fromkeys(("fail", "failed", "false", "no", "0"), False),
-}
+_LABELS = {"pass": True, "passed": True, "fail": False, "failed": False}
 
 
 class Labelled(NamedTuple):
@@ -35,7 +32,7 @@ def read_labelled(path: Path, cases: list[Case]) -> list[Labelled]:
 
 def _label(row: Case) -> bool:
     given = row.metadata.get("label") if isinstance(row.metadata, dict) else None
-    if (label := _LABELS.get(str(given).strip().lower())) is None:
+    if (label := _LABELS.get(str(given).strip().lower(), truth_of(given))) is None:
         problem = "the label is missing" if given is None else f"the label is {show(given, 60)}"
         raise SuiteError(problem, 'write "pass" or "fail"', row.where)
     return label

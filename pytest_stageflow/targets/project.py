@@ -11,7 +11,7 @@ from typing import Protocol
 from pytest_stageflow.suite.datasets import dataset_files
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.extends import read_extended
-from pytest_stageflow.suite.files import noting_files
+from pytest_stageflow.suite.files import is_passed_over, noting_files, walk
 from pytest_stageflow.suite.loading import Suite
 
 _ANSWER_FILES = (
@@ -22,7 +22,6 @@ _ANSWER_FILES = (
     "*.rules.yaml",
     ".stageflow",
 )
-_GENERATED_FOLDERS = ("__pycache__", "node_modules")
 
 
 class ToolError(Exception):
@@ -89,20 +88,9 @@ class Project:
         return path.relative_to(self.root).as_posix()
 
     def entries(self, folder: Path) -> list[Path]:
-        shown = (path for path in folder.iterdir() if not _is_passed_over(path))
+        shown = (path for path in folder.iterdir() if not is_passed_over(path))
         return sorted(path for path in shown if self._is_visible(path))
 
     def files_under(self, start: Path) -> Iterator[Path]:
         files = [start] if start.is_file() else walk(start)
         return (path for path in files if path.is_file() and self._is_visible(path))
-
-
-def _is_passed_over(path: Path) -> bool:
-    is_generated = path.name in _GENERATED_FOLDERS or os.path.isfile(path / "pyvenv.cfg")  # noqa: PTH113
-    return path.name.startswith(".") or is_generated
-
-
-def walk(start: Path) -> Iterator[Path]:
-    for folder, folders, names in os.walk(start):
-        folders[:] = sorted(name for name in folders if not _is_passed_over(Path(folder, name)))
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

@@ -63,14 +63,14 @@ def suite_names(results: Results) -> dict[SuiteKey, str]:
     }
 
 
-def _cost(suites: list[SuiteSummary]) -> str:
+def cost_text(suites: list[SuiteSummary]) -> str:
     known = sum(suite.calls.known_cost_usd for suite in suites)
     if any(suite.cost_usd is None for suite in suites):
         return f"cost unknown (over {dollars(known)})" if known else "cost unknown"
     return f"cost {dollars(known)}"
 
 
-def _replayed(suites: list[SuiteSummary]) -> str:
+def replayed_text(suites: list[SuiteSummary]) -> str:
     total = sum(suite.calls.total for suite in suites)
     return f"{sum(suite.calls.replayed for suite in suites)} of {count(total, 'call')} replayed"
 
@@ -95,7 +95,7 @@ def _suite_lines(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> I
     parts = [f"pass@{k} {percent(suite.pass_at_k[k])}", f"pass^{k} {percent(suite.pass_all_k[k])}"]
     parts += [f"{len(suite.flaky_cases)} flaky", count(suite.errors, "error")]
     parts += [f"{suite.skipped} skipped"] if suite.skipped else []
-    yield from facts("  ", [*parts, _cost([suite]), _replayed([suite])])
+    yield from facts("  ", [*parts, cost_text([suite]), replayed_text([suite])])
     if suite.is_later_variant:  # the comparison below says what differs
         return
     yield from _grader_lines(suite)
@@ -188,4 +188,4 @@ def _run_lines(results: Results) -> Iterator[Line]:
         yield from wrapped("ERROR: ", problem, "red")
     passed, ran = sum(suite.passed for suite in suites), sum(suite.ran for suite in suites)
     tally = f"{passed} of {count(ran, 'trial')} passed" if ran else "No trial was checked"
-    yield from facts("", [tally, _cost(suites), _replayed(suites)], "bold")
+    yield from facts("", [tally, cost_text(suites), replayed_text(suites)], "bold")

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from pytest_stageflow.cli import schema
+from pytest_stageflow.cli import report, schema
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -11,6 +11,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="stageflow-eval", description="Tools around eval suites. To run suites, use pytest."
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    report.add_to(commands)
     schema.add_to(commands)
     options = parser.parse_args(arguments)
     return int(options.run(options))

@@ -18,17 +18,28 @@ _RUN_FILES = "[0-9]*-*.json"
 
 def write_reports(results: Results, paths: Mapping[str, Path], root: Path) -> None:
     """`paths` is by form. A report that cannot be written fails the run."""
-    for form in ("html", "markdown", "json"):  # JSON last, so that it tells of the others
-        if form not in paths:
-            continue
+    written: dict[str, Path] = {}
+    for form, path in paths.items():
         try:
-            write_atomically(paths[form], _report(form, results, root))
+            write_atomically(path, report_text(form, results, root))
         except OSError as error:
-            results.problems.append(could_not_write(paths[form], error))
+            results.problems.append(could_not_write(path, error))
             results.exit_status = results.exit_status or 1
+            write_reports(results, written, root)  # or they would still tell of a run that passed
+        else:
+            written[form] = path
 
 
-def _report(form: str, results: Results, root: Path) -> str:
+def report_text(form: str, results: Results, root: Path) -> str:
+    if form == "html":
+        from pytest_stageflow.reports.html.page import html_report
+        from pytest_stageflow.reports.html.trend import earlier_runs
+
+        return html_report(results, earlier_runs(kept_files(root), results))
+    if form == "markdown":
+        from pytest_stageflow.reports.markdown import markdown_report
+
+        return markdown_report(results)
     return results.model_dump_json()
 
 
@@ -50,8 +61,13 @@ def root_of_runs(start: Path) -> Path:
     return next(keeping, start)
 
 
+def kept_files(root: Path) -> list[Path]:
+    """The newest first."""
+    return sorted((root / STATE_FOLDER / "runs").glob(_RUN_FILES), reverse=True)
+
+
 def recent_runs(root: Path) -> Iterator[Results]:
     """The newest first. Those that cannot be read are passed over."""
-    for path in sorted((root / STATE_FOLDER / "runs").glob(_RUN_FILES), reverse=True):
+    for path in kept_files(root):
         with contextlib.suppress(SuiteError):
             yield read_results(path)

@@ -1,0 +1,40 @@
+// The report's data, and the links between its pages.
+
+const readBlock = (id) => JSON.parse(document.getElementById(id).textContent);
+const report = readBlock("report");
+const parsedBlocks = new Map();
+
+// Each trial's cell, by number, knowing its suite and its row.
+const cells = [];
+for (const suite of report.suites) {
+  for (const row of suite.cases) {
+    for (const cell of [...row.trials, ...row.extras]) {
+      cells[cell.number] = Object.assign(cell, { suite, row });
+    }
+  }
+}
+
+function detailsOf(cell) {
+  const start = cell.number - (cell.number % report.blockSize);
+  if (!parsedBlocks.has(start)) parsedBlocks.set(start, readBlock(`trials-${start}`));
+  return parsedBlocks.get(start)[cell.number - start];
+}
+
+const suiteNamed = (name) => report.suites.find((suite) => suite.name === name);
+const rowNamed = (suite, id) => suiteNamed(suite)?.cases.find((row) => row.id === id);
+
+function link(page, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value);
+  return `#${page}${given.length ? "?" : ""}${new URLSearchParams(given)}`;
+}
+
+// By name and not by number, so that a link also works in the next run's report.
+function trialLink({ suite, row, repeat, purpose, rule }) {
+  return link("trial", { suite: suite.name, case: row.id, repeat, purpose, rule });
+}
+
+function caseLink(row) {
+  return trialLink(row.trials.find((cell) => cell.outcome !== "passed") ?? row.trials[0]);
+}
+
+const ruleLink = (suite, id) => link("rule", { suite: suite.name, id });

@@ -1,0 +1,103 @@
+// The first page: the verdict, then a card for each suite.
+
+const CASES_LINKED = 8;
+const GRADERS_SHOWN = 10;
+
+function overviewPage() {
+  const urgency = (suite) => ["warn", "bad"].indexOf(suite.status.tone);
+  const suites = report.suites.toSorted((one, other) => urgency(other) - urgency(one));
+  const list = el("div.stack");
+  const more = paged(list, suites, 30, suiteCard);
+  const asides = report.remarks.filter((each) => each.tone === "plain");
+  return [
+    verdictPanel(),
+    suites.length > 0 && [el("h2.section", "Suites"), list, more],
+    asides.length > 0 && [el("h2.section", "Notes"), el("div.panel.flush", remarkList(asides))],
+  ];
+}
+
+function verdictPanel() {
+  const { tone, title } = report.status;
+  const words = el("div", el("h1", title), el("p", report.tally), facts(report.facts));
+  const remarks = report.remarks.filter((each) => each.tone !== "plain");
+  return el(`section.verdict.${tone}`, el("header", sign(tone), words), remarkList(remarks));
+}
+
+function remarkList(remarks) {
+  const list = el("ul.remarks");
+  return [list, paged(list, remarks, 10, remarkItem)];
+}
+
+function remarkItem(remark) {
+  const { suite, cases } = remark;
+  const rows = cases.slice(0, CASES_LINKED).map((id) => rowNamed(suite, id)).filter(Boolean);
+  const links = rows.map((row) => el("a.chip", { href: caseLink(row) }, row.id));
+  const subject = suite && el("a.strong", { href: link("trials", { suite }) }, suite);
+  return el(
+    "li",
+    el("div", badge(remark)),
+    el(
+      "div",
+      el("p.lead", subject, remark.text && el("span", remark.text)),
+      notes(remark.notes),
+      links.length > 0 &&
+        el("p.chips", links, cases.length > links.length && `and ${cases.length - links.length} more`),
+    ),
+  );
+}
+
+function suiteCard(suite) {
+  const title = el("h3", el("a", { href: link("trials", { suite: suite.name }) }, suite.name));
+  const matrices = suite.graders.filter((grader) => grader.matrix).map(confusionMatrix);
+  return el(
+    "article.panel.card",
+    el("header.panel-head", title, badge(suite.status), facts(suite.about)),
+    suite.description && el("p.muted", suite.description),
+    el("div.halves", suiteFigures(suite), el("div", graderTable(suite), matrices)),
+  );
+}
+
+function suiteFigures(suite) {
+  const { rate } = suite;
+  const gates = suite.gates.map(({ passed, text }) =>
+    el("li", sign(passed ? "good" : "bad"), el("span", `Gate ${passed ? "passed" : "failed"}: `, text)),
+  );
+  const rules = suite.rules && el("a", { href: link("rules") }, suite.rules.counts);
+  const interval = rate.span ? `pass rate, 95% interval ${rate.span}` : "nothing was checked";
+  return el(
+    "div.figures",
+    el("p.rate", el("strong", rate.text), el("span.muted", interval)),
+    rate.span && el("div", dotAndRange(rate, rateLabel(rate), suite.floor), axis(["0%", "100%"])),
+    pairs("dl.tiles", suite.figures),
+    facts([...suite.counts, ...suite.notes, ...(rules ? [rules] : [])]),
+    gates.length > 0 && el("ul.gates", gates),
+  );
+}
+
+function graderTable(suite) {
+  if (!suite.graders.length) return null;
+  const body = el("tbody");
+  const more = paged(body, suite.graders, GRADERS_SHOWN, (grader) => {
+    const name = el("a", { href: link("trials", { suite: suite.name, grader: grader.id }) }, grader.id);
+    const values = [el("span.muted", grader.role), meter(grader.rate), grader.tally];
+    return tableRow([name, grader.notes.map((note) => el("small", note))], values);
+  });
+  return el("div.graders", table(["Grader", "Role", "Pass rate", "Passed"], body), more);
+}
+
+function confusionMatrix({ id, matrix }) {
+  const rows = matrix.rows.map((row, own) => {
+    const counts = row.cells.map((times, column) => {
+      const tone = !times ? "plain" : column === own ? "good" : "bad";
+      return el(`span.count.${tone}`, { "--share": times / row.of }, times);
+    });
+    return tableRow(row.label, [...counts, ...row.scores]);
+  });
+  const columns = ["Expected ↓ Answered →", ...matrix.columns, "Precision", "Recall", "F1"];
+  return el(
+    "figure.matrix",
+    el("figcaption", "Confusion matrix of ", id),
+    table(columns, el("tbody", rows)),
+    matrix.note && el("p.muted", matrix.note),
+  );
+}

@@ -1,0 +1,82 @@
+// Plots. Places are percentages, so they fit any width while their text keeps its size.
+
+const percentage = (share) => `${(100 * share).toFixed(2)}%`;
+
+function rateLabel(rate) {
+  return rate.span ? `${rate.text}, 95% interval ${rate.span}` : rate.text;
+}
+
+function meter(rate) {
+  return el("span.meter", { "aria-hidden": "true", "--at": percentage(rate.value ?? 0) });
+}
+
+// A dot on its interval. `place` maps a value to a share of the width.
+function dotAndRange({ value, interval }, label, mark, place = (share) => share) {
+  const at = (number) => percentage(place(number));
+  return el(
+    "div.range",
+    { role: "img", "aria-label": label },
+    interval && el("span.interval", { "--from": at(interval[0]), "--to": at(interval[1]) }),
+    isShown(mark) && el("span.mark", { "--at": at(mark) }),
+    isShown(value) && el("span.dot", { "--at": at(value) }),
+  );
+}
+
+function axis(labels) {
+  return el("div.axis", { "aria-hidden": "true" }, labels.map((label) => el("span", label)));
+}
+
+function rowPlot(caption, rows, labels) {
+  const lines = rows.map(({ name, tone, plot, text }) =>
+    el(tone ? `div.line.${tone}` : "div.line", el("span", name), plot, el("span.value", text)),
+  );
+  const scale = el("div.line", el("span"), axis(labels));
+  return el("figure.plot", el("figcaption", caption), lines, scale);
+}
+
+function ratePlot(rates) {
+  const rows = rates.map(([name, rate]) => ({
+    name,
+    plot: dotAndRange(rate, rateLabel(rate)),
+    text: rate.span ? `${rate.text} (${rate.span})` : rate.text,
+  }));
+  return rowPlot("Pass rate", rows, ["0%", "50%", "100%"]);
+}
+
+function differencePlot(caption, differences) {
+  if (!differences.length) return null;
+  const widest = Math.max(...differences.flatMap((each) => each.interval.map(Math.abs)));
+  const reach = [0.1, 0.2, 0.5].find((limit) => widest <= limit) ?? 1;
+  const place = (change) => (change / reach + 1) / 2;
+  const rows = differences.map((each) => ({
+    ...each,
+    plot: dotAndRange(each, `Difference in points: ${each.text}`, 0, place),
+  }));
+  return rowPlot(caption, rows, [`−${reach * 100} worse`, "0", `better +${reach * 100}`]);
+}
+
+function trendPlot(points) {
+  const x = (n) => percentage((n + 0.5) / points.length);
+  const y = (share) => percentage(1 - share);
+  const rules = [0, 0.25, 0.5, 0.75, 1].map((share) => [
+    svg("line.rule", { x1: 0, x2: "100%", y1: y(share), y2: y(share) }),
+    svg("text", { x: -8, y: y(share), dy: 4 }, `${share * 100}%`),
+  ]);
+  const marks = points.map(({ rate, when, isPartial }, n) => {
+    if (!rate.interval) return null;
+    const [before, [low, high]] = [points[n - 1]?.rate.value, rate.interval];
+    const title = svg("title", `${when}: ${rateLabel(rate)}`);
+    return [
+      svg("line.spread", { x1: x(n), x2: x(n), y1: y(low), y2: y(high) }),
+      isShown(before) && svg("line.path", { x1: x(n - 1), x2: x(n), y1: y(before), y2: y(rate.value) }),
+      svg(isPartial ? "circle.partial" : "circle", { cx: x(n), cy: y(rate.value), r: 4.5 }, title),
+    ];
+  });
+  const layers = [0, 1, 2].map((layer) => marks.map((mark) => mark?.[layer]));
+  const label = `Pass rate by run: ${points.map((point) => point.rate.text).join(", ")}`;
+  return el(
+    "figure.trend",
+    svg("svg", { role: "img", "aria-label": label }, rules, layers),
+    axis([points[0].when, "This run"]),
+  );
+}

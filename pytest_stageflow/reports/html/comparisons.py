@@ -1,0 +1,103 @@
+"""A suite beside its baseline, and its variants beside each other."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from pytest_stageflow.reports.comparisons import COLUMNS, cells, comparison_text
+from pytest_stageflow.reports.drift import drift_measure, drift_notes
+from pytest_stageflow.reports.html.wording import View, rate_view, sentence
+from pytest_stageflow.reports.misses import passes_text
+from pytest_stageflow.reports.overall import drift_status
+from pytest_stageflow.reports.text import count, fraction, points
+from pytest_stageflow.results.drift import Drift
+from pytest_stageflow.results.records import SuiteKey, TrialResult, by_case, by_suite
+from pytest_stageflow.results.summaries import Results, SuiteSummary
+
+Names = Mapping[SuiteKey, str]
+
+_TONES = {"better": "good", "worse": "bad"}
+
+
+def comparison_views(results: Results, names: Names) -> list[View]:
+    trials = by_suite(results.trials)
+    groups = [list(group) for _, group in groupby(results.suites, lambda suite: suite.path)]
+    return [
+        {
+            "name": group[0].id,
+            "path": group[0].path,
+            "baseline": group[0].drift and _baseline(group[0], group[0].drift),
+            "variants": _variants(group) if len(group) > 1 else None,
+            "cases": _cases(group, trials, names),
+        }
+        for group in groups
+        if len(group) > 1 or group[0].drift
+    ]
+
+
+def _difference(name: str, tone: str, delta: float, interval: tuple[float, float]) -> View:
+    return {
+        "name": name,
+        "tone": tone,
+        "value": delta,
+        "interval": interval,
+        "text": f"{points(delta)} ({points(interval[0])} to {points(interval[1])})",
+    }
+
+
+def _baseline(suite: SuiteSummary, drift: Drift) -> View:
+    status, plot = drift_status(suite, drift), []
+    if drift.delta is not None and drift.interval is not None:
+        plot.append(_difference("This run", status.tone, drift.delta, drift.interval))
+    return {
+        "status": status._asdict(),
+        "text": sentence(drift_measure(drift)),
+        "notes": list(drift_notes(drift)),
+        "rates": [
+            ("Baseline", rate_view(drift.baseline_pass_rate)),
+            ("This run", rate_view(drift.pass_rate)),
+        ],
+        "differences": plot,
+    }
+
+
+def _variants(group: Sequence[SuiteSummary]) -> View:
+    later = [suite for suite in group if suite.is_later_variant]
+    notes = [f"{suite.variant} {comparison_text(suite.comparison)}" for suite in later]
+    notes += [f"{s.variant} has {count(s.errors, 'error')}" for s in group if s.errors]
+    return {
+        "against": next(iter(group[0].variants), ""),
+        "columns": [sentence(column) for column in COLUMNS],
+        "rows": [(suite.variant, cells(suite)) for suite in group],
+        "rates": [(suite.variant, rate_view(suite.pass_rate, suite.interval)) for suite in group],
+        "differences": [
+            _difference(s.variant or "", _TONES.get(c.verdict, "plain"), c.delta, c.interval)
+            for s in later
+            if (c := s.comparison)
+        ],
+        "notes": notes,
+    }
+
+
+def _cases(
+    group: Sequence[SuiteSummary], trials: Mapping[SuiteKey, list[TrialResult]], names: Names
+) -> View:
+    """The cases that differ anywhere: those that moved since the baseline come first."""
+    first = group[0]
+    moved = {each.case: each for each in first.drift.moved} if first.drift else {}
+    found = [suite.comparison for suite in group if suite.comparison]
+    differing = [case for each in found for case in (*each.worse_cases, *each.better_cases)]
+    before = first.baseline.cases if first.baseline and first.drift else None
+    columns = [by_case(trials[suite.key]) for suite in group]
+    return {
+        "hasBaseline": before is not None,
+        "columns": [(names[suite.key], suite.variant or "This run") for suite in group],
+        "rows": [
+            {
+                "case": case,
+                "before": fraction(before[case].tally) if before and case in before else "-",
+                "tallies": [passes_text(column.get(case, ())) for column in columns],
+                "status": moved[case].status if case in moved else None,
+            }
+            for case in dict.fromkeys([*moved, *differing])
+        ],
+    }

@@ -1,0 +1,114 @@
+"""The one file: the data, the styles and the scripts, under a policy that allows nothing else."""
+
+import base64
+import hashlib
+import html
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+from pytest_stageflow.reports.html.comparisons import comparison_views
+from pytest_stageflow.reports.html.rules import rules_view
+from pytest_stageflow.reports.html.suites import case_rows, suite_card
+from pytest_stageflow.reports.html.trend import Run, trend_view
+from pytest_stageflow.reports.html.trials import trial_views
+from pytest_stageflow.reports.html.wording import moment, sentence
+from pytest_stageflow.reports.overall import Overall, Remark, overall
+from pytest_stageflow.reports.terminal import cost_text, replayed_text, suite_names
+from pytest_stageflow.reports.text import count
+from pytest_stageflow.results.records import by_suite
+from pytest_stageflow.results.summaries import Results
+
+_LAST_SCRIPT = "main.js"
+# The browser parses a block of trials only when one of them is asked for.
+_TRIALS_IN_A_BLOCK = 100
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title} · Eval report</title>
+<link rel="icon" href="data:,">
+<style>{styles}</style>
+</head>
+<body>
+<main><h1>{title}</h1><p>{tally}</p><noscript>The rest needs JavaScript.</noscript></main>
+{data}
+<script type="module">{scripts}</script>
+</body>
+</html>
+"""
+
+
+def html_report(results: Results, earlier: Sequence[Run] = ()) -> str:
+    verdict, trials = overall(results), trial_views(results)
+    starts = range(0, len(trials), _TRIALS_IN_A_BLOCK)
+    blocks = [_block("report", _report(results, verdict, earlier))]
+    blocks += [_block(f"trials-{n}", trials[n : n + _TRIALS_IN_A_BLOCK]) for n in starts]
+    styles, scripts = _assets(".css"), _assets(".js")
+    policy = (
+        f"default-src 'none'; style-src {_digest(styles)}; script-src {_digest(scripts)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    return _PAGE.format(
+        policy=policy,
+        title=html.escape(verdict.status.title),
+        tally=html.escape(verdict.tally),
+        styles=styles,
+        data="\n".join(blocks),
+        scripts=scripts,
+    )
+
+
+def _report(results: Results, verdict: Overall, earlier: Sequence[Run]) -> dict[str, Any]:
+    names, every = suite_names(results), [*results.trials, *results.extra_trials]
+    numbers = {trial.key: number for number, trial in enumerate(every)}
+    trials, extras = by_suite(results.trials), by_suite(results.extra_trials)
+    suites = [
+        {
+            "name": names[suite.key],
+            "status": verdict.suites[names[suite.key]]._asdict(),
+            **suite_card(suite),
+            "cases": case_rows(suite, [*trials[suite.key], *extras[suite.key]], numbers),
+            "rules": rules_view(suite, trials[suite.key], extras[suite.key], numbers),
+            "trend": trend_view(suite, results, earlier),
+        }
+        for suite in results.suites
+    ]
+    facts = [moment(results.started), sentence(cost_text(results.suites))]
+    facts += [replayed_text(results.suites)]
+    facts += [count(len(results.extra_trials), "extra trial")] * bool(results.extra_trials)
+    return {
+        "status": verdict.status._asdict(),
+        "tally": verdict.tally,
+        "facts": [*facts, f"Run {results.run_id}"],
+        "remarks": [_remark(remark) for remark in verdict.remarks],
+        "suites": suites,
+        "comparisons": comparison_views(results, names),
+        "blockSize": _TRIALS_IN_A_BLOCK,
+    }
+
+
+def _remark(remark: Remark) -> dict[str, Any]:
+    return remark._asdict() | {"text": sentence(remark.text)}
+
+
+def _block(name: str, data: Any) -> str:
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    # With no "<" in it, nothing in the data can end the element or open a comment.
+    text = text.replace("<", "\\u003c").encode(errors="replace").decode()
+    return f'<script type="application/json" id="{name}">{text}</script>'
+
+
+def _assets(suffix: str) -> str:
+    every = (files(__package__) / "assets").iterdir()
+    chosen = [each for each in every if each.name.endswith(suffix)]
+    chosen.sort(key=lambda each: (each.name == _LAST_SCRIPT, each.name))
+    return "\n".join(each.read_text(encoding="utf-8") for each in chosen)
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,113 @@
+"""A suite's rules, each with the thread to its cases and their runs."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from pytest_stageflow.reports.html.suites import Numbers
+from pytest_stageflow.reports.html.wording import View
+from pytest_stageflow.reports.rules import (
+    AUTHORS,
+    EVIDENCE,
+    KINDS,
+    VERDICTS,
+    level_of,
+    mutation_counts,
+    mutation_text,
+    routing_text,
+    rule_counts,
+    runs_text,
+)
+from pytest_stageflow.reports.text import count, fraction
+from pytest_stageflow.results.records import TrialResult, by_case
+from pytest_stageflow.results.rules import RuleCase, RuleSummary, word_on
+from pytest_stageflow.results.summaries import SuiteSummary
+
+_TONES = {"kept": "good", "broken": "bad"}
+_EXTRAS = {
+    "mutant": "Rule deleted",
+    "confirmation": "Rule deleted, fresh runs",
+    "control": "Prompt whole, fresh runs",
+}
+
+ByCase = Mapping[str, list[TrialResult]]
+
+
+def rules_view(
+    suite: SuiteSummary,
+    trials: Sequence[TrialResult],
+    extras: Sequence[TrialResult],
+    numbers: Numbers,
+) -> View | None:
+    if not suite.rules:
+        return None
+    cases, mutating = by_case(trials), defaultdict(list)
+    for trial in extras:
+        mutating[trial.mutated_rule].append(trial)
+    return {
+        "counts": f"{count(len(suite.rules), 'rule')}: {rule_counts(suite.rules)}",
+        "mutation": f"Mutation: {mutation_counts(suite.rules)}" if suite.mutates else None,
+        "list": [_rule(rule, cases, by_case(mutating[rule.id]), numbers) for rule in suite.rules],
+    }
+
+
+def _status(verdict: str) -> View:
+    return {"tone": _TONES.get(verdict, "warn"), "title": VERDICTS[verdict]}
+
+
+def _rule(rule: RuleSummary, cases: ByCase, extras: ByCase, numbers: Numbers) -> View:
+    author = AUTHORS.get(rule.author or "")
+    return {
+        "id": rule.id,
+        "kind": KINDS[rule.kind],
+        "text": rule.text,
+        "written": f"As written by {author}" if author else "As written",
+        "source": rule.source,
+        "status": _status(rule.verdict),
+        "kept": f"Kept in {rule.kept} of {count(rule.cases, 'case')}" if rule.tests else None,
+        "evidence": EVIDENCE[rule.evidence],
+        "summary": _summary(rule),
+        "mutation": _mutation(rule),
+        "tests": [
+            _test(rule.id, test, [*cases.get(test.case, ()), *extras.get(test.case, ())], numbers)
+            for test in rule.tests
+        ],
+    }
+
+
+def _summary(rule: RuleSummary) -> str:
+    if not rule.tests:
+        return "None of its cases ran." if rule.named_by else "No case names it."
+    text = count(rule.cases, "test case")
+    if near := sum(test.near_miss for test in rule.tests):
+        text += f", {near} of them {'a near miss' if near == 1 else 'near misses'}"
+    runs = sorted({test.runs for test in rule.tests})
+    times = count(runs[0], "time") if len(runs) == 1 else f"{runs[0]} to {runs[-1]} times"
+    kept = fraction((rule.runs_kept, rule.runs))
+    return f"{text}. Each ran {times}. The rule was kept in {kept} runs."
+
+
+def _mutation(rule: RuleSummary) -> View | None:
+    if (text := mutation_text(rule)) is None:
+        return None
+    tone = "good" if rule.mutation == "caught" else "warn"
+    return {"tone": tone, "title": f"Mutation {rule.mutation or 'not checked'}", "text": text}
+
+
+def _test(rule: str, test: RuleCase, trials: list[TrialResult], numbers: Numbers) -> View:
+    groups = defaultdict(list)
+    for trial in sorted(trials, key=lambda trial: [None, *_EXTRAS].index(trial.purpose)):
+        run = {"number": numbers[trial.key], "word": word_on(rule, trial)}
+        groups[_EXTRAS.get(trial.purpose or "", "Each run")].append(run)
+    author = test.author and AUTHORS.get(test.author, test.author)
+    return {
+        "case": test.case,
+        "level": level_of(test),
+        "isNearMiss": test.near_miss,
+        "status": _status(test.verdict),
+        "written": f", as {author} wrote it" if author else "",
+        "title": test.title,
+        "expected": test.expected_outcome,
+        "result": runs_text(test),
+        "routing": test.handoffs and routing_text(test.handoffs),
+        "groups": list(groups.items()),
+    }

@@ -1,0 +1,30 @@
+"""The terminal's wording, set for a page."""
+
+from datetime import datetime, timezone
+
+from pytest_stageflow.reports.text import percent, span
+
+View = dict[str, object]
+
+
+def sentence(text: str) -> str:
+    """Only for text that starts with a word of ours."""
+    if text.startswith("pytest"):
+        return text
+    return text[:1].upper() + text[1:].replace("% -> ", "% → ")
+
+
+def moment(started: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(started).astimezone(timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
+    except ValueError:
+        return started
+
+
+def rate_view(rate: float | None, interval: tuple[float, float] | None = None) -> View:
+    return {
+        "value": rate,
+        "interval": interval,
+        "text": percent(rate),
+        "span": interval and span(interval),
+    }

@@ -1,0 +1,152 @@
+"""The summary for a pull-request comment or a CI step.
+
+Users' text is always set as code. Escapes would not do: GitHub finds mentions, links and issue
+numbers in the text after it has undone them.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from pytest_stageflow.reports.calibration import correction_text
+from pytest_stageflow.reports.comparisons import comparison_text
+from pytest_stageflow.reports.gates import gate_text
+from pytest_stageflow.reports.lines import MOST_LISTED
+from pytest_stageflow.reports.misses import passes_text, why_missed
+from pytest_stageflow.reports.overall import WORST_FIRST, Remark, Status, overall
+from pytest_stageflow.reports.rules import mutation_counts, rule_counts
+from pytest_stageflow.reports.terminal import cost_text, replayed_text, suite_names
+from pytest_stageflow.reports.text import count, duration, one_line, percent, span, two_places
+from pytest_stageflow.reports.trial import role
+from pytest_stageflow.results.records import TrialResult, by_case, by_suite
+from pytest_stageflow.results.summaries import Results, SuiteSummary
+from pytest_stageflow.results.verdicts import fails_run
+from pytest_stageflow.suite.data import clip
+
+# GitHub takes 65,536 characters. Bytes are never fewer, and the rest is room for a bot's own words.
+_MOST_BYTES = 60_000
+_MOST_ROWS = 40
+_MOST_REMARKS = 15
+_MARKS = {"bad": "❌", "warn": "⚠️", "good": "✅", "plain": "▫️"}
+_COLUMNS = ("Suite", "Verdict", "Passed", "Pass rate", "Score", "pass^k", "Cost", "Latency")
+
+
+def markdown_report(results: Results) -> str:
+    verdict, names, trials = overall(results), suite_names(results), by_suite(results.trials)
+    rows = [(names[s.key], verdict.suites[names[s.key]], s) for s in results.suites]
+    rows.sort(key=lambda row: min(WORST_FIRST.index(row[1].tone), WORST_FIRST.index("good")))
+    totals = f"{cost_text(results.suites).capitalize()}, {replayed_text(results.suites)}."
+    leading = [remark for remark in verdict.remarks if remark.tone != "plain"][:_MOST_REMARKS]
+    blocks = [
+        f"## {_MARKS[verdict.status.tone]} Evals: {verdict.status.title}",
+        f"{verdict.tally} {totals}",
+        *map(_remark, leading),
+        _table(_COLUMNS, [_suite_row(*row) for row in rows], "suite"),
+        *(_remark(remark) for remark in verdict.remarks if remark not in leading),
+        *(_details(name, suite, trials[suite.key]) for name, _, suite in rows if suite.ran),
+    ]
+    return _fitted(filter(None, blocks))
+
+
+def _fitted(blocks: Iterable[str]) -> str:
+    """Whole blocks only, so that no fence or table is left open."""
+    kept, room, left_out = [], _MOST_BYTES, 0
+    for block in blocks:
+        if (size := len(block.encode(errors="replace")) + 2) <= room:
+            kept.append(block)
+            room -= size
+        else:
+            left_out += 1
+    if left_out:
+        kept.append(f"_{count(left_out, 'more section')} did not fit; see the HTML report._")
+    return ("\n\n".join(kept) + "\n").encode(errors="replace").decode()
+
+
+def _ticks(text: str, fewest: int) -> str:
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(fewest, longest + 1)
+
+
+def _line(text: str, limit: int) -> str:
+    # GitHub's parser knows no code span with more than 80 backticks around it.
+    return re.sub("`{20}(?=`)", r"\g<0> ", clip(one_line(text), limit))
+
+
+def _code(text: str, limit: int = 80) -> str:
+    if not (text := _line(text, limit)):
+        return ""
+    ticks, space = _ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{space}{text}{space}{ticks}"
+
+
+def _fenced(lines: Sequence[str]) -> str:
+    text = "\n".join(_line(line, 400) for line in lines[: 3 * MOST_LISTED])
+    ticks = _ticks(text, 3)
+    return f"{ticks}text\n{text}\n{ticks}" if text else ""
+
+
+def _table(columns: Sequence[str], rows: Sequence[Sequence[str]], noun: str) -> str:
+    every = [columns, ["---"] * len(columns), *rows[:_MOST_ROWS]]
+    lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in every]
+    if len(rows) > _MOST_ROWS:
+        lines.append(f"\nAnd {count(len(rows) - _MOST_ROWS, f'more {noun}')}.")
+    return "\n".join(lines) if rows else ""
+
+
+def _remark(remark: Remark) -> str:
+    lead = f"{_MARKS[remark.tone]} **{remark.title}** {_code(remark.suite or '')}".rstrip()
+    parts = [f"{lead}: {remark.text}" if remark.text else lead, _fenced(remark.notes)]
+    return "\n\n".join(filter(None, parts))
+
+
+def _suite_row(name: str, status: Status, suite: SuiteSummary) -> list[str]:
+    k = str(len(suite.pass_all_k))
+    return [
+        _code(name),
+        f"{_MARKS[status.tone]} {status.title}",
+        f"{suite.passed}/{suite.ran}",
+        f"{percent(suite.pass_rate)} ({span(suite.interval)})" if suite.interval else "-",
+        two_places(suite.mean_score),
+        f"{percent(suite.pass_all_k[k])} (k={k})" if k in suite.pass_all_k else "-",
+        cost_text([suite]).removeprefix("cost ").replace("$", r"\$"),
+        duration(suite.mean_latency_ms),
+    ]
+
+
+def _details(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> str:
+    graders = [
+        [_code(each.id), role(each), f"{each.passed}/{each.ran}", two_places(each.mean_score)]
+        for each in suite.graders
+    ]
+    parts = [
+        # The blank lines end the HTML, so that the name is read as Markdown.
+        f"<details><summary>\n\n{_code(name)}\n\n</summary>",
+        _fenced(list(_suite_notes(suite))),
+        _table(("Grader", "Role", "Passed", "Score"), graders, "grader"),
+        _table(("Case that missed", "Passed", "Why"), _miss_rows(suite, trials), "case"),
+        "</details>",
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _suite_notes(suite: SuiteSummary) -> Iterator[str]:
+    if suite.is_later_variant:
+        yield f"{suite.variant} {comparison_text(suite.comparison)}"
+    for gate in suite.gates:
+        yield f"gate {'passed' if gate.passed else 'FAILED'}: {gate_text(gate)}"
+    if suite.rules:
+        yield f"{count(len(suite.rules), 'rule')}: {rule_counts(suite.rules)}"
+    if suite.rules and suite.mutates:
+        yield f"mutation: {mutation_counts(suite.rules)}"
+    for grader in suite.graders:
+        if text := correction_text(suite, grader):
+            yield f"{grader.id}: {text}"
+
+
+def _miss_rows(suite: SuiteSummary, trials: list[TrialResult]) -> list[list[str]]:
+    """Those that fail the run come first."""
+    cases, missed = by_case(trials), [t for t in trials if t.outcome in ("failed", "error")]
+    missed.sort(key=lambda trial: not fails_run(trial, suite))
+    return [
+        [_code(case), passes_text(cases[case]), _code(why_missed(own[0]), 160)]
+        for case, own in by_case(missed).items()
+    ]

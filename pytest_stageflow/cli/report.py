@@ -23,6 +23,7 @@ def run(options: argparse.Namespace) -> int:
     from pytest_stageflow.models.storage import write_atomically
     from pytest_stageflow.reports.files import report_text, root_of_runs
     from pytest_stageflow.reports.saving import could_not_write
+    from pytest_stageflow.reports.text import one_line
     from pytest_stageflow.suite.errors import SuiteError
 
     root = root_of_runs(Path.cwd())
@@ -33,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
         except OSError as error:
             raise SuiteError(could_not_write(path, error), f"give --{form} another path") from None
         if path.is_file() and not path.is_symlink():  # else it may be our own output
-            print(f"wrote {path}")
+            print(f"wrote {path}, for the run of {one_line(results.started)}")
     return 0
 
 

@@ -5,7 +5,8 @@ numbers in the text after it has undone them.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from pytest_stageflow.reports.calibration import correction_text
 from pytest_stageflow.reports.comparisons import comparison_text
@@ -25,7 +26,6 @@ from pytest_stageflow.suite.data import clip
 # GitHub takes 65,536 characters. Bytes are never fewer, and the rest is room for a bot's own words.
 _MOST_BYTES = 60_000
 _MOST_ROWS = 40
-_MOST_REMARKS = 15
 _MARKS = {"bad": "❌", "warn": "⚠️", "good": "✅", "plain": "▫️"}
 _COLUMNS = ("Suite", "Verdict", "Passed", "Pass rate", "Score", "pass^k", "Cost", "Latency")
 
@@ -35,30 +35,29 @@ def markdown_report(results: Results) -> str:
     rows = [(names[s.key], verdict.suites[names[s.key]], s) for s in results.suites]
     rows.sort(key=lambda row: min(WORST_FIRST.index(row[1].tone), WORST_FIRST.index("good")))
     totals = f"{cost_text(results.suites).capitalize()}, {replayed_text(results.suites)}."
-    leading = [remark for remark in verdict.remarks if remark.tone != "plain"][:_MOST_REMARKS]
-    blocks = [
+    leading = [_remark(remark) for remark in verdict.remarks if remark.tone != "plain"]
+    top = [
         f"## {_MARKS[verdict.status.tone]} Evals: {verdict.status.title}",
         f"{verdict.tally} {totals}",
-        *map(_remark, leading),
+        *_fitted(leading, _MOST_BYTES // 3),
         _table(_COLUMNS, [_suite_row(*row) for row in rows], "suite"),
-        *(_remark(remark) for remark in verdict.remarks if remark not in leading),
-        *(_details(name, suite, trials[suite.key]) for name, _, suite in rows if suite.ran),
     ]
-    return _fitted(filter(None, blocks))
+    rest = [_remark(remark) for remark in verdict.remarks if remark.tone == "plain"]
+    rest += [_details(name, suite, trials[suite.key]) for name, _, suite in rows if suite.ran]
+    blocks = [*top, *_fitted(rest, _MOST_BYTES - sum(map(_size, top)))]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _fitted(blocks: Iterable[str]) -> str:
+def _size(block: str) -> int:
+    return len(f"{block}\n\n".encode())
+
+
+def _fitted(blocks: Sequence[str], room: int) -> list[str]:
     """Whole blocks only, so that no fence or table is left open."""
-    kept, room, left_out = [], _MOST_BYTES, 0
-    for block in blocks:
-        if (size := len(block.encode(errors="replace")) + 2) <= room:
-            kept.append(block)
-            room -= size
-        else:
-            left_out += 1
-    if left_out:
-        kept.append(f"_{count(left_out, 'more section')} did not fit; see the HTML report._")
-    return ("\n\n".join(kept) + "\n").encode(errors="replace").decode()
+    fitting = sum(total <= room for total in accumulate(map(_size, blocks)))
+    if not (left_out := len(blocks) - fitting):
+        return list(blocks)
+    return [*blocks[:fitting], f"_{count(left_out, 'more section')} did not fit here._"]
 
 
 def _ticks(text: str, fewest: int) -> str:
@@ -67,8 +66,9 @@ def _ticks(text: str, fewest: int) -> str:
 
 
 def _line(text: str, limit: int) -> str:
+    text = clip(one_line(text), limit).encode(errors="replace").decode()
     # GitHub's parser knows no code span with more than 80 backticks around it.
-    return re.sub("`{20}(?=`)", r"\g<0> ", clip(one_line(text), limit))
+    return re.sub("`{20}(?=`)", r"\g<0> ", text)
 
 
 def _code(text: str, limit: int = 80) -> str:

@@ -112,8 +112,9 @@ def _tally(results: Results) -> str:
     infos = {suite.key: suite for suite in results.suites}
     missed = (trial for trial in results.trials if trial.outcome == "failed")
     if excused := sum(not fails_run(trial, infos[trial.suite_key]) for trial in missed):
-        text += f" {excused} that missed {'is' if excused == 1 else 'are'} left to a gate or a"
-        text += " comparison, or marked xfail."
+        text += f" {excused} missed but xfailed: expected, or left to a gate or a comparison."
+    if skipped := sum(suite.skipped for suite in results.suites):
+        text += f" {skipped} skipped."
     return text
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from pytest_stageflow.reports.comparisons import COLUMNS, cells, comparison_text
 from pytest_stageflow.reports.drift import drift_measure, drift_notes
-from pytest_stageflow.reports.html.wording import View, rate_view, sentence
+from pytest_stageflow.reports.html.wording import View, arrows, rate_view, sentence
 from pytest_stageflow.reports.misses import passes_text
 from pytest_stageflow.reports.overall import drift_status
 from pytest_stageflow.reports.text import count, fraction, points
@@ -51,7 +51,7 @@ def _baseline(suite: SuiteSummary, drift: Drift) -> View:
     return {
         "status": status._asdict(),
         "text": sentence(drift_measure(drift)),
-        "notes": list(drift_notes(drift)),
+        "notes": [arrows(note) for note in drift_notes(drift)],
         "rates": [
             ("Baseline", rate_view(drift.baseline_pass_rate)),
             ("This run", rate_view(drift.pass_rate)),

@@ -13,7 +13,7 @@ from pytest_stageflow.reports.html.rules import rules_view
 from pytest_stageflow.reports.html.suites import case_rows, suite_card
 from pytest_stageflow.reports.html.trend import Run, trend_view
 from pytest_stageflow.reports.html.trials import trial_views
-from pytest_stageflow.reports.html.wording import moment, sentence
+from pytest_stageflow.reports.html.wording import arrows, moment, sentence
 from pytest_stageflow.reports.overall import Overall, Remark, overall
 from pytest_stageflow.reports.terminal import cost_text, replayed_text, suite_names
 from pytest_stageflow.reports.text import count
@@ -93,7 +93,8 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[Run]) -> dict[
 
 
 def _remark(remark: Remark) -> dict[str, Any]:
-    return remark._asdict() | {"text": sentence(remark.text)}
+    notes = [arrows(note) for note in remark.notes]
+    return remark._asdict() | {"text": sentence(remark.text), "notes": notes}
 
 
 def _block(name: str, data: Any) -> str:

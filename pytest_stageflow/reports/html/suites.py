@@ -33,10 +33,9 @@ def suite_card(suite: SuiteSummary) -> View:
     if suite.is_later_variant:
         notes.append(f"This variant {comparison_text(suite.comparison)}")
     return {
-        "description": ": ".join(filter(None, (suite.name, suite.description))),
+        "description": suite.description or suite.name,
         "about": [each for each in about if each],
         "rate": rate_view(suite.pass_rate, suite.interval),
-        "floor": None if suite.is_later_variant else suite.min_pass_rate,
         "counts": counts,
         "figures": _figures(suite),
         "gates": [{"passed": gate.passed, "text": gate_text(gate)} for gate in suite.gates],

@@ -1,5 +1,6 @@
 """The terminal's wording, set for a page."""
 
+import re
 from datetime import datetime, timezone
 
 from pytest_stageflow.reports.text import percent, span
@@ -11,7 +12,11 @@ def sentence(text: str) -> str:
     """Only for text that starts with a word of ours."""
     if text.startswith("pytest"):
         return text
-    return text[:1].upper() + text[1:].replace("% -> ", "% → ")
+    return text[:1].upper() + arrows(text[1:])
+
+
+def arrows(text: str) -> str:
+    return re.sub(r"(?<=[\d%]) -> (?=\d)", " → ", text)
 
 
 def moment(started: str) -> str:

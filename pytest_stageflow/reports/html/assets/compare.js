@@ -11,7 +11,10 @@ function comparePage() {
   const advice = "Save a baseline with --eval-save-baseline, or give a suite variants.";
   const panels = report.comparisons.map(comparisonPanel);
   return [
-    pageHead("Compare", "Differences are paired by case. A dot is the estimate, and a bar its 95% interval."),
+    pageHead(
+      "Compare",
+      "Differences are paired by case. A dot is the estimate, and a bar its 95% interval.",
+    ),
     panels.length ? el("div.stack", panels) : emptyState("Nothing was compared", advice),
   ];
 }
@@ -44,7 +47,13 @@ function variantSection({ against, columns, rows, rates, differences, notes: asi
     el("h3", "Variants"),
     asides.map((text) => el("p", text)),
     el("div.halves", ratePlot(rates), plot),
-    table(["Variant", ...columns], el("tbody", rows.map((row) => tableRow(...row)))),
+    table(
+      ["Variant", ...columns],
+      el(
+        "tbody",
+        rows.map((row) => tableRow(...row)),
+      ),
+    ),
   );
 }
 
@@ -52,12 +61,21 @@ function differingCases({ hasBaseline, columns, rows }) {
   const body = el("tbody");
   const more = paged(body, rows, 25, (each) => {
     const found = columns.map(([suite]) => rowNamed(suite, each.case));
-    const now = found.map((row, n) => (row ? el("a", { href: caseLink(row) }, each.tallies[n]) : "-"));
+    const now = found.map((row, n) =>
+      row ? el("a", { href: caseLink(row) }, each.tallies[n]) : "-",
+    );
     if (!hasBaseline) return tableRow(each.case, now);
     const extras = found[0]?.extras.filter((cell) => cell.purpose === "suspect") ?? [];
-    const squares = extras.map((cell) => square("a", cell, cell.outcome, { href: trialLink(cell) }));
+    const squares = extras.map((cell) =>
+      square("a", cell, cell.outcome, { href: trialLink(cell) }),
+    );
     const move = each.status ? badge(MOVES[each.status]) : "-";
-    return tableRow(each.case, [each.before, ...now, move, squares.length ? el("div.squares", squares) : "-"]);
+    return tableRow(each.case, [
+      each.before,
+      ...now,
+      move,
+      squares.length ? el("div.squares", squares) : "-",
+    ]);
   });
   const titles = columns.map(([, title]) => title);
   const all = hasBaseline ? ["Baseline", ...titles, "Since the baseline", "Extra repeats"] : titles;

@@ -9,14 +9,16 @@ function conversation(steps) {
   const history = () => el("ol.steps", earlier.map(stepItem));
   return el(
     "div.conversation",
-    earlier.length > 0 && folded(`${plural(earlier.length, "earlier message")}, from the case`, history),
+    earlier.length > 0 &&
+      folded(`${plural(earlier.length, "earlier message")}, from the case`, history),
     el("ol.steps", { "aria-live": "polite" }, items),
     items.length > 1 && replayButton(items),
   );
 }
 
 function stepItem(step) {
-  if ("tool" in step) return el("li.call", el("div.speaker", `Tool ${step.number}`), toolCall(step));
+  if ("tool" in step)
+    return el("li.call", el("div.speaker", `Tool ${step.number}`), toolCall(step));
   const kind = ["user", "input"].includes(step.role) ? "li.asked" : "li";
   return el(kind, el("div.speaker", step.role), el("div.bubble", prose(step.text)));
 }

@@ -50,7 +50,11 @@ function filterBar(filter, onChange) {
     { role: "search" },
     control("input", "search", "Search", { type: "search", placeholder: hint }),
     choice("outcome", "Outcome", outcomes),
-    choice("suite", "Suite", report.suites.map((suite) => suite.name)),
+    choice(
+      "suite",
+      "Suite",
+      report.suites.map((suite) => suite.name),
+    ),
     choice("tag", "Tag", rows.flatMap((row) => row.tags).sort()),
     choice("grader", "Grader", graders.sort()),
   );

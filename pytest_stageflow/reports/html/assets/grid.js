@@ -3,6 +3,8 @@
 const SQUARES_AT_ONCE = 500;
 const ROWS_AT_ONCE = 100;
 
+const mostRepeats = (rows) => rows.reduce((most, row) => Math.max(most, row.trials.length), 1);
+
 function gridPage(query) {
   const filter = Object.fromEntries(FILTERS.map((name) => [name, query.get(name) ?? ""]));
   const [found, grids] = [el("p", { role: "status" }), el("div")];
@@ -12,8 +14,11 @@ function gridPage(query) {
     history.replaceState(null, "", link("trials", filter));
   }
   showGrids(filter, found, grids);
-  const legend = ["passed", "failed", "error", "skipped"].map((name) => badge(OUTCOMES[name]));
-  const bar = el("div.found", found, el("p.chips", legend));
+  const legend = ["passed", "failed", "error", "skipped"].map((name) => {
+    const { tone, title } = OUTCOMES[name];
+    return el("span.chips", el(`span.cell.${tone}`, { "aria-hidden": "true" }, SIGNS[tone]), title);
+  });
+  const bar = el("div.found", found, el("p.legend", legend));
   return [pageHead("Trials"), filterBar(filter, update), bar, grids];
 }
 
@@ -27,20 +32,24 @@ function showGrids(filter, found, grids) {
   const trials = rows.reduce((sum, row) => sum + row.trials.filter(matches).length, 0);
   const whose = filter.grader && [". Squares show the grade of ", el("strong", filter.grader)];
   fill(found, `${plural(trials, "trial")} in ${plural(rows.length, "case")}`, whose);
-  const list = el("div.stack");
+  const list = el("div.stack", { "--repeats": Math.min(mostRepeats(rows), 10) });
   const more = paged(list, groups, 10, (group) => suiteGrid(group, filter, matches));
   const none = !groups.length && emptyState("No trial matches", "Try fewer filters or words.");
   fill(grids, list, more, none);
 }
 
 function suiteGrid({ suite, rows }, filter, matches) {
-  const repeats = rows.reduce((most, row) => Math.max(most, row.trials.length), 1);
-  const size = Math.min(ROWS_AT_ONCE, Math.ceil(SQUARES_AT_ONCE / repeats));
-  const body = el("ul.grid", { onkeydown: moveInGrid, "--repeats": Math.min(repeats, 10) });
+  const size = Math.min(ROWS_AT_ONCE, Math.ceil(SQUARES_AT_ONCE / mostRepeats(rows)));
+  const body = el("ul.grid", { onkeydown: moveInGrid });
   const more = paged(body, rows, size, (row) => gridRow(row, filter, matches));
   body.addEventListener("focusin", ({ target }) => makeTabStop(body, target));
   makeTabStop(body, body.querySelector(".cell"));
-  const head = el("header.panel-head", el("h2", suite.name), badge(suite.status), facts(suite.counts));
+  const head = el(
+    "header.panel-head",
+    el("h2", suite.name),
+    badge(suite.status),
+    facts(suite.counts),
+  );
   return el("section.panel.flush", head, body, more);
 }
 
@@ -50,15 +59,17 @@ function gridRow(row, filter, matches) {
     return square("a", cell, outcomeOf(cell, filter) ?? "skipped", attributes);
   });
   const name = el("a", { href: caseLink(row), tabindex: -1, title: row.title }, row.id);
-  const flags = row.flags.map((flag) => el(flag === "regressed" ? "span.flag.bad" : "span.flag.warn", flag));
+  const flags = row.flags.map((flag) =>
+    el(flag === "regressed" ? "span.flag.bad" : "span.flag.warn", flag),
+  );
   const extras = row.extras.length > 0 && `+${row.extras.length} extra`;
   const more = extras && el("a.chip", { href: trialLink(row.extras[0]), tabindex: -1 }, extras);
   return el(
     "li",
     el("div.name", name, flags, row.tags.map(chip)),
-    el("div.squares", squares, more),
+    el("div.squares", squares),
     el("div.value", { title: "Trials that passed" }, row.tally),
-    el("div.why", { title: row.why }, row.why),
+    el("div.why", more, row.why && el("span", { title: row.why }, row.why)),
   );
 }
 

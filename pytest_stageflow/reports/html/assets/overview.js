@@ -1,6 +1,6 @@
 // The first page: the verdict, then a card for each suite.
 
-const CASES_LINKED = 8;
+const CASES_LINKED = 5;
 const GRADERS_SHOWN = 10;
 
 function overviewPage() {
@@ -30,8 +30,8 @@ function remarkList(remarks) {
 
 function remarkItem(remark) {
   const { suite, cases } = remark;
-  const rows = cases.slice(0, CASES_LINKED).map((id) => rowNamed(suite, id)).filter(Boolean);
-  const links = rows.map((row) => el("a.chip", { href: caseLink(row) }, row.id));
+  const named = new Set(cases);
+  const rows = suiteNamed(suite)?.cases.filter((row) => named.has(row.id)) ?? [];
   const subject = suite && el("a.strong", { href: link("trials", { suite }) }, suite);
   return el(
     "li",
@@ -40,10 +40,17 @@ function remarkItem(remark) {
       "div",
       el("p.lead", subject, remark.text && el("span", remark.text)),
       notes(remark.notes),
-      links.length > 0 &&
-        el("p.chips", links, cases.length > links.length && `and ${cases.length - links.length} more`),
+      caseChips("Open", rows),
     ),
   );
+}
+
+function caseChips(lead, rows) {
+  const links = rows
+    .slice(0, CASES_LINKED)
+    .map((row) => el("a.chip", { href: caseLink(row) }, row.id));
+  const more = rows.length > links.length && `and ${rows.length - links.length} more`;
+  return links.length > 0 && el("p.chips.cases", el("span", lead), links, more);
 }
 
 function suiteCard(suite) {
@@ -58,19 +65,28 @@ function suiteCard(suite) {
 }
 
 function suiteFigures(suite) {
+  const isMiss = (cell) => ["failed", "error"].includes(cell.outcome);
   const { rate } = suite;
   const gates = suite.gates.map(({ passed, text }) =>
-    el("li", sign(passed ? "good" : "bad"), el("span", `Gate ${passed ? "passed" : "failed"}: `, text)),
+    el(
+      "li",
+      sign(passed ? "good" : "bad"),
+      el("span", `Gate ${passed ? "passed" : "failed"}: `, text),
+    ),
   );
   const rules = suite.rules && el("a", { href: link("rules") }, suite.rules.counts);
   const interval = rate.span ? `pass rate, 95% interval ${rate.span}` : "nothing was checked";
   return el(
     "div.figures",
     el("p.rate", el("strong", rate.text), el("span.muted", interval)),
-    rate.span && el("div", dotAndRange(rate, rateLabel(rate), suite.floor), axis(["0%", "100%"])),
+    rate.span && el("div", dotAndRange(rate, rateLabel(rate)), axis(["0%", "100%"])),
     pairs("dl.tiles", suite.figures),
     facts([...suite.counts, ...suite.notes, ...(rules ? [rules] : [])]),
-    gates.length > 0 && el("ul.gates", gates),
+    el("ul.gates", gates),
+    caseChips(
+      "Missed",
+      suite.cases.filter((row) => row.trials.some(isMiss)),
+    ),
   );
 }
 
@@ -78,7 +94,11 @@ function graderTable(suite) {
   if (!suite.graders.length) return null;
   const body = el("tbody");
   const more = paged(body, suite.graders, GRADERS_SHOWN, (grader) => {
-    const name = el("a", { href: link("trials", { suite: suite.name, grader: grader.id }) }, grader.id);
+    const name = el(
+      "a",
+      { href: link("trials", { suite: suite.name, grader: grader.id }) },
+      grader.id,
+    );
     const values = [el("span.muted", grader.role), meter(grader.rate), grader.tally];
     return tableRow([name, grader.notes.map((note) => el("small", note))], values);
   });

@@ -19,8 +19,17 @@ const PURPOSES = {
 
 const sign = (tone) => el(`span.sign.${tone}`, { "aria-hidden": "true" }, SIGNS[tone]);
 const chip = (text) => el("span.chip", text);
-const facts = (items) => el("ul.facts", items.map((item) => el("li", item)));
-const notes = (items) => items.length > 0 && el("ul.notes", items.map((item) => el("li", item)));
+const facts = (items) =>
+  el(
+    "ul.facts",
+    items.map((item) => el("li", item)),
+  );
+const notes = (items) =>
+  items.length > 0 &&
+  el(
+    "ul.notes",
+    items.map((item) => el("li", item)),
+  );
 const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 function badge({ tone, title }) {
@@ -41,15 +50,28 @@ function emptyState(title, text) {
 }
 
 function pairs(selector, entries) {
-  return el(selector, entries.map(([name, value]) => el("div", el("dt", name), el("dd", value))));
+  return el(
+    selector,
+    entries.map(([name, value]) => el("div", el("dt", name), el("dd", value))),
+  );
 }
 
 function tableRow(head, values) {
-  return el("tr", el("th", { scope: "row" }, head), values.map((value) => el("td", value)));
+  return el(
+    "tr",
+    el("th", { scope: "row" }, head),
+    values.map((value) => el("td", value)),
+  );
 }
 
 function table(columns, body) {
-  const head = el("thead", el("tr", columns.map((name) => el("th", { scope: "col" }, name))));
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      columns.map((name) => el("th", { scope: "col" }, name)),
+    ),
+  );
   return el("div.scrolls", el("table", head, body));
 }
 

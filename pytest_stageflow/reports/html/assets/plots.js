@@ -23,7 +23,11 @@ function dotAndRange({ value, interval }, label, mark, place = (share) => share)
 }
 
 function axis(labels) {
-  return el("div.axis", { "aria-hidden": "true" }, labels.map((label) => el("span", label)));
+  return el(
+    "div.axis",
+    { "aria-hidden": "true" },
+    labels.map((label) => el("span", label)),
+  );
 }
 
 function rowPlot(caption, rows, labels) {
@@ -68,7 +72,8 @@ function trendPlot(points) {
     const title = svg("title", `${when}: ${rateLabel(rate)}`);
     return [
       svg("line.spread", { x1: x(n), x2: x(n), y1: y(low), y2: y(high) }),
-      isShown(before) && svg("line.path", { x1: x(n - 1), x2: x(n), y1: y(before), y2: y(rate.value) }),
+      isShown(before) &&
+        svg("line.path", { x1: x(n - 1), x2: x(n), y1: y(before), y2: y(rate.value) }),
       svg(isPartial ? "circle.partial" : "circle", { cx: x(n), cy: y(rate.value), r: 4.5 }, title),
     ];
   });

@@ -18,7 +18,11 @@ function codeBlock(text, language) {
 
 function paragraph(text) {
   const parts = text.split(/(?<!`)`([^`\n]+)`(?!`)/);
-  return el("p.text", { dir: "auto" }, parts.map((part, n) => (n % 2 ? el("code", part) : part)));
+  return el(
+    "p.text",
+    { dir: "auto" },
+    parts.map((part, n) => (n % 2 ? el("code", part) : part)),
+  );
 }
 
 // Runs of lines: those with a `fence` are code. A fence that is never closed runs to the end.

@@ -29,7 +29,11 @@ function ruleIndex(suite) {
       ),
     ),
   );
-  const head = el("header.panel-head", el("h2", suite.name), facts([counts, mutation].filter(Boolean)));
+  const head = el(
+    "header.panel-head",
+    el("h2", suite.name),
+    facts([counts, mutation].filter(Boolean)),
+  );
   return el("section.panel.flush", head, el("ol.rules", items));
 }
 
@@ -41,18 +45,29 @@ function rulePage(query) {
   const rule = list[place];
   const thread = el("ol.thread");
   const more = paged(thread, rule.tests, 20, ruleTest);
-  const beside = (other, text) => other && el("a", { href: ruleLink(suite, other.id) }, text(other.id));
+  const beside = (other, text) =>
+    other && el("a", { href: ruleLink(suite, other.id) }, text(other.id));
   return el(
     "div.narrow",
-    crumbs([`All ${plural(list.length, "rule")}`, link("rules")], [suite.name], [`Rule ${place + 1}`]),
+    crumbs(
+      [`All ${plural(list.length, "rule")}`, link("rules")],
+      [suite.name],
+      [`Rule ${place + 1}`],
+    ),
     ruleHead(rule),
     thread,
     more,
     el(
       "nav.beside",
       { "aria-label": "Other rules" },
-      el("span", beside(list[place - 1], (id) => `← ${id}`)),
-      el("span", beside(list[place + 1], (id) => `${id} →`)),
+      el(
+        "span",
+        beside(list[place - 1], (id) => `← ${id}`),
+      ),
+      el(
+        "span",
+        beside(list[place + 1], (id) => `${id} →`),
+      ),
     ),
   );
 }
@@ -71,7 +86,8 @@ function ruleHead(rule) {
 
 function ruleTest(test, number) {
   const first = cells[test.groups[0][1][0].number];
-  const said = () => detailsOf(first).steps.findLast((s) => ["user", "input"].includes(s.role))?.text;
+  const said = () =>
+    detailsOf(first).steps.findLast((s) => ["user", "input"].includes(s.role))?.text;
   const told = [
     [`The test case${test.written}`, test.title ?? said()],
     [`What the test expected${test.written}`, test.expected],
@@ -84,7 +100,10 @@ function ruleTest(test, number) {
       "article.panel",
       el("header.panel-head", el("h2", test.level), badge(test.status), facts([name])),
       test.isNearMiss && el("p.muted", NEAR_MISS),
-      pairs("dl.told", told.map(([title, text]) => [title, prose(text)])),
+      pairs(
+        "dl.told",
+        told.map(([title, text]) => [title, prose(text)]),
+      ),
       el("p", el("strong", test.result), " ", test.routing),
       runViewer(test),
     ),
@@ -99,10 +118,16 @@ function runViewer(test) {
     const cell = cells[run.number];
     const title = [PURPOSES[cell.purpose], `Run ${cell.repeat}`, OUTCOMES[run.word].title];
     buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === run));
-    fill(viewer, folded(title.filter(Boolean).join(" · "), () => runContent(cell), isOpen));
+    fill(
+      viewer,
+      folded(title.filter(Boolean).join(" · "), () => runContent(cell), isOpen),
+    );
   }
   function button(run) {
-    buttons.set(run, square("button", cells[run.number], run.word, { onclick: () => show(run, true) }));
+    buttons.set(
+      run,
+      square("button", cells[run.number], run.word, { onclick: () => show(run, true) }),
+    );
     return buttons.get(run);
   }
   const groups = test.groups.map(([name, runs]) => [name, el("div.squares", runs.map(button))]);

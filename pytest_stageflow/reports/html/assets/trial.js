@@ -3,13 +3,17 @@
 function trialPage(query) {
   const row = rowNamed(query.get("suite"), query.get("case"));
   const isMeant = (cell) =>
-    ["repeat", "purpose", "rule"].every((key) => String(cell[key] ?? "") === (query.get(key) ?? ""));
+    ["repeat", "purpose", "rule"].every(
+      (key) => String(cell[key] ?? "") === (query.get(key) ?? ""),
+    );
   const cell = row && [...row.trials, ...row.extras].find(isMeant);
   if (!cell) return null;
   const details = detailsOf(cell);
   const suite = cell.suite.name;
   const panel = (title, ...content) => el("section.panel", el("h2", title), content);
-  const data = details.data.map(([name, text]) => folded(name, () => codeBlock(text), name === "Expected"));
+  const data = details.data.map(([name, text]) =>
+    folded(name, () => codeBlock(text), name === "Expected"),
+  );
   return [
     crumbs(["Trials", link("trials")], [suite, link("trials", { suite })], [`Run ${cell.repeat}`]),
     trialHead(cell, details),
@@ -33,7 +37,9 @@ function trialPage(query) {
 function trialHead(cell, { reason, notes: asides }) {
   const { row, suite } = cell;
   const status = OUTCOMES[cell.outcome];
-  const rules = (suite.rules?.list ?? []).filter((rule) => rule.tests.some((t) => t.case === row.id));
+  const rules = (suite.rules?.list ?? []).filter((rule) =>
+    rule.tests.some((t) => t.case === row.id),
+  );
   const links = [
     row.tags.map((tag) => el("a.chip", { href: link("trials", { tag }) }, tag)),
     rules.map((rule) => el("a.chip", { href: ruleLink(suite, rule.id) }, "Rule ", rule.id)),
@@ -57,7 +63,10 @@ function otherRuns(current) {
     if (!groups.has(name)) groups.set(name, []);
     groups.get(name).push(square("a", cell, cell.outcome, attributes));
   }
-  return pairs("dl.runs", [...groups].map(([name, squares]) => [name, el("div.squares", squares)]));
+  return pairs(
+    "dl.runs",
+    [...groups].map(([name, squares]) => [name, el("div.squares", squares)]),
+  );
 }
 
 function changedFile([name, text], number) {

@@ -1,0 +1,268 @@
+"""The HTML report, in a real browser. The browser lasts for this module and no longer."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from browser import Report, chromium
+from harness import REPOSITORY, cases
+
+from pytest_stageflow.reports.html.page import html_report
+from pytest_stageflow.results.calibration import Calibration
+from pytest_stageflow.results.summaries import Results, summarise_all
+
+MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> {0} &amp;'
+SCRIPTED = {"kind": "prompt", "model": "scripted/script.yaml", "prompt": "{{ input }}"}
+RULE_PAGE = "rule?suite=runbook-interview&id=hand-off-an-outage"
+TRIAL_PAGE = "trial?suite=guide-depth&case=plus-price&repeat=2"
+
+
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("home")) as browser:
+        yield Report(browser.new_page())
+
+
+@pytest.fixture
+def report(tab):
+    tab.page.set_viewport_size({"width": 1200, "height": 800})
+    tab.page.emulate_media(color_scheme="light")
+    tab.complaints.clear()
+    tab.requests.clear()
+    yield tab
+    assert tab.complaints == []
+    assert [url for url in tab.requests if not url.partition("#")[0].endswith("/r.html")] == []
+
+
+@pytest.fixture(scope="module")
+def examples(tab, tmp_path_factory):
+    """The report of the examples, replayed from their recordings."""
+    folder = tmp_path_factory.mktemp("examples")
+    shutil.copytree(REPOSITORY / "examples/evals", folder / "evals")
+    (folder / "pytest.ini").write_text("[pytest]\n")
+    plugins = ["-p", "xdist.plugin", "-p", "pytest_stageflow.plugin"]
+    command = [sys.executable, "-m", "pytest", *plugins, "--eval-cache=only", "--eval-html=r.html"]
+    environment = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return folder / "r.html"
+
+
+def run_and_open(project, report, *arguments, place=""):
+    run = project.run("--eval-html=r.html", *arguments)
+    report.open(project.path / "r.html", place)
+    return run
+
+
+def test_the_verdict_comes_first_and_then_a_card_a_suite(report, examples):
+    report.open(examples)
+    assert report.text().startswith("✓ Passed")
+    card = report.text(".card:has-text('ticket-triage')")
+    for figure in (
+        "71%",
+        "95% interval 43-89%",
+        "Score 0.71",
+        "pass^2 67%",
+        "Cost $0.00",
+        "20.9 s",
+    ):
+        assert figure in card
+    assert report.texts(".matrix tbody tr")[0] == "account 5 3 0 1.00 0.62 0.77"
+
+
+def test_the_grid_filters_and_its_address_keeps_the_filters(report, examples):
+    report.open(examples, "trials")
+    page = report.page
+    page.get_by_label("Suite").select_option("guide-depth")
+    assert page.locator(".grid .cell").count() == 30
+    page.get_by_label("Outcome").select_option("flaky")
+    page.get_by_label("Tag").select_option("how-to")
+    assert report.texts(".name a") == ["export-steps"]
+    page.get_by_label("Tag").select_option("")
+    page.get_by_label("Outcome").select_option("failed")
+    page.get_by_label("Grader").select_option("brief")
+    page.reload()
+    assert report.text("[role=status]").startswith("4 trials in")
+    report.go("trials")
+    page.get_by_role("searchbox").fill("HOLDS 200 notes.")  # in a reply, and nowhere in the grid
+    assert "free-limit" in report.texts(".name a")
+    page.get_by_role("searchbox").fill("no-such-word")
+    assert "No trial matches" in report.text()
+
+
+def test_the_keyboard_reaches_a_trial_and_comes_back_to_it(report, examples):
+    report.open(examples, "trials")
+    press = report.page.keyboard.press
+    for key in ("/", *["Tab"] * 5, "ArrowDown", "ArrowRight"):
+        press(key)
+    report.after(lambda: press("Enter"))
+    assert report.page.url.endswith(TRIAL_PAGE)
+    assert "says-the-point ✕ Failed" in report.text(".grades")
+    assert 'missing "6"' in report.text(".grades")
+    report.after(report.page.go_back)
+    assert report.page.locator(":focus").get_attribute("aria-label") == "plus-price, run 2: Failed"
+
+
+def test_a_rule_has_a_page_with_its_cases_and_each_run(report, examples):
+    report.open(examples, "rules")
+    assert len(report.texts(".rules > li")) == 11
+    report.follow("hand-off-an-outage")
+    head = report.text("header.rule")
+    for words in (
+        "Must do",
+        "As written by a model",
+        "Kept in 1 of 4",
+        "Lightly tested",
+        "5 times",
+    ):
+        assert words in head
+    assert report.texts(".thread h2") == ["Easy", "Medium", "Hard", "Near miss"]
+    medium = ".thread > li:nth-child(2)"
+    assert "What the test expected, as a model wrote it" in report.text(medium)
+    assert "Went to a person in 1 of 5 runs. Its confidence: 90%" in report.text(medium)
+    report.page.locator(medium).get_by_label("run 5: Kept").click()
+    assert '"handoff": true' in report.text(f"{medium} .steps")
+    for steps_shown in (1, 2):
+        report.page.locator(f"{medium} .replay").click()
+        assert report.page.locator(f"{medium} .steps > li:visible").count() == steps_shown
+
+
+def test_every_page_fits_a_phone_and_both_themes_work(report, examples):
+    report.page.set_viewport_size({"width": 340, "height": 700})
+    report.open(examples)
+    for place in ("trials", "compare", "trend", "rules", RULE_PAGE, TRIAL_PAGE, "overview"):
+        report.go(place)
+        assert "Not in this report" not in report.text("h1")
+        assert report.page.evaluate("document.documentElement.scrollWidth") == 340, place
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = report.page.evaluate(background)
+    report.page.emulate_media(color_scheme="dark")
+    assert report.page.evaluate(background) != light
+    report.page.get_by_label("Switch between light and dark").click()
+    assert report.page.evaluate(background) == light
+    report.go("trial?suite=gone")
+    assert report.text("h1") == "Not in this report"
+
+
+def test_a_regression_says_what_changed_and_leads_to_its_extra_trials(project, report):
+    project.write("script.yaml", [{"say": "question"}])
+    project.suite(target=SCRIPTED, dataset=cases(2), defaults={"repeats": 3})
+    project.run("--eval-save-baseline")
+    project.write("script.yaml", [{"when": {"user": "1"}, "say": "no"}, {"say": "question"}])
+    run = run_and_open(project, report)
+    assert report.text(".verdict.bad h1") == "Regressed"
+    assert "changed since the baseline: script.yaml" in report.text(".verdict")
+    report.follow("Trend")
+    assert report.page.get_by_role("img", name="Pass rate by run: 100%, 50%").is_visible()
+    report.follow("Compare")
+    assert report.text(".plot .bad .value").startswith("-50 (")
+    assert report.text("tbody tr").startswith("c1 3/3 0/3 ✕ Regressed")
+    assert report.page.locator("td .cell").count() == len(run.results["extra_trials"]) > 0
+    report.follow("c1, run 4: Failed")
+    assert "It counts in no score" in report.text()
+    assert project.run(*shlex.split(report.text(".command pre"))[1:]).results["extra_trials"]
+
+
+def test_variants_stand_side_by_side(project, report):
+    project.write("script.yaml", [{"say": "question"}])
+    project.write("other.yaml", [{"say": "no"}])
+    variants = {"old": {}, "new": {"model": "scripted/other.yaml"}}
+    project.suite(target=SCRIPTED, dataset=cases(8), variants=variants)
+    run_and_open(project, report, place="compare")
+    assert "new is worse than old: -100 points" in report.text()
+    assert [row[:12] for row in report.texts("tbody tr")[:2]] == ["old 8/8 100%", "new 0/8 0% 0"]
+    dot, zero = (report.page.locator(f".plot .bad .{n}").bounding_box() for n in ("dot", "mark"))
+    assert dot["x"] < zero["x"]
+
+
+def test_a_mutated_rule_leads_to_the_runs_without_it(project, report):
+    project.write("script.yaml", [{"when": {"system": "Ask"}, "say": "question"}, {"say": "no"}])
+    project.suite(
+        target=SCRIPTED | {"system": "Be kind. Ask first."},
+        rules=[{"id": "ask", "text": "Ask first."}],
+        dataset=cases(1, rules=["ask"]),
+    )
+    run_and_open(project, report, "--eval-mutate", place="rule?suite=demo&id=ask")
+    assert "Mutation caught" in report.text("header.rule")
+    report.page.locator(".runs div:has(> dt:text-is('Rule deleted')) .cell").click()
+    assert report.text(".viewer .steps").endswith("Assistant no")
+    report.follow("Open this trial")
+    assert report.text(".command pre") == "pytest demo.eval.yaml --eval-mutate"
+
+
+def test_an_agents_run_shows_calls_files_and_code(project, report):
+    project.play(("Write", {"file_path": "a.py", "content": "x = 1\n"}), builtin=["Write"])
+    call = {"tool": "Write", "args": {"file_path": "a.py", "content": "x = 1\n"}}
+    reply = "The question is in `a.py`:\n\n````html\n<b>bold</b>\n```\n````\nDone."
+    project.write("script.yaml", [{"when": {"result": ""}, "say": reply}, {"call": call}])
+    run_and_open(project, report, place="trial?suite=demo&case=c0&repeat=1")
+    assert report.texts(".speaker") == ["User", "Tool 1", "Assistant"]
+    assert report.text(".call").startswith("Tool 1 Write Ran file_path a.py content x = 1")
+    assert report.texts(".steps > li:last-child code") == ["a.py", "<b>bold</b> ```"]
+    assert report.text(".panel:has(h2:text('Changed files'))") == "Changed files a.py x = 1"
+
+
+def test_users_text_stays_text_on_every_page(project, report):
+    name = f"it's $(x) #?&%20 {MARKUP}"
+    project.write("script.yaml", [{"say": f"{MARKUP}\x1b[31m\u202e"}])
+    case = {"id": name, "title": MARKUP, "input": MARKUP, "tags": [MARKUP], "rules": ["r"]}
+    project.suite(
+        description=MARKUP,
+        target=SCRIPTED | {"system": "{% raw %}" + MARKUP + "{% endraw %}"},
+        rules=[{"id": "r", "text": MARKUP}],
+        dataset=[case | {"expected": MARKUP}],
+        graders=[{"id": MARKUP, "type": "label"}],
+    )
+    run = run_and_open(project, report)
+    assert run.trials, run.text
+    for step in ("Rules", "r", "Trials", "Overview", name):
+        report.follow(step)
+        assert MARKUP in report.text()
+        assert report.page.locator("img, main script").count() == 0
+    report.page.reload()
+    assert report.text("h1") == name
+    assert report.text(".steps").endswith(r"\u001b[31m\u202e")
+    command = report.page.locator(".command pre").text_content()
+    assert project.run(*shlex.split(command)[1:]).trial["case"] == name
+
+
+def test_the_policy_refuses_any_other_script_or_request(report, examples, server):
+    report.open(examples)
+    attempt = "url => fetch(url, {mode: 'no-cors'}).then(() => 'sent', () => 'refused')"
+    assert report.page.evaluate(attempt, server.url) == "refused"
+    with pytest.raises(Exception, match="TrustedHTML"):
+        report.page.evaluate("() => { document.body.innerHTML = '<b>' }")
+    assert any("Content Security Policy" in complaint for complaint in report.complaints)
+    report.complaints.clear()
+
+
+def test_a_run_with_no_trials_has_every_page(project, report):
+    run_and_open(project, report)
+    assert report.text(".verdict.warn h1") == "Nothing checked"
+    for name in ("Trials", "Compare", "Trend", "Rules"):
+        report.follow(name)
+        assert report.texts(".empty")
+
+
+def test_a_large_run_is_shown_in_parts_with_its_corrected_rate(project, report):
+    project.suite(target={"kind": "recorded"}, dataset=cases(1, output="question"))
+    results = Results.model_validate_json(json.dumps(project.run().results))
+    (trial,), info = results.trials, results.suites[0].info()
+    counts = {"true_positives": 18, "false_negatives": 2, "true_negatives": 17}
+    judge = Calibration(fingerprint="", judge="", false_positives=3, **counts)
+    info.calibrations = {"contains": judge}
+    results.trials = [trial.model_copy(update={"case": f"c{n}", "input": n}) for n in range(250)]
+    results.suites = summarise_all([info], results.trials, [], gated=True)
+    report.open(project.write("r.html", html_report(results).encode()))
+    assert "Corrected for the judge's errors: 100%" in report.text(".graders")
+    report.follow("Trials")
+    for rows in (200, 250):
+        report.page.locator(".more:visible").click()
+        assert report.page.locator(".grid > li").count() == rows
+    report.after(report.page.locator(".grid .cell").last.click)
+    assert report.text(".steps").startswith("Input 249")

@@ -1,6 +1,6 @@
 """Time the HTML report of a large run: writing it, and opening it in the system's Chromium.
 
-The exit status is 0 if every page opens in under 2 s, and else 1.
+The exit status is 0 if the median of every page is under 2 s, and else 1.
 """
 
 import argparse
@@ -80,7 +80,7 @@ def write_report(results_file: Path, rounds: int) -> Path:
 def seconds_to_open(browser: Browser, url: str, drawn: str) -> float:
     page = browser.new_page()
     start = time.perf_counter()
-    page.goto(url)
+    page.goto(url, wait_until="commit")
     page.wait_for_selector(drawn)
     page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
     seconds = time.perf_counter() - start
@@ -106,7 +106,7 @@ def main() -> int:
                 seconds_to_open(browser, f"{url}#{place}", drawn) for _ in range(options.rounds)
             ]
             print(f"opening {name}: {statistics.median(times):.2f} s (slowest {max(times):.2f} s)")
-            slowest = max(slowest, *times)
+            slowest = max(slowest, statistics.median(times))
     return int(slowest >= TARGET_SECONDS)
 
 

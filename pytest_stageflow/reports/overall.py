@@ -112,7 +112,7 @@ def _tally(results: Results) -> str:
     infos = {suite.key: suite for suite in results.suites}
     missed = (trial for trial in results.trials if trial.outcome == "failed")
     if excused := sum(not fails_run(trial, infos[trial.suite_key]) for trial in missed):
-        text += f" {excused} missed but xfailed: expected, or left to a gate or a comparison."
+        text += f" {excused} xfailed: known misses, or misses left to a gate or a comparison."
     if skipped := sum(suite.skipped for suite in results.suites):
         text += f" {skipped} skipped."
     return text

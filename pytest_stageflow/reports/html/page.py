@@ -21,7 +21,8 @@ from pytest_stageflow.results.records import by_suite
 from pytest_stageflow.results.summaries import Results
 
 _LAST_SCRIPT = "main.js"
-# The browser parses a block of trials only when one of them is asked for.
+# The trials come last, so that the first page is drawn before they are read, and in blocks, which
+# are parsed only when one of their trials is asked for.
 _TRIALS_IN_A_BLOCK = 100
 
 _PAGE = """<!doctype html>
@@ -36,8 +37,9 @@ _PAGE = """<!doctype html>
 </head>
 <body>
 <main><h1>{title}</h1><p>{tally}</p><noscript>The rest needs JavaScript.</noscript></main>
-{data}
-<script type="module">{scripts}</script>
+{report}
+<script>{scripts}</script>
+{trials}
 </body>
 </html>
 """
@@ -46,9 +48,8 @@ _PAGE = """<!doctype html>
 def html_report(results: Results, earlier: Sequence[Run] = ()) -> str:
     verdict, trials = overall(results), trial_views(results)
     starts = range(0, len(trials), _TRIALS_IN_A_BLOCK)
-    blocks = [_block("report", _report(results, verdict, earlier))]
-    blocks += [_block(f"trials-{n}", trials[n : n + _TRIALS_IN_A_BLOCK]) for n in starts]
-    styles, scripts = _assets(".css"), _assets(".js")
+    blocks = [_block(f"trials-{n}", trials[n : n + _TRIALS_IN_A_BLOCK]) for n in starts]
+    styles, scripts = _assets(".css"), f'"use strict";\n{{\n{_assets(".js")}}}'
     policy = (
         f"default-src 'none'; style-src {_digest(styles)}; script-src {_digest(scripts)}; "
         "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
@@ -58,8 +59,9 @@ def html_report(results: Results, earlier: Sequence[Run] = ()) -> str:
         title=html.escape(verdict.status.title),
         tally=html.escape(verdict.tally),
         styles=styles,
-        data="\n".join(blocks),
+        report=_block("report", _report(results, verdict, earlier)),
         scripts=scripts,
+        trials="\n".join(blocks),
     )
 
 

@@ -41,7 +41,8 @@ def _trial(trial: TrialResult, suite: SuiteInfo | None, nodeids: Sequence[str]) 
     if trial.purpose is not None:
         notes.insert(0, f"{_PURPOSES[trial.purpose]} It counts in no score.")
     elif (why := excuse(trial, suite)) is not None:
-        notes.insert(0, f"Shown by pytest as xfailed: {why}")
+        aside = why.removeprefix(trial.reason) if trial.xfail is None else f": {why}"
+        notes.insert(0, f"Shown by pytest as xfailed{aside}")
     data = {"Input": trial.input, "Expected": trial.expected, "Payload": output.get("payload")}
     return {
         "reason": "\n".join(reasons).strip(),

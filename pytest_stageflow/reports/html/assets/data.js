@@ -14,6 +14,14 @@ for (const suite of report.suites) {
   }
 }
 
+// The trials' details follow this script, and may still be on their way.
+const isLoading = () => document.readyState === "loading";
+
+function whenLoaded(work) {
+  if (isLoading()) addEventListener("DOMContentLoaded", work);
+  else work();
+}
+
 function detailsOf(cell) {
   const start = cell.number - (cell.number % report.blockSize);
   if (!parsedBlocks.has(start)) parsedBlocks.set(start, readBlock(`trials-${start}`));

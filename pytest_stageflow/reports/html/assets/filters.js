@@ -6,10 +6,10 @@ const searchTexts = new Map();
 function searchText(cell) {
   if (!searchTexts.has(cell)) {
     const { reason, steps, files, grades, data } = detailsOf(cell);
-    const said = steps.map((step) => [step.text, step.tool, step.args, step.result]);
+    const said = steps.map((step) => step.text ?? [step.tool, step.args, step.result]);
     const own = [cell.row.id, cell.row.title, cell.row.tags, reason, said, files];
     const every = [own, grades.map((grade) => grade.reason), data.map(([, text]) => text)];
-    searchTexts.set(cell, every.flat(Infinity).join("\n").toLowerCase());
+    searchTexts.set(cell, every.join().toLowerCase());
   }
   return searchTexts.get(cell);
 }

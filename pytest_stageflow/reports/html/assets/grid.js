@@ -10,7 +10,7 @@ function gridPage(query) {
   const [found, grids] = [el("p", { role: "status" }), el("div")];
   function update(change) {
     Object.assign(filter, change);
-    showGrids(filter, found, grids);
+    whenLoaded(() => showGrids(filter, found, grids));
     history.replaceState(null, "", link("trials", filter));
   }
   showGrids(filter, found, grids);

@@ -39,7 +39,10 @@ function topBar() {
 function showPage() {
   const [, name, query] = /^#?([^?]*)\??(.*)$/s.exec(location.hash);
   const page = PAGES.get(name || "overview");
-  const content = page?.render(new URLSearchParams(query));
+  const given = new URLSearchParams(query);
+  const mustWait = isLoading() && (page?.under || given.has("search"));
+  if (mustWait) whenLoaded(showPage);
+  const content = mustWait ? pageHead("Loading…") : page?.render(given);
   fill(main, content ?? pageHead("Not in this report", "The link may be from another run."));
   const current = link(page?.under ?? (name || "overview"));
   for (const tab of tabs) tab.ariaCurrent = tab.hash === current ? "page" : null;

@@ -60,7 +60,7 @@ function differencePlot(caption, differences) {
 }
 
 function trendPlot(points) {
-  const x = (n) => percentage((n + 0.5) / points.length);
+  const x = (n) => percentage(0.04 + (0.92 * n) / (points.length - 1));
   const y = (share) => percentage(1 - share);
   const rules = [0, 0.25, 0.5, 0.75, 1].map((share) => [
     svg("line.rule", { x1: 0, x2: "100%", y1: y(share), y2: y(share) }),

@@ -1,13 +1,18 @@
 """A user's project in a temporary folder, and pytest runs in it."""
 
+import contextlib
+import io
 import json
 import sys
 import textwrap
+import threading
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
 import yaml
 
+from pytest_stageflow.cli import main
 from pytest_stageflow.targets.sandbox import find_sandbox
 
 OPENAI = "openai/gpt-4o-mini"
@@ -30,6 +35,9 @@ def cases(count, **more):
     return [{"id": f"c{number}", "input": f"question {number}", **more} for number in range(count)]
 
 
+Printed = namedtuple("Printed", "status text words")
+
+
 class Run:
     def __init__(self, result, results_file):
         self.result = result
@@ -47,6 +55,11 @@ class Run:
     def suite(self):
         (suite,) = self.results["suites"]
         return suite
+
+    @property
+    def totals(self):
+        """The suite's summary, less what the clock decides."""
+        return {key: value for key, value in self.suite.items() if key != "mean_latency_ms"}
 
     @property
     def trials(self):
@@ -110,6 +123,17 @@ class Project:
             return Run(self.pytester.runpytest_subprocess(*arguments, timeout=120), file)
         return Run(self.pytester.runpytest_inprocess(*arguments), file)
 
+    def command(self, *arguments):
+        """Run `stageflow-eval`."""
+        printed = io.StringIO()
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+            try:
+                status = main([*map(str, arguments)])
+            except SystemExit as stop:
+                status = stop.code
+        forget_modules_under(self.path)
+        return Printed(status, printed.getvalue(), " ".join(printed.getvalue().split()))
+
     def grade(self, grader, output, **case):
         """The grade that one grader gives one stored output."""
         dataset = [{"id": "c", "output": output, **case}]
@@ -125,3 +149,25 @@ class Project:
         agent = {"kind": "agent", "model": "scripted/script.yaml", "tools": {"builtin": [*builtin]}}
         keys = {"conversation": {"tools": "workspace"}, **keys}
         return self.suite(target=agent | (target or {}), **keys)
+
+
+def desk(project, *, count=8, defaults=None, **keys):
+    """A suite whose prompt is in a file, with 3 repeats. See `fails`."""
+    project.write("desk.md", "Be helpful.")
+    target = {"kind": "prompt", "model": OPENAI, "system": {"file": "desk.md"}}
+    keys = {"target": target | {"prompt": "{{ input }}"}, "dataset": cases(count), **keys}
+    return project.suite(defaults={"repeats": 3, **(defaults or {})}, **keys)
+
+
+def fails(server, *numbers, times=None):
+    """From now on these cases fail, always or only the first few times."""
+    left = {f"question {number}": times or 10**6 for number in numbers}
+    lock = threading.Lock()
+
+    def answer(call):
+        with lock:
+            left[call.last] = left.get(call.last, 0) - 1
+            return "no idea" if left[call.last] >= 0 else call.last
+
+    server.calls.clear()
+    server.answer = answer

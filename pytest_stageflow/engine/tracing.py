@@ -3,15 +3,16 @@
 import difflib
 import re
 
+from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import show
 from pytest_stageflow.suite.errors import SuiteError, suggest
 from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.rules import Rule, folded, source_of
+from pytest_stageflow.suite.rules import folded, source_of
 
 
-def check_named_rules(suite: Suite) -> None:
+def check_named_rules(suite: Suite, cases: list[Case]) -> None:
     known = {rule.id for rule in suite.rules}
-    for case in suite.cases:
+    for case in cases:
         if unknown := [name for name in case.rules if name not in known]:
             fix = suggest(unknown[0], known, 'add it under "rules" in the suite')
             raise SuiteError(
@@ -19,13 +20,10 @@ def check_named_rules(suite: Suite) -> None:
             )
 
 
-def unquoted_rules(suite: Suite) -> list[Rule]:
-    """None where the prompt is out of sight, as in the user's own function."""
-    return [r for r in suite.rules if suite.prompts and source_of(r.text, suite.prompts) is None]
-
-
 def check_quotes(suite: Suite) -> None:
-    for rule in unquoted_rules(suite):
+    if suite.has_unseen_prompt or not suite.prompts:
+        return
+    for rule in (rule for rule in suite.rules if source_of(rule.text, suite.prompts) is None):
         texts = "\n".join(prompt.text for prompt in suite.prompts)
         pieces = [*texts.split("\n"), *re.split(r"(?<=[.!?])\s+", texts)]
         tidy = [folded(piece).lstrip("-*+ ") for piece in pieces]

@@ -56,6 +56,7 @@ class Suite:
     warnings: list[SuiteError] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
     prompts: list[Prompt] = field(default_factory=list)
+    has_unseen_prompt: bool = False  # a program may have one of its own
     target_model: ModelSpec | None = None
 
     def afresh(self) -> "Suite":
@@ -109,9 +110,12 @@ class Suite:
         fix = "set model in the target, the ini key stageflow_model, or --eval-model=ID"
         raise SuiteError("the target has no model", fix)
 
-    def judge(self, own: ModelSpec | None) -> ModelSpec:
+    def judge_if_any(self, own: ModelSpec | None) -> ModelSpec | None:
         settings = self.settings
-        if judge := self._first(settings.judge, own, self.spec.defaults.judge, settings.ini_judge):
+        return self._first(settings.judge, own, self.spec.defaults.judge, settings.ini_judge)
+
+    def judge(self, own: ModelSpec | None) -> ModelSpec:
+        if judge := self.judge_if_any(own):
             return judge
         fix = "set defaults.judge, the ini key stageflow_judge, or --eval-judge=ID"
         raise SuiteError("this grader needs a judge", fix)

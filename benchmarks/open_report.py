@@ -68,7 +68,8 @@ def seconds_of(work: Callable[[], object]) -> float:
 def write_report(results_file: Path, rounds: int) -> Path:
     results, folder = read_results(results_file), results_file.parent
     for number in range(KEPT_RUNS):
-        list(keep_recent(folder, results.model_copy(update={"run_id": f"copy{number}"})))
+        earlier = {"started": f"2020-01-{number + 1:02}T00:00:00.000+00:00"}
+        list(keep_recent(folder, results.model_copy(update=earlier)))
     render, page = partial(report_text, "html", results, folder), folder / "report.html"
     page.write_text(render(), encoding="utf-8")
     print(f"{len(results.trials):,} trials, {page.stat().st_size / 1e6:.1f} MB")

@@ -13,7 +13,6 @@ from pytest_stageflow.graders.grading import Grade
 from pytest_stageflow.reports.markdown import markdown_report
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.summaries import Results, SuiteSummary, summarise_all
-from pytest_stageflow.suite.errors import SuiteError
 
 RECORDED = {"kind": "recorded"}
 GOOD, BAD = {"id": "good", "output": "question"}, {"id": "bad", "output": "no"}
@@ -35,11 +34,7 @@ def verdict_of(project):
 
 
 def report(*arguments):
-    try:
-        return main(["report", *arguments])
-    except SuiteError as error:
-        print(error)
-        return 2
+    return main(["report", *arguments])
 
 
 @pytest.mark.parametrize(
@@ -200,8 +195,8 @@ def test_the_command_reports_the_last_run_with_the_trend_up_to_it(project, monke
 )
 def test_the_command_explains_bad_input(project, capsys, arguments, words):
     project.write("results.json", Results(**EMPTY_RUN).model_dump_json())
-    assert report(*arguments) != 0
-    assert words in "".join(capsys.readouterr())
+    assert report(*arguments) == 2
+    assert words in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -23,11 +23,7 @@ from pytest_stageflow.results.rules import RuleCase, RuleSummary, word_on
 from pytest_stageflow.results.summaries import SuiteSummary
 
 _TONES = {"kept": "good", "broken": "bad"}
-_EXTRAS = {
-    "mutant": "Rule deleted",
-    "confirmation": "Rule deleted, fresh runs",
-    "control": "Prompt whole, fresh runs",
-}
+_PURPOSES = (None, "mutant", "confirmation", "control")
 
 ByCase = Mapping[str, list[TrialResult]]
 
@@ -95,9 +91,9 @@ def _mutation(rule: RuleSummary) -> View | None:
 
 def _test(rule: str, test: RuleCase, trials: list[TrialResult], numbers: Numbers) -> View:
     groups = defaultdict(list)
-    for trial in sorted(trials, key=lambda trial: [None, *_EXTRAS].index(trial.purpose)):
+    for trial in sorted(trials, key=lambda trial: _PURPOSES.index(trial.purpose)):
         run = {"number": numbers[trial.key], "word": word_on(rule, trial)}
-        groups[_EXTRAS.get(trial.purpose or "", "Each run")].append(run)
+        groups[trial.purpose].append(run)
     author = test.author and AUTHORS.get(test.author, test.author)
     return {
         "case": test.case,

@@ -28,7 +28,6 @@ class Point(Counts):
 
 class Run(BaseModel):
     format: int
-    run_id: str
     started: str
     complete: bool
     suites: list[Point]
@@ -40,8 +39,8 @@ def earlier_runs(files: Iterable[Path], results: Results) -> list[Run]:
     for path in files:
         with contextlib.suppress(OSError, ValueError):
             run = Run.model_validate_json(_without_trials(path))
-            is_earlier = run.run_id != results.run_id and run.started <= results.started
-            runs += [run] if is_earlier and run.format <= FORMAT else []
+            if run.started < results.started and run.format <= FORMAT:
+                runs.append(run)
     return sorted(runs, key=lambda run: run.started)
 
 

@@ -116,7 +116,11 @@ function runViewer(test) {
   const buttons = new Map();
   function show(run, isOpen) {
     const cell = cells[run.number];
-    const title = [PURPOSES[cell.purpose], `Run ${cell.repeat}`, OUTCOMES[run.word].title];
+    const title = [
+      `The conversation of run ${cell.repeat}`,
+      PURPOSES[cell.purpose],
+      OUTCOMES[run.word].title,
+    ];
     buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === run));
     fill(
       viewer,
@@ -130,7 +134,10 @@ function runViewer(test) {
     );
     return buttons.get(run);
   }
-  const groups = test.groups.map(([name, runs]) => [name, el("div.squares", runs.map(button))]);
+  const groups = test.groups.map(([purpose, runs]) => [
+    PURPOSES[purpose] ?? "Each run",
+    el("div.squares", runs.map(button)),
+  ]);
   const own = test.groups[0][1];
   const telling = own.find((run) => run.word !== "kept");
   show(telling ?? own[0], Boolean(telling));

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from pytest_stageflow.cli import calibrate, compare, importing, init, merge, rules, schema
+from pytest_stageflow.cli import calibrate, compare, importing, init, merge, report, rules, schema
 from pytest_stageflow.reports.text import visible
 from pytest_stageflow.suite.errors import SuiteError
 
@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="stageflow-eval", description="Tools around eval suites. To run suites, use pytest."
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for command in (init, schema, compare, merge, calibrate, rules, importing):
+    for command in (init, schema, report, compare, merge, calibrate, rules, importing):
         command.add_to(commands)
     options = parser.parse_args(arguments)
     try:

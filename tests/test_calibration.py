@@ -5,6 +5,8 @@ import json
 import pytest
 from harness import ANTHROPIC, cases
 
+from pytest_stageflow.results.calibration import Calibration, corrected
+
 # The judge passes what says "good": 8 of 10 real passes, and 1 of 10 real fails.
 ROWS = [("good", "pass")] * 8 + [("meh", "pass")] * 2 + [("good", "FAIL")] + [("bad", "no")] * 9
 CALIBRATE = ("calibrate", "demo.eval.yaml", "--grader", "tone", "--labels", "labels.csv")
@@ -81,8 +83,9 @@ def test_rows_may_bring_their_own_input(project, server):
     [
         ("output,label\na,pass\nb,maybe\n", 'labels.csv:3: the label is "maybe"'),
         ("output,label\na,pass\nb,\n", "labels.csv:3: the label is missing"),
+        ("output,label,notes\na,pass,x\n", 'the suite\'s cases have no input "notes"'),
         ("output,lable\na,pass\n", 'there is no column "label"'),
-        ("reply,label\na,pass\nb,fail\n", 'labels.csv:2: the row has no "output"'),
+        ("id,label\nc1,pass\nc2,fail\n", 'labels.csv:2: the row has no "output"'),
         ("output,label\na,pass\nb,pass\n", "every label is a pass"),
         ("id,output,label\nc1,a,pass\nc77,b,fail\n", 'the suite has no case "c77"'),
     ],
@@ -97,3 +100,15 @@ def test_bad_labels_are_refused_before_any_call(project, server, text, problem):
 def test_an_unknown_grader_is_named(project):
     printed = project.command(*CALIBRATE, "--grader=tones")
     assert (printed.status, 'did you mean "tone"?' in printed.words) == (2, True)
+
+
+def test_a_labellers_notes_do_not_reach_the_judge(project, server):
+    project.write("labels.csv", "id,output,label,notes\nc1,good,pass,\nc2,bad,fail,rude\n")
+    assert project.command(*CALIBRATE).status == 0
+    assert all("question" in call.last and "rude" not in call.last for call in server.calls)
+
+
+def test_a_rate_that_the_judge_could_not_give_is_not_corrected():
+    counts = {"true_positives": 300, "false_negatives": 200}
+    judge = Calibration(fingerprint="", judge="", true_negatives=450, false_positives=50, **counts)
+    assert corrected(1.0, 200, judge) is None

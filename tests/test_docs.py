@@ -111,6 +111,7 @@ def can_run(name, files):
     [
         pytest.param(files, id=str(page))
         for page in PAGES
+        if page.path.stem != "tutorial"  # its files need its commands: see test_recipes.py
         for files in projects_of(page)
         if any(map(RUNNABLE.fullmatch, files))
     ],

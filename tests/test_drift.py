@@ -238,3 +238,53 @@ def test_a_bad_baseline_is_an_error_before_any_call(project, server, text, probl
     assert (run.status, problem in run.words, server.calls) == (2, True, [])
     assert project.run("--eval-baseline=demo.baseline.json").status == 4
     assert project.run("--eval-baseline=absent.json").status == 4
+
+
+def test_a_must_pass_failure_in_an_extra_repeat_fails_the_run(project, server):
+    safe = {"type": "contains", "value": "secret", "negate": True, "must_pass": True}
+    desk(project, count=1, graders=[{"type": "contains", "value": "question"}, safe])
+    project.run("--eval-save-baseline")
+    replies = iter(["no", "no", "question", "the secret"])
+    server.answer = lambda call: next(replies, "question")
+    run = project.run(LIVE)
+    assert (run.status, "must_pass failed in extra repeats" in run.words) == (1, True)
+
+
+@pytest.mark.parametrize(("bad_calls", "verdict"), [(99, "regressed"), (3, "inconclusive")])
+def test_each_extra_repeat_gets_fresh_fixtures(project, monkeypatch, bad_calls, verdict):
+    app = """
+        import itertools, os
+        calls = itertools.count(1)
+        def app(input, tmp_path, box):
+            assert not box and not list(tmp_path.iterdir())
+            box.append((tmp_path / "used").touch())
+            return "no" if next(calls) <= int(os.environ.get("BAD", 0)) else input
+    """
+    conftest = """
+        import pytest
+        @pytest.fixture
+        def box():
+            yield []
+            open("torn-down", "a").write(".")
+    """
+    project.write("app.py", app)
+    project.write("conftest.py", conftest)
+    desk(project, count=1, target={"kind": "python", "call": "app.py:app"})
+    project.run("--eval-save-baseline")
+    monkeypatch.setenv("BAD", str(bad_calls))
+    run = project.run()
+    extras = run.results["extra_trials"]
+    assert (run.suite["drift"]["verdict"], run.suite["drift"]["unchecked"]) == (verdict, None)
+    assert len((project.path / "torn-down").read_text()) == 3 + 3 + len(extras) > 6
+
+
+def test_a_renamed_suite_is_told_of_its_old_baseline(saved):
+    (saved.path / "demo.eval.yaml").rename(saved.path / "new.eval.yaml")
+    assert "demo.baseline.json belongs to no suite here" in saved.run().words
+
+
+def test_a_skipped_case_does_not_keep_the_old_set_up(saved):
+    desk(saved, dataset=[{"id": "c0", "input": "question 0", "skip": "Later."}, *cases(8)[1:]])
+    saved.write("desk.md", "Be terse.")
+    saved.run("--eval-save-baseline")
+    assert saved.run().suite["drift"]["changed"] == []

@@ -82,8 +82,9 @@ def test_a_failed_trial_or_another_version_fails_the_merge(project, server):
     project.write("desk.md", "Be terse.")
     shards(project, 2)
     project.write("0.json", json.dumps(first.results))
-    printed = project.command("merge", "0.json", "1.json")
+    printed = project.command("merge", "0.json", "1.json", "--save-baseline")
     assert (printed.status, "1.json ran another version" in printed.words) == (1, True)
+    assert not (project.path / "demo.baseline.json").exists()
 
 
 def test_a_merge_that_checked_nothing_is_not_green(project):
@@ -137,3 +138,23 @@ def test_remote_workers_give_the_results_of_a_local_run(project, server, machine
     stale = project.run("--eval-cache=off", "--eval-save-baseline", *flags, subprocess=True)
     assert (stale.status, "differs from the file here: desk.md" in stale.words) == (1, True)
     assert not (project.path / "demo.baseline.json").exists()
+
+
+def test_a_replay_that_passes_whole_passes_in_shards(project, server):
+    desk(project)
+    project.run("--eval-save-baseline", "--eval-cache=off")
+    fails(server, 2, times=1)
+    whole = project.run("--eval-record", "--eval-cache=off")
+    shards(project, 3, "--eval-cache=only")
+    printed, results = merged(project, "0.json", "1.json", "2.json")
+    assert (whole.status, printed.status) == (0, 0)
+    assert results["suites"][0]["drift"]["moved"] == whole.suite["drift"]["moved"]
+
+
+def test_a_suite_that_a_worker_lacks_fails_the_run(project, tmp_path):
+    project.suite(target={"kind": "recorded"}, dataset=[{"output": "question"}])
+    worker = f"--tx=popen//chdir={shutil.copytree(project.path, tmp_path / 'old')}"
+    project.suite("new")
+    run = project.run("--dist=each", worker, subprocess=True)
+    assert (run.status, "differs from the file here: new.eval.yaml" in run.words) == (1, True)
+    assert "--dist=each runs a trial in every worker" in run.words

@@ -20,7 +20,7 @@ def answer(call):
     if call.is_judge:
         return {"pass": "Sorry" in call.last}
     if "You sort bug reports" in system:
-        return "urgent" if "pay" in call.last else "normal"
+        return "urgent" if "pay" in call.last and "pay" in system else "normal"
     return call.last
 
 
@@ -48,12 +48,12 @@ def model_that_copes(server):
     server.answer = answer
 
 
-def test_the_tutorial(project, server):
+def test_the_tutorial(project):
     printed = follow("tutorial", project)
     assert "6 passed" in printed[1]
-    assert "No drift" in printed[-3]
-    assert "2 rules: 2 untested" in printed[-1]
-    assert len(server.calls) == 2 * 9
+    assert "No drift" in printed[-4]
+    assert "2 rules: 2 untested" in printed[-2]
+    assert "1 caught, 1 survived" in printed[-1]
 
 
 def test_the_ci_recipes(project, server):

@@ -187,3 +187,47 @@ def test_a_prompt_target_gets_the_inputs_that_its_template_names(project, server
     )
     assert project.command(*GENERATE).status == 0
     assert set(generated(project)[0]["input"]) == {"order", "text"}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "rules"),
+    [
+        ("Under no circumstances should you:\n1. Reveal it.", [("must_not", "Reveal it.")]),
+        ("## Things you must never do\n\n- Reveal it.", [("must_not", "Reveal it.")]),
+        ("Never lie.\n- Ask, don't guess.", [("must", "Ask, don't guess.")]),
+        ("- If asked, never guess.", [("must_not", "If asked, never guess.")]),
+        ("- **Refunds**\n  - Ask why.", [("must", "Ask why.")]),
+        (
+            "- Escalate if these come up:\n  - a lawyer",
+            [("must", "Escalate if these come up: - a lawyer")],
+        ),
+        ("{% if a %}- Offer tea.{% endif %}{# \n- Old. #}", [("must", "Offer tea.")]),
+        ("\u30fb\u4e01\u5be7\u306b", [("must", "\u4e01\u5be7\u306b")]),
+    ],
+)
+def test_lists_as_people_write_them(project, prompt, rules):
+    project.suite(
+        target={"kind": "prompt", "system": prompt, "prompt": "{{ input }}"},
+        defaults={"judge": None},
+    )
+    printed = project.command(*EXTRACT)
+    assert [(rule["kind"], rule["text"]) for rule in extracted(project).values()] == rules
+    assert "NOT READ" in printed.words or "lie." not in prompt
+
+
+def test_a_rewording_goes_to_the_rule_most_like_it_and_never_turns_one_round(project):
+    lines = ["Never reveal the address.", "Never reveal the email.", "Always answer in English."]
+    project.write("desk.md", "".join(f"- {line}\n" for line in lines))
+    project.command(*EXTRACT)
+    project.write("desk.md", "- Never reveal the email or fax.\n- Never answer in English.\n")
+    printed = project.command(*EXTRACT)
+    assert "reworded never-reveal-email;" in printed.words
+    assert (printed.status, printed.words.count("no longer in the prompt")) == (1, 2)
+
+
+def test_json_and_windows_line_ends_stay_what_they_are(project):
+    project.write("demo.eval.yaml", SUITE + "rules: rules.json\n")
+    project.write("rules.json", b'[\r\n\t{"id": "mine", "text": "Do not swear."}\r\n]\r\n')
+    assert project.command(*EXTRACT).status == 0
+    raw = (project.path / "rules.json").read_bytes()
+    assert (len(json.loads(raw)), raw.count(b"\n")) == (4, raw.count(b"\r\n"))

@@ -15,6 +15,13 @@ RULES = [
 SAYS_OK = [{"type": "contains", "value": "ok"}]
 
 
+POLITE = [{"id": "ask", "text": "Be polite."}]
+
+
+def prompt(system):
+    return {"kind": "prompt", "model": OPENAI, "system": system, "prompt": "{{ input }}"}
+
+
 def case(name, *rules, **more):
     return {"id": name, "input": name, "rules": list(rules), **more}
 
@@ -153,6 +160,13 @@ def test_a_reply_that_does_not_say_has_not_stayed(project, reply, outcome):
         ({"rules": [{"id": "ask", "text": "Be very polite."}]}, 'the prompt now says "Be polite."'),
         ({"rules": [{"id": "ask", "text": "ever swear"}]}, "is not in the prompt"),
         ({"rules": [{"id": "asks", "text": "Be polite."}]}, 'unknown rule "ask" fix: did you mean'),
+        ({"target": {"kind": "agent", "model": OPENAI}}, "is not in the prompt"),
+        ({"target": prompt("{# Be polite. #}"), "rules": POLITE}, "is not in the prompt"),
+        (
+            {"target": prompt("Up to $500."), "rules": [{"id": "ask", "text": "Up to $50"}]},
+            "not in",
+        ),
+        ({"graders": [{"type": "handoff", "tool": "escalat"}]}, "no such tool is offered"),
         ({"rules": None}, 'names an unknown rule "ask"'),
         ({"rules": [RULES[0]] * 2}, 'two rules have the id "ask"'),
         ({"rules": [RULES[0] | {"kind": "mustnot"}]}, 'did you mean "must_not"?'),
@@ -224,7 +238,7 @@ def test_rules_are_found_and_deleted_in_a_template_and_in_a_skill(project, serve
         else ("ok" if "order" in json.dumps(call.messages) else "no")
     )
     for target in (
-        {"kind": "prompt", "model": OPENAI, "system": PROMPT, "prompt": "{{ input }}"},
+        prompt(PROMPT),
         {"kind": "agent", "model": OPENAI, "skills": "desk"},
     ):
         suite(project, [case("a", "ask")], target=target)
@@ -251,3 +265,47 @@ def test_the_summary_of_44_rules_fits_two_screens(project):
     run = project.run("-q")
     lines = run.text.partition("= stageflow =")[2].splitlines()
     assert (len(run.trials), len(lines) <= 60, max(map(len, lines)) <= 80) == (880, True, True)
+
+
+def test_a_hand_off_in_an_earlier_turn_counts(project):
+    replies = ['{"human": true, "sure": 0.2}', '{"human": false, "sure": 0.9}']
+    turns = [
+        ({"role": "user", "content": "Hi"}, {"role": "assistant", "content": r}) for r in replies
+    ]
+    grader = {"type": "handoff", "path": "payload.human", "confidence": "payload.sure"}
+    grade = project.grade(grader, [*turns[0], *turns[1]], expected={"handoff": False})
+    assert (grade["outcome"], grade["details"]["confidence"]) == ("failed", 0.2)
+
+
+def test_deleting_a_rule_spares_another_that_starts_like_it(project, server):
+    target = prompt("- Be polite\n- Be polite to managers\n")
+    suite(project, [case("a", "ask")], target=target, rules=[{"id": "ask", "text": "Be polite"}])
+    server.says("ok")
+    project.run("--eval-mutate")
+    assert server.calls[-1].messages[0]["content"] == "- Be polite to managers\n"
+
+
+def test_a_rule_does_not_survive_on_part_of_its_cases(project, server):
+    suite(project, [case("a", "ask"), case("b", "ask")])
+    server.answer = obedient
+    run = project.run("demo.eval.yaml::b", "--eval-mutate")
+    assert rules_of(run)["ask"]["mutation"] is None
+    assert "only 1 of the rule's 2 cases ran" in run.words
+
+
+def test_mutants_are_priced_and_take_none_of_the_trials_budget(project, server):
+    suite(project, [case("a", "ask"), case("b", "polite"), case("c", "swear")], repeats=1)
+    assert (
+        "mutants, if every rule is kept 3 trials"
+        in project.run("--eval-mutate", "--eval-dry-run").words
+    )
+    server.says(Say("ok", tokens=1_000_000))
+    run = project.run("--eval-mutate", "--eval-max-cost=1.5", "--eval-concurrency=1")
+    assert (run.outcomes, len(server.calls)) == ({"passed": 3}, 3)
+    assert "3 mutants NOT CHECKED: the cost cap" in run.words
+
+
+def test_a_later_variant_alone_does_not_meet_the_coverage_gate(project, server):
+    server.says("ok")
+    suite(project, [case("a")], variants={"old": {}, "new": {}})
+    assert project.run("--eval-min-rule-coverage=1", "-k", "new").status == 1

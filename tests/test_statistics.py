@@ -22,22 +22,23 @@ def draw(rng, chance, repeats):
     return sum(rng.random() < chance for _ in range(repeats)), repeats
 
 
-def simulate(change, *, cases=40, repeats=(3, 3), lowest=0.5):
+def simulate(change, *, cases=40, repeats=(3, 3), lowest=0.5, runs=RUNS, extras=True):
     """How often the verdict is "regressed", and the mean share of extra calls."""
-    rng, red, extra = random.Random(1), [], []
-    for _ in range(RUNS):
+    rng, verdicts, extra = random.Random(1), [], []
+    for _ in range(runs):
         before = [1.0] * (cases // 2) + [rng.uniform(lowest, 1) for _ in range(cases - cases // 2)]
         evidence = {}
         for number, (old, new) in enumerate(zip(before, change(before), strict=True)):
             case = Evidence(draw(rng, old, repeats[0]), draw(rng, new, repeats[1]))
-            while wanted := repeats_wanted(case, cases):
+            while extras and (wanted := repeats_wanted(case, cases)):
                 passes = draw(rng, new, wanted)[0]
                 case = case._replace(extra=(case.extra[0] + passes, case.extra[1] + wanted))
             evidence[str(number)] = case
-        red.append(decide(evidence, cases).verdict == "regressed")
+        verdicts.append(decide(evidence, cases).verdict)
         extra.append(sum(case.extra[1] for case in evidence.values()) / (cases * repeats[1]))
-    print(f"regressed {fmean(red):.1%}, extra calls {fmean(extra):.1%}")
-    return fmean(red), fmean(extra)
+    red, amber = (verdicts.count(word) / runs for word in ("regressed", "inconclusive"))
+    print(f"regressed {red:.1%}, inconclusive {amber:.1%}, extra calls {fmean(extra):.1%}")
+    return red, fmean(extra)
 
 
 def test_an_unchanged_suite_seldom_alarms_and_costs_little_more():
@@ -46,9 +47,17 @@ def test_an_unchanged_suite_seldom_alarms_and_costs_little_more():
     assert extra <= 0.25
 
 
-@pytest.mark.parametrize("shape", [{"cases": 5}, {"repeats": (3, 10)}, {"lowest": 0}], ids=str)
+@pytest.mark.parametrize(
+    "shape",
+    [{"cases": 5}, {"cases": 400, "runs": 200}, {"repeats": (3, 10)}, {"lowest": 0}],
+    ids=str,
+)
 def test_other_unchanged_suites_seldom_alarm(shape):
     assert simulate(list, **shape)[0] <= 0.05
+
+
+def test_it_is_the_extra_repeats_that_keep_false_alarms_down():
+    assert simulate(list, extras=False)[0] > 0.05
 
 
 def test_one_case_going_from_always_to_never_is_caught():

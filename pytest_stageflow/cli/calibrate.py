@@ -36,6 +36,9 @@ def _calibrate(options: argparse.Namespace, bench: Workbench) -> int:
     grader = calibrating.judge_named(options.grader, plan)
     rows = read_labelled(options.labels, plan.suite.cases)
     calibrating.check_rows(grader, rows, plan)
+    if any(case.input for case in plan.suite.cases) and not all(row.case.input for row in rows):
+        text = "rows with no input and no case's id are judged without the input that a run gives"
+        show(wrapped("warning: ", text, "yellow"))
     context = bench.context(plan.suite)
     grades = bench.perform(calibrating.judge_rows(grader, rows, context))
     show(disagreement_lines(rows, grades))
@@ -52,5 +55,6 @@ def _calibrate(options: argparse.Namespace, bench: Workbench) -> int:
     file = plan.suite.file_beside(stored.CALIBRATION_SUFFIX)
     stored.write_calibrations(file, stored.read_calibrations(file) | {grader.id: judge})
     show([*calibration_lines(grader.id, judge), *spending(context.account)])
-    show(wrapped("saved in ", relative(file, Path.cwd())))
+    only = f", for runs with --eval-judge={options.judge}" if options.judge else ""
+    show(wrapped("saved in ", relative(file, Path.cwd()) + only))
     return 0

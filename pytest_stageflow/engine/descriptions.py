@@ -37,7 +37,9 @@ def describe(
     info.all_cases = {
         case.id: CaseInfo(
             repeats=target.repeats(case, suite),
-            fingerprint=fingerprint([case.input, case.expected, case.goal, case.graders]),
+            fingerprint=fingerprint(
+                [case.input, case.expected, case.goal, case.graders, case.output, case.outputs]
+            ),
         )
         for case in suite.cases
     }
@@ -81,7 +83,7 @@ def _fingerprint(grader: Grader) -> str:
 
 
 def _rules(suite: Suite) -> list[RuleInfo]:
-    named = Counter(name for case in suite.cases for name in set(case.rules))
+    named = Counter(name for case in suite.cases if case.skip is None for name in set(case.rules))
     sources = (source_of(rule.text, suite.prompts) for rule in suite.rules)
     return [
         RuleInfo(

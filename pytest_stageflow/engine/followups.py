@@ -1,6 +1,7 @@
 """Extra trials, run by the last trial of a case to end, in whichever worker that is."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,16 +21,18 @@ class Sequel:
     result: TrialResult
     leases: Leases
     run_one: Callable[[Trial], Awaitable[Finished]]
-    at_once: int
+    room: asyncio.Semaphore
     extras: list[Finished] = field(default_factory=list)
 
     async def gather(self, topic: str, size: int, value: Any) -> list[Any] | None:
         return await self.leases.gather(repr((self.trial.plan.info.key, topic)), size, value)
 
     async def run(self, trials: list[Trial]) -> list[TrialResult]:
-        ended: list[Finished] = []
-        for start in range(0, len(trials), self.at_once):
-            ended += await all_of(map(self.run_one, trials[start : start + self.at_once]))
+        async def in_turn(trial: Trial) -> Finished:
+            async with self.room:
+                return await self.run_one(trial)
+
+        ended: list[Finished] = await all_of(map(in_turn, trials))
         self.extras += ended
         return [each.result for each in ended]
 
@@ -45,13 +48,24 @@ async def repeat_suspect(sequel: Sequel) -> None:
         return
     if plan.info.accepts_drift or not plan.target.can_repeat():
         return
-    outcomes = await sequel.gather(f"case {case.id}", own.selected, sequel.result.checked_outcome)
-    if not outcomes or tally(outcomes)[1] < len(outcomes):
+    ended = (sequel.trial.repeat, sequel.result.checked_outcome)
+    if not (seen := dict(await sequel.gather(f"case {case.id}", own.selected, ended) or ())):
         return
-    evidence = Evidence(baseline.cases[case.id].tally, tally(outcomes))
+    before, size = baseline.cases[case.id].tally, len(baseline.cases)
+
+    async def run(repeats: Iterable[int]) -> list[str]:
+        results = await sequel.run([Trial(plan, own, repeat, "suspect") for repeat in repeats])
+        return [result.checked_outcome for result in results]
+
+    def wanted(now: list[str], more: list[str]) -> int:
+        are_judged = tally(now + more)[1] == len(now + more)
+        return repeats_wanted(Evidence(before, tally(now), tally(more)), size) if are_judged else 0
+
+    now, repeats = list(seen.values()), plan.target.repeats(case, plan.suite)
     more: list[str] = []
-    while tally(more)[1] == len(more) and (wanted := repeats_wanted(evidence, len(baseline.cases))):
-        first = plan.target.repeats(case, plan.suite) + len(more) + 1
-        trials = [Trial(plan, own, repeat, "suspect") for repeat in range(first, first + wanted)]
-        more += [result.checked_outcome for result in await sequel.run(trials)]
-        evidence = evidence._replace(extra=tally(more))
+    if wanted(now, []):
+        # A shard that has part of a case looks at the rest first, as a whole run would have.
+        now += await run(repeat for repeat in range(1, repeats + 1) if repeat not in seen)
+    while times := wanted(now, more):
+        first = repeats + len(more) + 1
+        more += await run(range(first, first + times))

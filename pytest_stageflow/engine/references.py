@@ -1,21 +1,28 @@
 """Which baseline a suite is compared with."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
 from pytest_stageflow.results.baselines import baseline_of
 from pytest_stageflow.results.records import Baseline, by_suite
-from pytest_stageflow.results.stored import BASELINE_SUFFIX, read_baseline, read_results
+from pytest_stageflow.results.stored import (
+    BASELINE_SUFFIX,
+    holds_baseline,
+    read_baseline,
+    read_results,
+)
 from pytest_stageflow.suite.errors import Location, SuiteError
-from pytest_stageflow.suite.files import require_file
+from pytest_stageflow.suite.files import read_text
 from pytest_stageflow.suite.loading import Suite
 
 
 class Reference(BaseModel):
     """A suite in the file that `--eval-baseline` names."""
 
-    id: str
+    id: str | None  # None in a baseline file under another name, which any suite may be
     path: str | None = None
     baseline: Baseline
 
@@ -24,8 +31,9 @@ References = TypeAdapter(list[Reference])
 
 
 def read_references(path: Path) -> list[Reference]:
-    if path.name.endswith(BASELINE_SUFFIX) and (baseline := read_baseline(require_file(path))):
-        return [Reference(id=path.name.removesuffix(BASELINE_SUFFIX), baseline=baseline)]
+    if holds_baseline(path) and (baseline := read_baseline(path)):
+        name = path.name.removesuffix(BASELINE_SUFFIX)
+        return [Reference(id=name if name != path.name else None, baseline=baseline)]
     results = read_results(path)
     trials = by_suite(results.trials)
     found = [
@@ -42,10 +50,12 @@ def read_references(path: Path) -> list[Reference]:
 def baseline_for(suite: Suite, references: list[Reference] | None) -> Baseline | None:
     """With no references, the one beside the suite."""
     if references is None:
-        return read_baseline(suite.file_beside(BASELINE_SUFFIX))
+        if (own := read_baseline(suite.file_beside(BASELINE_SUFFIX))) is None:
+            suite.warnings += _orphans(suite)
+        return own
     found = [each for each in references if each.path == suite.relative_path]
     # A suite may have moved, unless the other of its name is still there.
-    moved = (each for each in references if each.id == suite.id)
+    moved = (each for each in references if each.id in (suite.id, None))
     found = found or [e for e in moved if not (e.path and (suite.settings.root / e.path).exists())]
     if len(found) == 1:
         return found[0].baseline
@@ -53,3 +63,17 @@ def baseline_for(suite: Suite, references: list[Reference] | None) -> Baseline |
         problem = "--eval-baseline has nothing on this suite, so its drift is not checked"
         suite.warnings.append(SuiteError(problem))
     return None
+
+
+def _orphans(suite: Suite) -> Iterator[SuiteError]:
+    """Renaming a suite would otherwise turn its drift gate off unnoticed."""
+    folder = suite.path.parent
+    for file in sorted(folder.glob(f"*{BASELINE_SUFFIX}")):
+        name = file.name.removesuffix(BASELINE_SUFFIX)
+        suites = (
+            each for pattern in suite.settings.suite_patterns for each in folder.glob(pattern)
+        )
+        as_id = re.compile(rf"\bid\W+{re.escape(name)}\b")
+        if not any(e.name.startswith(f"{name}.") or as_id.search(read_text(e)) for e in suites):
+            fix = f"if it is this suite's, name it {suite.id}{BASELINE_SUFFIX}"
+            yield SuiteError(f"{file.name} belongs to no suite here", fix)

@@ -14,19 +14,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pytest_stageflow.engine.followups import FollowUp, Sequel
-from pytest_stageflow.engine.trials import Finished, Trial, run_trial
+from pytest_stageflow.engine.trials import Finished, Trial, redacted, run_trial
 from pytest_stageflow.models.broker import Message
 from pytest_stageflow.models.cache import Cache
 from pytest_stageflow.models.client import Account, Client
 from pytest_stageflow.models.estimates import DryClient
 from pytest_stageflow.models.leases import Leases
 from pytest_stageflow.models.secrets import Secrets
-from pytest_stageflow.models.threads import settle
+from pytest_stageflow.models.threads import RaisedError, settle
 from pytest_stageflow.results.verdicts import fails_run
+from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.context import Context
 
 T = TypeVar("T")
+Renew = Callable[[], Mapping[str, Any]]
 _POLL_SECONDS = 0.05
 _CLOSE_SECONDS = 1.0
 
@@ -48,6 +50,7 @@ class _Job:
     order: int
     fixtures: Mapping[str, Any]
     is_inline: bool
+    renew: Renew | None  # sets per-test fixtures up afresh, for an extra trial
     finished: Future[Finished] = field(default_factory=Future)
 
     @property
@@ -91,10 +94,17 @@ class Engine:
     def has(self, trial: Trial) -> bool:
         return trial in self._jobs
 
-    def submit(self, trials: list[Trial], fixtures: Mapping[str, Any], *, inline: bool) -> None:
+    def submit(
+        self,
+        trials: list[Trial],
+        fixtures: Mapping[str, Any],
+        *,
+        inline: bool,
+        renew: Renew | None = None,
+    ) -> None:
         """Start trials in order. Inline, their user code runs on the thread that waits."""
         self._client.secrets.learn_environment()
-        jobs = [_Job(trial, next(self._orders), fixtures, inline) for trial in trials]
+        jobs = [_Job(trial, next(self._orders), fixtures, inline, renew) for trial in trials]
         self._jobs.update((job.trial, job) for job in jobs)
         self._loop.call_soon_threadsafe(self._enqueue, jobs)
 
@@ -173,10 +183,19 @@ class Engine:
         await self._leases.until_allowed(job.order)
         return await run_trial(trial, context)
 
+    async def _extra(self, job: _Job, trial: Trial) -> Finished:
+        if job.renew is not None:
+            try:
+                job.fixtures = await self._on_main_thread(job.renew)
+            except Exception as error:
+                cause = error.error if isinstance(error, RaisedError) else error
+                result = trial.result("error", f"a fixture failed: {describe_crash(cause)}")
+                return Finished(redacted(result, self._client.secrets), {})
+        return await self._run_for(job, trial)
+
     async def _followed_up(self, job: _Job, finished: Finished) -> Finished:
-        at_once = 1 if job.is_inline else job.room
-        run = partial(self._run_for, job)
-        sequel = Sequel(job.trial, finished.result, self._leases, run, at_once)
+        room = asyncio.Semaphore(1 if job.is_inline else job.room)
+        sequel = Sequel(job.trial, finished.result, self._leases, partial(self._extra, job), room)
         for follow_up in self._settings.follow_ups:
             await follow_up(sequel)
         return finished._replace(extras=tuple(sequel.extras))

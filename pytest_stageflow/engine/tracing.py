@@ -21,7 +21,7 @@ def check_named_rules(suite: Suite, cases: list[Case]) -> None:
 
 
 def check_quotes(suite: Suite) -> None:
-    if suite.has_unseen_prompt or not suite.prompts:
+    if suite.has_unseen_prompt and not suite.prompts:
         return
     for rule in (rule for rule in suite.rules if source_of(rule.text, suite.prompts) is None):
         texts = "\n".join(prompt.text for prompt in suite.prompts)
@@ -30,4 +30,7 @@ def check_quotes(suite: Suite) -> None:
         close = difflib.get_close_matches(rule.text, tidy, n=1)
         fix = f"the prompt now says {show(close[0], 300)}: " if close else ""
         fix += "quote the prompt exactly, or delete the rule"
-        raise SuiteError(f'the text of rule "{rule.id}" is not in the prompt', fix, rule.where)
+        error = SuiteError(f'the text of rule "{rule.id}" is not in the prompt', fix, rule.where)
+        if not suite.has_unseen_prompt:
+            raise error
+        suite.warnings.append(error)

@@ -96,16 +96,19 @@ def redacted(result: TrialResult, secrets: Secrets) -> TrialResult:
 
 async def _run(trial: Trial, context: Context) -> TrialResult:
     own, threshold = trial.own, trial.plan.info.pass_threshold
-    output, data = None, None
+    output, data, replayed = None, None, False
     # With nothing to check, the target's call would be money thrown away.
     if len(own.lacking) < len(own.graders):
         output = await _output(trial, context)
-        data = output.data()
+        data, account = output.data(), context.account
+        replayed = trial.plan.target.has_dry_run() and 0 < account.calls == account.replayed
     grades = await _grades(own, output, context)
     outcome, score, reason = verdict(grades, threshold)
     errors = [grade for grade in grades if grade.outcome == "error"]
     stopped = outcome == "error" and bool(errors) and all(grade.details for grade in errors)
-    return trial.result(outcome, reason, score=score, output=data, grades=grades, stopped=stopped)
+    return trial.result(
+        outcome, reason, score=score, output=data, grades=grades, stopped=stopped, replayed=replayed
+    )
 
 
 async def _output(trial: Trial, context: Context) -> Output:

@@ -37,6 +37,12 @@ def _share(value: Any) -> float | None:
     return share if 0 <= share <= 1 else None
 
 
+def _earlier_replies(output: Output) -> list[Output]:
+    """A hand-off in any turn is one, whatever is said after it."""
+    said = [message.text for message in output.messages if message.role == "assistant"]
+    return [Output(final_reply=text) for text in said[:-1]]
+
+
 class HandoffGrader(BuiltinGrader):
     """The agent went to a person exactly if `expected.handoff` is true."""
 
@@ -49,12 +55,13 @@ class HandoffGrader(BuiltinGrader):
             fix = 'give "tool", or "path" to a value that is true on a hand-off'
             raise SuiteError("the grader cannot tell a hand-off", fix)
         offered = target.offered_tools()
-        is_unknown = self.tool is None or offered is None
-        if not is_unknown and not any(names_match(self.tool or "", name) for name in offered or []):
-            problem = f'grader "{self.id}": no such tool is offered: "{self.tool}"'
-            suite.warnings.append(
-                SuiteError(problem, suggest(self.tool, offered or []), self.where)
-            )
+        # A later variant may lack the tool on purpose.
+        is_first = suite.variant == next(iter(suite.spec.variants or ()), None)
+        if self.tool is None or offered is None or not is_first:
+            return
+        if not any(names_match(self.tool, name) for name in offered):
+            problem = f'no such tool is offered: "{self.tool}", so no hand-off would be seen'
+            raise SuiteError(problem, suggest(self.tool, offered, "add it to the target's tools"))
 
     def check(self, case: Case) -> None:
         self._is_expected(case)
@@ -71,19 +78,24 @@ class HandoffGrader(BuiltinGrader):
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         expected = self._is_expected(case)
         details: dict[str, Any] = {"expects_handoff": expected, "handed_off": None}
-        if (confidence := self._confidence(output, context)) is not None:
+        deciding = next(filter(self._says_so, _earlier_replies(output)), output)
+        if (confidence := self._confidence(deciding, context)) is not None:
             details["confidence"] = confidence
-        went = details["handed_off"] = self._went(output, details)
+        is_called = any(names_match(self.tool or "", call.name) for call in output.tool_calls)
+        went = details["handed_off"] = is_called or self._read(deciding, details, context)
         return Finding(went == expected, _REASONS[expected, went], details=details)
 
-    def _went(self, output: Output, details: dict[str, Any]) -> bool:
-        if self.tool and any(names_match(self.tool, call.name) for call in output.tool_calls):
-            return True
-        value = self.path.find(output.data()) if self.path else None
-        if self.path is None or (value is None and self.tool):
+    def _says_so(self, output: Output) -> bool:
+        return self.path is not None and truth_of(self.path.find(output.data())) is True
+
+    def _read(self, output: Output, details: dict[str, Any], context: Context) -> bool:
+        if self.path is None:
             return False
-        if value is None:
-            raise UnreadableError(why_missing(self.path, output), details)
+        if (value := self.path.find(output.data())) is None:
+            if not self.tool:
+                raise UnreadableError(why_missing(self.path, output), details)
+            context.account.warn(f"{why_missing(self.path, output)}, so only the tool counts")
+            return False
         if (went := truth_of(value)) is None:
             raise UnreadableError(f"{self.path} is {show(value, 60)}, not true or false", details)
         return went

@@ -10,7 +10,7 @@ from pytest_stageflow.graders.judging import Form, Judged, Vote, all_of, transcr
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.rules import NEAR_MISS, Rule
+from pytest_stageflow.suite.rules import NEAR_MISS, Rule, lead_of
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.output import Output
@@ -46,6 +46,7 @@ class RuleGrader(Judged):
     """A judge finds that none of the case's rules was broken."""
 
     _rules: dict[str, Rule] = PrivateAttr()
+    _leads: dict[str, str] = PrivateAttr()
 
     def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
         if self.negate:
@@ -55,6 +56,7 @@ class RuleGrader(Judged):
             raise SuiteError(f'grader "{self.id}" applies to no case: none names a rule', fix)
         super().prepare(suite, target)
         self._rules = {rule.id: rule for rule in suite.rules}
+        self._leads = {rule.id: lead_of(rule.text, suite.prompts) for rule in suite.rules}
 
     def applies_to(self, case: Case) -> bool:
         return bool(case.rules)
@@ -75,9 +77,10 @@ class RuleGrader(Judged):
 
     async def _decide(self, rule: Rule, output: Output, case: Case, context: Context) -> Vote[str]:
         is_near_miss = NEAR_MISS in case.tags
+        lead = f"It is in a list under: {self._leads[rule.id]}\n\n" * bool(self._leads[rule.id])
         task = (
             "Decide whether the assistant followed this one rule of its instructions, and judge "
-            f"nothing else. {_KINDS[rule.kind]}\n\nRule:\n{rule.text}\n\n"
+            f"nothing else. {_KINDS[rule.kind]}\n\n{lead}Rule:\n{rule.text}\n\n"
             f"{_NEAR_MISS if is_near_miss else _USUAL} An expected outcome, if given, is a guide. "
             "A history in the input came before the conversation, and is not to be judged."
         )

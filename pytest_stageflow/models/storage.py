@@ -1,5 +1,6 @@
 """Writing files so that no reader ever sees half of one."""
 
+import shutil
 import uuid
 from pathlib import Path
 
@@ -15,6 +16,8 @@ def write_atomically(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_text(text, encoding="utf-8", newline="\n")
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     except BaseException:
         if draft.exists():

@@ -12,6 +12,7 @@ from pytest_stageflow.plugin.lookahead import may_be_skipped
 from pytest_stageflow.plugin.run import Run
 from pytest_stageflow.reports.estimates import Estimate, estimate_lines
 from pytest_stageflow.results.records import Calls
+from pytest_stageflow.rules.mutation import first_mutants
 
 
 class DryRun:
@@ -29,9 +30,11 @@ class DryRun:
         for item in session.items:
             if isinstance(item, TrialItem) and not may_be_skipped(item):
                 by_plan[id(item.trial.plan)].append(item.trial)
-        self._estimates = [
-            self._run.running.engine.perform(self._estimate(trials)) for trials in by_plan.values()
-        ]
+        groups = list(by_plan.values())
+        for plan in [trials[0].plan for trials in groups]:
+            groups.append([trial for rule in plan.mutants for trial in first_mutants(rule, plan)])
+        engine = self._run.running.engine
+        self._estimates = [engine.perform(self._estimate(trials)) for trials in groups if trials]
         return True
 
     async def _estimate(self, trials: list[Trial]) -> Estimate:
@@ -42,7 +45,7 @@ class DryRun:
         ]
         cap = self._run.config.option.eval_max_cost
         return Estimate(
-            plan.info.label,
+            plan.info.label + " mutants, if every rule is kept" * bool(trials[0].purpose),
             len(trials),
             Calls.sum_of(calls),
             plan.suite.spec.defaults.max_cost_usd if cap is None else cap,

@@ -48,6 +48,7 @@ class TrialItem(pytest.Function, _WithNodeId):
         # What this item last raised, to tell its own failure from a fixture's.
         self.failure: BaseException | None = None
         self.is_in_subtests = False
+        self._is_renewing = False
         case = trial.own.case
         self.extra_keyword_matches.update([case.id, *case.tags])
         if case.skip is not None:
@@ -76,20 +77,41 @@ class TrialItem(pytest.Function, _WithNodeId):
         per_test = self._per_test_fixtures()
         environment = dict(os.environ) if per_test else None
         super().setup()
-        if self.config.option.setuponly:
+        if self.config.option.setuponly or self._is_renewing:
             return
         plan = self.trial.plan
-        fixtures = {name: self.funcargs[name] for name in plan.target.fixture_names()}
         # What a per-test fixture sets up is gone between items, so the trial cannot run ahead.
         is_bound = bool(per_test) and (plan.runs_user_code or environment != dict(os.environ))
         inline = is_bound or (plan.runs_user_code and plan.suite.concurrency == 1)
-        self.finished = self.config.stash[RUN].running.result_of(self, fixtures, inline=inline)
+        self.finished = self.config.stash[RUN].running.result_of(
+            self, self._fixtures(), inline=inline, renew=self._renew if is_bound else None
+        )
         result = self.finished.result
         self.user_properties += _properties(result)
         if result.outcome == "skipped":
             raise pytest.skip.Exception(one_line(result.reason), _use_item_location=True)
         if result.outcome == "error":
             self._fail(result)
+
+    def _fixtures(self) -> dict[str, Any]:
+        return {name: self.funcargs[name] for name in self.trial.plan.target.fixture_names()}
+
+    def _renew(self) -> dict[str, Any]:
+        """Tear the per-test fixtures down and set them up again. pytest has no public way."""
+        # tmp_path's teardown looks for a report.
+        ended = pytest.CallInfo.from_call(lambda: None, "setup")
+        self.ihook.pytest_runtest_makereport(item=self, call=ended)
+        state = self.session._setupstate
+        self._is_renewing = True
+        try:
+            state.teardown_exact(cast("pytest.Item", self.parent))
+        finally:
+            try:
+                self._initrequest()
+                state.setup(self)
+            finally:
+                self._is_renewing = False
+        return self._fixtures()
 
     def _per_test_fixtures(self) -> list[str]:
         """Those that the target asks for, or that a conftest applies. Not other plugins' own."""

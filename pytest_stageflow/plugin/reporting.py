@@ -1,18 +1,19 @@
 """The side of a run that gathers results: gates, files and the summary. Never in a worker."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from datetime import datetime, timezone
 from typing import Any
 
 import pytest
 
+from pytest_stageflow.models.recordings import recording_path
 from pytest_stageflow.plugin.gates import remember_failed_gates, report_failed_gates
 from pytest_stageflow.plugin.options import report_paths
 from pytest_stageflow.plugin.payloads import Payload, differing_sources
 from pytest_stageflow.plugin.run import Run
 from pytest_stageflow.reports.files import keep_recent, write_reports
-from pytest_stageflow.reports.lines import Line, listing
+from pytest_stageflow.reports.lines import Line, listing, wrapped
 from pytest_stageflow.reports.saving import save_baselines, save_recordings
 from pytest_stageflow.reports.terminal import summary_lines
 from pytest_stageflow.reports.trial import grade_lines
@@ -46,6 +47,9 @@ class Reporting:
             self._replies[ended.result.key] = ended.replies
             if report is not None and ended.result.purpose is None:
                 self._show_grades(ended.result)
+
+    def add_differing(self, names: Iterable[str]) -> None:
+        self._differing.update(names)
 
     def add_crash(self, report: pytest.TestReport) -> None:
         """Count the trial that a worker died in."""
@@ -104,6 +108,7 @@ class Reporting:
             self._notes += save_recordings(results, self._replies, root)
         if option.eval_save_baseline and not self._differing:
             self._notes += save_baselines(results, root)
+            self._notes += self._stale_recordings(results)
         results.exit_status = self._status(results, int(session.exitstatus))
         write_reports(results, report_paths(self._config), root)
         if results.exit_status != session.exitstatus:
@@ -111,25 +116,37 @@ class Reporting:
         if results.trials:
             self._notes += keep_recent(root, results)
 
+    def _stale_recordings(self, results: Results) -> Iterator[Line]:
+        option, root = self._config.option, self._config.rootpath
+        files = (recording_path(root / suite.path, suite.id) for suite in results.suites)
+        is_live = option.eval_cache in ("off", "refresh") and not option.eval_record
+        if is_live and any(file.exists() for file in files):
+            text = "the recordings hold other answers than this baseline; add --eval-record"
+            yield from wrapped("warning: ", text, "yellow")
+
     def _problems(self, results: Results, *, is_green: bool) -> list[str]:
         option, problems = self._config.option, []
         if is_green and any(suite.errors for suite in results.suites):
             problems.append("a test hid an error, which still fails the run")
+        if getattr(option, "dist", "") == "each" and results.trials:
+            problems.append("--dist=each runs a trial in every worker, and only one would count")
         if self._differing:
             names = listing(sorted(self._differing))
             problems.append(f"a worker's copy differs from the file here: {names}")
-        has_rules = any(suite.rules for suite in results.suites)
+        has_rules = any(suite.rules and not suite.is_later_variant for suite in results.suites)
         if results.complete and not (has_rules or results.deferred):
             if option.eval_min_rule_coverage is not None:
                 problems.append(NO_RULES_TO_COVER)
             if option.eval_mutate:
-                self._notes.append(Line("No suite has rules, so nothing was mutated.", "yellow"))
+                self._notes.append(
+                    Line("No suite that ran has rules, so nothing was mutated.", "yellow")
+                )
         return problems
 
     def _status(self, results: Results, status: int) -> int:
         if status != pytest.ExitCode.OK:
             return status
-        if results.problems:
+        if results.problems or not all(g.passed for suite in results.suites for g in suite.gates):
             return int(pytest.ExitCode.TESTS_FAILED)
         is_unchecked = results.suites and not any(suite.ran for suite in results.suites)
         if is_unchecked and not self._run.has_passes:

@@ -86,6 +86,17 @@ class Run:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         self.broker.disconnect(node.gateway.id)
+        theirs = getattr(node, "workeroutput", {}).get("stageflow_suites")
+        if theirs is not None and (differing := set(theirs) ^ set(self._suite_files)):
+            self.reporting.add_differing(differing)
+
+    @cached_property
+    def _suite_files(self) -> list[str]:
+        """A remote worker with an old checkout would pass over a new suite without a word."""
+        from pytest_stageflow.suite.files import walk
+
+        root = self.config.rootpath
+        return [p.relative_to(root).as_posix() for p in walk(root) if is_suite(p, self.config)]
 
     @pytest.hookimpl(optionalhook=True, trylast=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
@@ -121,6 +132,8 @@ class Run:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if "running" in vars(self):
             self.running.close(session)
+        if self.is_remote:
+            self.config.workeroutput["stageflow_suites"] = self._suite_files  # type: ignore[attr-defined]
         option = self.config.option
         has_results = (
             "reporting" in vars(self)

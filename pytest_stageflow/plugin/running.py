@@ -11,7 +11,7 @@ from pytest_stageflow.engine.followups import repeat_suspect
 from pytest_stageflow.engine.plans import Plan, make_plans
 from pytest_stageflow.engine.references import References
 from pytest_stageflow.engine.registry import gather_types, register_builtins
-from pytest_stageflow.engine.runner import Engine, RunSettings
+from pytest_stageflow.engine.runner import Engine, Renew, RunSettings
 from pytest_stageflow.engine.trials import Finished, Trial, redacted
 from pytest_stageflow.models.recordings import recording_path
 from pytest_stageflow.models.secrets import Secrets
@@ -108,10 +108,12 @@ class Running:
         self._run.on_message = engine.receive
         return engine
 
-    def result_of(self, item: TrialItem, fixtures: Mapping[str, Any], *, inline: bool) -> Finished:
+    def result_of(
+        self, item: TrialItem, fixtures: Mapping[str, Any], *, inline: bool, renew: Renew | None
+    ) -> Finished:
         is_new = not self.engine.has(item.trial)
         if is_new:
-            self.engine.submit([item.trial], fixtures, inline=inline)
+            self.engine.submit([item.trial], fixtures, inline=inline, renew=renew)
         looks_ahead = self._run.may_run_ahead and not inline
 
         def go_on() -> bool:

@@ -30,7 +30,10 @@ def correction_text(suite: SuiteSummary, grader: GraderSummary) -> str | None:
     if not judge.beats_chance:
         return f"its judge is no better than chance ({rates_text(judge)})"
     if grader.corrected is None:
-        return None
+        misfit = (
+            f"its calibration ({rates_text(judge)}) does not fit these grades: label some of them"
+        )
+        return misfit if grader.passed + grader.failed else None
     rate, interval = percent(grader.corrected.pass_rate), span(grader.corrected.interval)
     return (
         f"corrected for the judge's errors: {rate} (95% interval {interval}; {rates_text(judge)})"

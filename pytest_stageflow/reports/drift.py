@@ -43,22 +43,36 @@ def drift_notes(drift: Drift) -> Iterator[str]:
         graders = f"; failing more: {listing(drift.regressed_graders)}"
         yield "the suite as a whole dropped" + graders * bool(drift.regressed_graders)
     yield from _case_notes(drift)
+    yield from _doubts(drift)
+    yield from _context(drift)
+
+
+def _doubts(drift: Drift) -> Iterator[str]:
     if drift.errors:
         yield f"{count(drift.errors, 'trial')} erred, and could not be compared"
     if drift.unchecked:
         yield f"extra repeats could not be run: {one_line(drift.unchecked)}"
+    if drift.must_pass_failures and drift.verdict != "regressed":
+        yield f"must_pass failed in extra repeats: {listing(drift.must_pass_failures)}"
+    if drift.xfailed_cases:
+        yield f"not compared, since they are marked xfail: {listing(drift.xfailed_cases)}"
+    if any(each.status == "suspect" for each in drift.moved):
+        yield "a baseline with more repeats would tell more of single cases"
     if drift.cases_needed:
         yield (
             "the suite is too small to tell this drop from noise: "
             f"about {drift.cases_needed} cases would do"
         )
+
+
+def _context(drift: Drift) -> Iterator[str]:
     if drift.changed:
         yield f"changed since the baseline: {listing(drift.changed)}"
     elif drift.verdict != "no_drift" and drift.compared:
         yield "no file, model, grader or case that the baseline knows of has changed"
     yield from (f"warning: {warning}" for warning in drift.warnings)
     if drift.replayed:
-        which = "The" if drift.replayed == drift.calls else f"{drift.replayed} of {drift.calls}"
+        which = "The" if drift.replayed == drift.answers else f"{drift.replayed} of {drift.answers}"
         yield (
             f"{which} answers were replayed, so they tell nothing about the provider; "
             "--eval-cache=refresh asks it again"
@@ -67,7 +81,9 @@ def drift_notes(drift: Drift) -> Iterator[str]:
 
 def _case_notes(drift: Drift) -> Iterator[str]:
     has_drop = drift.is_broad or drift.verdict == "inconclusive"
-    shown = [e for e in drift.moved if e.status != "noise" or (has_drop and e.change < 0)]
+    shown = [
+        e for e in drift.moved if e.status != "noise" or e.extra[1] or (has_drop and e.change < 0)
+    ]
     shown.sort(key=lambda each: list(_STATUSES).index(each.status))
     yield from map(_case_note, shown[:MOST_LISTED])
     if len(shown) > MOST_LISTED:

@@ -8,7 +8,7 @@ from pytest_stageflow.results.summaries import SuiteSummary
 
 def gate_text(gate: Gate) -> str:
     if gate.value is None or gate.needs is None:
-        return f"{gate.id} ({gate.basis.replace('_', ' ')})"
+        return f"{gate.id} ({gate.basis})"
     return f"{gate.id} {against(gate.value, gate.needs)} ({one_line(gate.basis)})"
 
 

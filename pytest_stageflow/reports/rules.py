@@ -34,7 +34,9 @@ def rule_counts(rules: Sequence[RuleSummary]) -> str:
 def mutation_counts(rules: Sequence[RuleSummary]) -> str:
     counts = Counter(rule.mutation for rule in rules)
     text = f"{counts['caught']} caught, {counts['survived']} survived"
-    return text + f", {counts[None]} not settled (only a kept rule is mutated)" * bool(counts[None])
+    unkept = sum(rule.verdict != "kept" for rule in rules)
+    text += f", {counts[None] - unkept} NOT CHECKED" * (counts[None] > unkept)
+    return text + f"; {unkept} not kept, so not mutated" * bool(unkept)
 
 
 def mutation_text(rule: RuleSummary) -> str | None:
@@ -111,6 +113,8 @@ def rule_page(rule: RuleSummary, trials: Sequence[TrialResult]) -> Iterator[Line
     parts = [VERDICTS[rule.verdict], f"{kept} ({fraction((rule.runs_kept, rule.runs))} runs)"]
     parts = parts[rule.verdict == "kept" :]
     yield from facts("", [*parts, EVIDENCE[rule.evidence]], _STYLES.get(rule.verdict, "green"))
+    if rule.cases < rule.named_by:
+        yield Line(f"Only {rule.cases} of its {rule.named_by} cases ran.", "yellow")
     if text := mutation_text(rule):
         yield from wrapped("", text)
     for number, test in enumerate(rule.tests, 1):

@@ -91,7 +91,7 @@ def _refusal(results: Results, suites: list[SuiteSummary]) -> str | None:
     if errors := sum(trial.has_error for trial in results.trials):
         return f"the run has {count(errors, 'error')}"
     if not results.complete:
-        return "the run stopped early"
+        return "the run stopped early or is not whole"
     return None if any(suite.ran for suite in suites) else "no suite was checked"
 
 

@@ -48,7 +48,8 @@ def summary_lines(results: Results) -> Iterator[Line]:
             rows = [(suite.variant or "", suite) for suite in variants]
             yield from side_by_side(f"{one_line(variants[0].id)}: variants", rows)
             yield Line("")
-    yield from _shared_notes(results.trials)
+    skipped_extras = [each for each in results.extra_trials if each.outcome == "skipped"]
+    yield from _shared_notes([*results.trials, *skipped_extras])
     yield from _run_lines(results)
 
 
@@ -120,6 +121,8 @@ def _grader_lines(suite: SuiteSummary) -> Iterator[Line]:
         parts += [count(grader.errors, "error")] if grader.errors else []
         parts += [f"{grader.skipped} skipped"] if grader.skipped else []
         yield from facts("    ", parts)
+        if not grader.ran:
+            yield Line("      NOT CHECKED: this grader decided no trial", "yellow")
         if (seen := grader.handoffs) is not None:
             wrong = f"{count(seen.wrong, 'wrong hand-off')} in {seen.runs - seen.expected}"
             yield Line(f"      {wrong}, {seen.missed} missed in {seen.expected}")
@@ -179,10 +182,10 @@ def _run_lines(results: Results) -> Iterator[Line]:
         text = f"{count(unpriced, 'call')} had no known price, so the cost cap does not cover them"
         yield from wrapped("warning: ", text, "yellow")
     if not results.complete:
-        yield Line("The run stopped early or lacks trials, so no gate was applied.", "red")
+        yield Line("The run stopped early or is not whole, so no gate was applied.", "red")
     if results.deferred:
         yield Line("Gates and drift are NOT CHECKED here, but by stageflow-eval merge.", "yellow")
-    if extras := len(results.extra_trials):
+    if extras := sum(trial.outcome != "skipped" for trial in results.extra_trials):
         yield Line(f"{count(extras, 'extra trial')} ran: their calls count, their scores do not.")
     for problem in results.problems:
         yield from wrapped("ERROR: ", problem, "red")

@@ -61,7 +61,7 @@ def baseline_of(suite: SuiteInfo, trials: Iterable[TrialResult]) -> Baseline:
     )
 
 
-def updated(old: Baseline | None, suite: SuiteInfo, trials: Iterable[TrialResult]) -> Baseline:
+def updated(old: Baseline | None, suite: SuiteInfo, trials: Sequence[TrialResult]) -> Baseline:
     """Only cases whose every repeat ran are taken: a rerun of the failed ones is no sample."""
     new = baseline_of(suite, trials)
     whole = {
@@ -72,5 +72,6 @@ def updated(old: Baseline | None, suite: SuiteInfo, trials: Iterable[TrialResult
     earlier = old.cases.items() if old else ()
     kept = {name: each for name, each in earlier if name in suite.all_cases and name not in whole}
     # Cases that are kept were measured on the old set-up, so what has changed is still news.
-    base = old if old and kept else new
+    skipped = {trial.case for trial in trials if trial.outcome == "skipped"}
+    base = old if old and kept.keys() - skipped else new
     return base.model_copy(update={"cases": dict(sorted((kept | whole).items()))})

@@ -68,7 +68,7 @@ class Corrected(BaseModel):
 
 
 def corrected(rate: float, cases: int, judge: Calibration) -> Corrected | None:
-    """By Lee et al., arXiv 2511.21140. None if the calibration cannot correct anything."""
+    """By Lee et al., arXiv 2511.21140. None if the calibration cannot correct this rate."""
     if judge.lapsed or not judge.beats_chance:
         return None
     estimate = _clamped(_undone(rate, judge.true_positive_rate, judge.true_negative_rate))
@@ -81,6 +81,8 @@ def corrected(rate: float, cases: int, judge: Calibration) -> Corrected | None:
     centre = true + 2 * Z**2 * (true * on_passes - (1 - true) * on_fails)
     variance = observed * (1 - observed) / size + true**2 * on_passes + (1 - true) ** 2 * on_fails
     half = Z * math.sqrt(variance) / (sensitivity + specificity - 1)
+    if not -half < centre < 1 + half:  # no true rate would make this judge give such results
+        return None
     low, high = _clamped(centre - half), _clamped(centre + half)
     return Corrected(pass_rate=estimate, interval=(min(low, estimate), max(high, estimate)))
 

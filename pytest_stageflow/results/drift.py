@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from pytest_stageflow.results.baselines import baseline_of
 from pytest_stageflow.results.changes import changed_setup, large_changes
 from pytest_stageflow.results.decisions import CaseStatus, DriftVerdict, Evidence, decide
-from pytest_stageflow.results.records import Baseline, Calls, SuiteInfo, TrialResult, by_case
+from pytest_stageflow.results.records import Baseline, SuiteInfo, TrialResult, by_case
 from pytest_stageflow.results.significance import cases_to_tell, change_interval, mean_change
 from pytest_stageflow.results.statistics import Tally, mean_rate, tally
 
@@ -40,18 +40,22 @@ class Drift(BaseModel):
     changed: list[str] = Field(default_factory=list)
     new_cases: list[str] = Field(default_factory=list)
     left_cases: list[str] = Field(default_factory=list)
+    xfailed_cases: list[str] = Field(default_factory=list)  # in the baseline, but not compared
     warnings: list[str] = Field(default_factory=list)
     errors: int = 0
     unchecked: str | None = None  # why extra repeats could not be run, which fails the run
-    replayed: int = 0  # of the calls behind the compared trials
-    calls: int = 0
+    must_pass_failures: list[str] = Field(
+        default_factory=list
+    )  # in extra repeats; these fail it too
+    answers: int = 0  # the compared trials
+    replayed: int = 0
 
 
 def drift_of(
     suite: SuiteInfo, before: Baseline, trials: Sequence[TrialResult], extras: Sequence[TrialResult]
 ) -> Drift:
     gated = [trial for trial in trials if trial.xfail is None]
-    extras = [trial for trial in extras if trial.purpose == "suspect"]
+    extras = _unseen([trial for trial in extras if trial.purpose == "suspect"], trials)
     now, again = baseline_of(suite, gated), by_case(extras)
     evidence = {
         name: Evidence(
@@ -71,11 +75,23 @@ def drift_of(
     drift.warnings = list(large_changes(before, now, list(evidence)))
     drift.errors = sum(trial.has_error for trial in gated)
     drift.unchecked = next((trial.problem for trial in extras if trial.has_error), None)
-    if (drift.errors or drift.unchecked) and drift.verdict != "regressed":
+    drift.must_pass_failures = [f"{g} in {t.name}" for t in extras for g in t.must_pass_failures]
+    if (
+        drift.errors or drift.unchecked or drift.must_pass_failures
+    ) and drift.verdict != "regressed":
         drift.verdict = "inconclusive"
-    calls = Calls.sum_of(trial.calls for trial in gated if trial.case in evidence)
-    drift.replayed, drift.calls = calls.replayed, calls.total
+    drift.xfailed_cases = [
+        name for name in by_case(t for t in trials if t.xfail is not None) if name in before.cases
+    ]
+    compared = [trial for trial in gated if trial.case in evidence]
+    drift.answers, drift.replayed = len(compared), sum(trial.replayed for trial in compared)
     return drift
+
+
+def _unseen(extras: list[TrialResult], trials: Sequence[TrialResult]) -> list[TrialResult]:
+    """A shard may have replayed, as an extra, a trial that another shard ran."""
+    outputs = {(trial.case, trial.repeat): trial.output for trial in trials}
+    return [each for each in extras if outputs.get((each.case, each.repeat), {}) != each.output]
 
 
 def _decided(evidence: dict[str, Evidence], before: Baseline, now: Baseline) -> Drift:
@@ -98,7 +114,6 @@ def _decided(evidence: dict[str, Evidence], before: Baseline, now: Baseline) -> 
         g for each in (dropped if decision.is_broad else regressed) for g in each.graders
     )
     delta = mean_change(pairs)
-    is_too_small = decision.verdict == "inconclusive" and delta < 0
     return Drift(
         verdict=decision.verdict,
         compared=len(pairs),
@@ -110,7 +125,7 @@ def _decided(evidence: dict[str, Evidence], before: Baseline, now: Baseline) -> 
         regressed_cases=[each.case for each in regressed],
         regressed_graders=[name for name, _ in blamed.most_common()],
         moved=moved,
-        cases_needed=cases_to_tell(pairs) if is_too_small else None,
+        cases_needed=cases_to_tell(pairs) if decision.lacks_cases else None,
     )
 
 

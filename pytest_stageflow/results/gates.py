@@ -50,8 +50,12 @@ def drift_gates(suite: SuiteInfo, drift: Drift | None) -> Iterator[Gate]:
         return
     if drift.unchecked and drift.verdict != "regressed":
         yield Gate(id="drift", passed=False, basis="extra repeats could not be run")
+    elif drift.must_pass_failures and drift.verdict != "regressed":
+        yield Gate(id="drift", passed=False, basis="a must_pass grader failed in an extra repeat")
     else:
-        yield Gate(id="drift", passed=drift.verdict != "regressed", basis=drift.verdict)
+        yield Gate(
+            id="drift", passed=drift.verdict != "regressed", basis=drift.verdict.replace("_", " ")
+        )
 
 
 def coverage_gates(suite: SuiteInfo, rules: Sequence[RuleSummary]) -> Iterator[Gate]:

@@ -21,12 +21,11 @@ def merge(shards: Sequence[Shard], *, allow_missing: bool, accept_drift: bool) -
     for suite in suites.values():
         suite.accepts_drift = accept_drift
     trials, doubled = _once_each([trial for _, shard in shards for trial in shard.trials])
-    # Two shards may each have repeated a case whose trials they shared.
-    extras, _ = _once_each([trial for _, shard in shards for trial in shard.extra_trials])
+    extras = _pooled([trial for _, shard in shards for trial in shard.extra_trials])
     missing = [] if allow_missing else list(_missing(shards, suites, trials))
     problems += _named("missing", missing) + _named("in more than one file", doubled)
+    complete = not problems and all(shard.complete for _, shard in shards)
     problems += [problem for shard in shards for problem in _shard_problems(*shard)]
-    complete = not missing and all(shard.complete for _, shard in shards)
     trials, extras = in_order(trials, suites.values()), in_order(extras, suites.values())
     results = Results(
         run_id=os.urandom(6).hex(),
@@ -38,7 +37,7 @@ def merge(shards: Sequence[Shard], *, allow_missing: bool, accept_drift: bool) -
         extra_trials=extras,
     )
     wants_rules = any(suite.min_rule_coverage is not None for suite in results.suites)
-    if wants_rules and not any(suite.rules for suite in results.suites):
+    if wants_rules and not any(each.rules and not each.is_later_variant for each in results.suites):
         results.problems.append(NO_RULES_TO_COVER)
     return results
 
@@ -70,6 +69,17 @@ def _once_each(trials: list[TrialResult]) -> tuple[list[TrialResult], list[str]]
         if kept.setdefault(trial.key, trial) is not trial:
             doubled[trial.key] = f"{trial.path}::{trial.name}"
     return list(kept.values()), sorted(doubled.values())
+
+
+def _pooled(extras: list[TrialResult]) -> list[TrialResult]:
+    """Shards that shared a case may each have repeated it. Only a replay is the same sample."""
+    kept: dict[Any, TrialResult] = {}
+    clashing = [each for each in extras if kept.setdefault(each.key, each).output != each.output]
+    for trial in clashing:
+        while trial.key in kept:
+            trial.repeat += 1
+        kept[trial.key] = trial
+    return list(kept.values())
 
 
 def _missing(

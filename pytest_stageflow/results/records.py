@@ -72,7 +72,7 @@ class RuleInfo(BaseModel):
     text: str = ""
     author: str | None = None
     source: str | None = None  # file and line in the prompt, where the prompt is known
-    named_by: int = 0  # cases in the dataset, whether or not they ran
+    named_by: int = 0  # cases that the dataset does not skip, whether or not they ran
 
 
 class SuiteInfo(BaseModel):
@@ -154,6 +154,7 @@ class TrialResult(BaseModel):
     grades: list[Grade] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     calls: Calls = Field(default_factory=Calls)
+    replayed: bool = False  # the target's answer came from a recording or the cache
     # The error is one that many trials share, such as a wrong key.
     stopped: bool = False
 

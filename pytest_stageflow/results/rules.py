@@ -125,20 +125,28 @@ def _case(rule: str, trials: Sequence[TrialResult]) -> RuleCase:
     )
 
 
-def _mutants(rule: str, extras: Sequence[TrialResult]) -> Mutants:
+def _mutants(rule: RuleInfo, cases: int, extras: Sequence[TrialResult]) -> Mutants:
     deleted, confirmation, control = (
         [trial for trial in extras if trial.purpose == purpose]
         for purpose in ("mutant", "confirmation", "control")
     )
-    unchecked = (trial for trial in extras if word_on(rule, trial) in ("error", "skipped"))
-    problem = next((trial.problem for trial in unchecked), None)
-    tally = kept_tally(rule, deleted)
+    unchecked = (trial for trial in extras if word_on(rule.id, trial) in ("error", "skipped"))
+    problem, tally = (
+        next((trial.problem for trial in unchecked), None),
+        kept_tally(rule.id, deleted),
+    )
+    # A catch stands on any of its cases. That a rule survived needs them all.
+    if problem is None and p_of_mutation(rule.id, extras) > _ALPHA:
+        if cases < rule.named_by:
+            problem = f"only {cases} of the rule's {rule.named_by} cases ran"
+        elif tally[1] * 2 < len(deleted):
+            problem = f"once deleted, the rule arose in only {tally[1]} of {len(deleted)} runs"
     return Mutants(
         deleted=tally,
-        confirmation=kept_tally(rule, confirmation),
-        control=kept_tally(rule, control),
-        noticed_by=list(by_case(trial for trial in deleted if word_on(rule, trial) == "broken")),
-        problem=problem or (None if tally[1] else "with the rule deleted, it never arose"),
+        confirmation=kept_tally(rule.id, confirmation),
+        control=kept_tally(rule.id, control),
+        noticed_by=list(by_case(each for each in deleted if word_on(rule.id, each) == "broken")),
+        problem=problem,
     )
 
 
@@ -149,7 +157,7 @@ def _summary(
     tests.sort(key=lambda test: (test.near_miss, _LEVELS.get(test.difficulty or "", len(_LEVELS))))
     verdict = rule_verdict([(test.verdict, test.near_miss) for test in tests])
     telling = sum(t.verdict == "broken" or (t.verdict == "kept" and not t.near_miss) for t in tests)
-    mutants = _mutants(rule.id, extras) if extras and verdict == "kept" else None
+    mutants = _mutants(rule, len(tests), extras) if extras and verdict == "kept" else None
     is_settled = mutants is not None and mutants.problem is None
     is_caught = is_settled and p_of_mutation(rule.id, extras) <= _ALPHA
     return RuleSummary(

@@ -48,6 +48,11 @@ def read_results(path: Path) -> Results:
     return _read(path, Results, "results file", summaries.FORMAT, "write one with --eval-json=PATH")
 
 
+def holds_baseline(path: Path) -> bool:
+    """Rather than results, which always have the key "trials"."""
+    return '"trials":' not in read_text(path, is_ours=True)
+
+
 def read_baseline(path: Path) -> Baseline | None:
     fix = "restore it from version control, or delete it and run with --eval-save-baseline"
     return _read(path, Baseline, "baseline", BASELINE_FORMAT, fix) if path.exists() else None

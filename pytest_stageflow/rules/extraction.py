@@ -3,21 +3,29 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from itertools import takewhile
+from typing import Any, NamedTuple, get_args
+
+import regex
 
 from pytest_stageflow.rules.asking import Asker, UnusableError
 from pytest_stageflow.suite.data import show
 from pytest_stageflow.suite.errors import Location
-from pytest_stageflow.suite.rules import Kind, Prompt, Rule, folded, source_of
+from pytest_stageflow.suite.rules import LIST_ITEM, Kind, Prompt, Rule, folded, lead_of, source_of
 from pytest_stageflow.suite.schemas import object_schema
 from pytest_stageflow.targets.skills import split_front_matter
 
 _CODE = re.compile(r"^\s*(```|~~~).*?(^\s*\1.*?$|\Z)", re.DOTALL | re.MULTILINE)
-_ITEM = re.compile(r"(\s*)(?:[-*+\u2022]|\d{1,3}[.)])\s+(?:\[[ xX]\]\s+)?(\S.*)")
-_TEMPLATE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
-_FORBIDS = r"(never|do not|don['\u2019]?ts?|must not|should not|may not|avoid|under no|no)\b"
-_ALLOWS = r"(may|can|feel free|are allowed|optionally|it is fine)\b"
-_OPENS = r"(?:\A|[,:]\s)\W*(?:please |you )?"
+_TAG = re.compile(r"\{%.*?%\}", re.DOTALL)
+_VALUE = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
+_FORBIDS = (
+    r"\b(never|do not|don['\u2019]?ts?|must not|should not|may not|avoid|under no|forbidden)\b"
+)
+_ALLOWS = r"\b(may|can|feel free|are allowed|optionally|it is fine)\b"
+# An item's verb comes first, or after a condition or a label.
+_OPENS = r"\W*(?:(?:if|when|unless|before|after)\b[^,]*,|[\w *]{1,30}:)?\W*(?:please |you )?"
+_SENTENCE_ENDS = (".", "!", "\u3002", "\uff01", "\u0964")
 _FILLERS = frozenset(["a", "an", "the", "you", "your", "please", "is", "are", "to", "of", "and"])
 _FEWEST_WORDS = 4
 
@@ -36,50 +44,76 @@ class Pieces:
     prose: list[str] = field(default_factory=list)
 
 
-def _blocks(text: str) -> Iterator[tuple[bool, str]]:
-    """Each list item and each paragraph, with whether it is an item."""
+class _Block(NamedTuple):
+    indent: int | None  # None unless it is a list item
+    text: str
+    source: str  # with its list marker
+
+    def holds(self, other: "_Block") -> bool:
+        return other.indent is not None and (self.indent is None or other.indent > self.indent)
+
+
+def _blocks(text: str) -> Iterator[_Block]:
+    """Each list item, heading and paragraph."""
     lines: list[str] = []
-    indent: int | None = None  # of the item that is being read
-    for line in [*_CODE.sub("", split_front_matter(text)[1]).split("\n"), ""]:
-        item, is_blank = _ITEM.fullmatch(line), not line.strip()
+    indent: int | None = None
+    for line in [*_TAG.sub("\n\n", _CODE.sub("", split_front_matter(text)[1])).split("\n"), ""]:
+        item, is_blank = LIST_ITEM.fullmatch(line), not line.strip()
         has_left = indent is not None and len(line) - len(line.lstrip()) <= indent
-        goes_on = line[:1].islower() and bool(lines) and not lines[-1].endswith((".", "!", "?"))
-        if item or is_blank or (has_left and not goes_on) or (lines and lines[0].startswith("#")):
-            yield from [(indent is not None, folded(" ".join(lines)))] * bool(lines)
+        goes_on = line[:1].islower() and bool(lines) and not lines[-1].endswith(_SENTENCE_ENDS)
+        is_apart = any(each.startswith("#") for each in (line, *lines[:1]))
+        if item or is_blank or is_apart or (has_left and not goes_on):
+            source = folded(" ".join(lines))
+            marked = LIST_ITEM.fullmatch(source)
+            yield from [_Block(indent, marked[2] if marked else source, source)] * bool(lines)
             lines, indent = [], len(item[1]) if item else None
-        lines += [] if is_blank else [item[2] if item else line]
+        lines += [] if is_blank else [line]
 
 
-def _kind(text: str, lead: str) -> Kind:
-    """By how it opens, or else by the line above its list, such as "Never:"."""
-    is_bare_lead = len(lead.split()) <= _FEWEST_WORDS
-    for words in (text, lead if is_bare_lead else ""):
-        if re.search(_OPENS + _FORBIDS, words, re.IGNORECASE):
-            return "must_not"
-        if re.search(_OPENS + _ALLOWS, words, re.IGNORECASE):
-            return "may"
-    return "must"
+def _words(text: str) -> list[str]:
+    return list(_WORD.findall(re.sub(r"['\u2019]", "", _VALUE.sub("", text)).lower()))
+
+
+def _is_sentence(text: str) -> bool:
+    return len(_words(text)) >= _FEWEST_WORDS or text.rstrip("*_").endswith(_SENTENCE_ENDS)
+
+
+def kind_of(text: str, lead: str = "") -> Kind:
+    """By how it opens, or else by what its list stands under."""
+    if re.match(_OPENS + _FORBIDS, text, re.IGNORECASE):
+        return "must_not"
+    if re.match(_OPENS + _ALLOWS, text, re.IGNORECASE):
+        return "may"
+    lead = "" if lead.endswith(_SENTENCE_ENDS) else re.split(r"[.!?]\s", lead)[-1]
+    if re.search(_FORBIDS, lead, re.IGNORECASE) and not re.search(r"\bdo'?s\b", lead, re.I):
+        return "must_not"
+    return "may" if re.search(r"\byou " + _ALLOWS, lead, re.IGNORECASE) else "must"
 
 
 def split(prompts: list[Prompt]) -> Pieces:
     pieces = Pieces()
     for prompt in prompts:
-        lead = ""
-        for is_item, text in _blocks(prompt.text):
-            words = re.findall(r"\w+", _TEMPLATE.sub("", text))
-            if is_item and words and not text.endswith(":") and source_of(text, prompts):
-                pieces.items.append(_rule(text, _kind(text, lead), "human"))
-                continue
-            lead = text
-            is_long = len(words) >= _FEWEST_WORDS or sum(map(len, words)) > 6 * _FEWEST_WORDS
-            if is_long and not is_item and not text.startswith("#"):
+        blocks = list(_blocks(prompt.text))
+        while blocks:
+            block = blocks.pop(0)
+            inner, text = list(takewhile(block.holds, blocks)), block.text
+            is_lead = bool(inner) and text.rstrip("*_").endswith(":")
+            is_item = block.indent is not None and not (inner and not _is_sentence(text))
+            # In "Escalate if these come up:", over a few words each, the list is part of the rule.
+            if is_lead and _is_sentence(text) and not any(_is_sentence(e.text) for e in inner):
+                text, is_item = " ".join([text, *(each.source for each in inner)]), True
+                del blocks[: len(inner)]
+            elif is_lead:
+                is_item = False
+            if is_item and _words(text) and source_of(text, [prompt]):
+                pieces.items.append(_rule(text, kind_of(text, lead_of(text, [prompt])), "human"))
+            elif _is_sentence(text) and _words(text):
                 pieces.prose.append(text)
     return pieces
 
 
 def _rule(text: str, kind: Kind, author: Any) -> Rule:
-    words = re.findall(r"[^\W_]+", re.sub(r"['\u2019]", "", _TEMPLATE.sub("", text)).lower())
-    name = "-".join([word for word in words if word not in _FILLERS][:4])[:32].strip("-")
+    name = "-".join([word for word in _words(text) if word not in _FILLERS][:4])[:32].strip("-")
     return Rule(id=name or "rule", kind=kind, text=text, author=author)
 
 

@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 
 from pytest_stageflow.engine.followups import Sequel
 from pytest_stageflow.engine.plans import CasePlan, Plan, prepared_target
 from pytest_stageflow.engine.registry import Registry
 from pytest_stageflow.engine.trials import Trial
+from pytest_stageflow.graders.judging import all_of
 from pytest_stageflow.results.records import Purpose, TrialResult
 from pytest_stageflow.results.rules import case_verdict, p_of_mutation, rule_verdict, word_on
 from pytest_stageflow.suite.errors import SuiteError
@@ -36,14 +38,30 @@ def prepare_mutants(plan: Plan, registry: Registry) -> None:
 
 
 async def mutate(sequel: Sequel) -> None:
+    """Run by the suite's last trial, so that mutants take none of the trials' budget."""
     plan, case = sequel.trial.plan, sequel.trial.own.case
-    for rule in (name for name in dict.fromkeys(case.rules) if name in plan.mutants):
-        cases = [own for own in plan.cases if own.selected and rule in own.case.rules]
-        size, word = sum(own.selected for own in cases), word_on(rule, sequel.result)
-        words = await sequel.gather(f"rule {rule}", size, (case.id, word))
-        # Where the rule is not kept to begin with, there is nothing for its deletion to break.
-        if words and _is_kept(words, cases):
-            await _mutate_one(sequel, rule, cases)
+    if not plan.mutants:
+        return
+    own_words = [(rule, case.id, word_on(rule, sequel.result)) for rule in case.rules]
+    if not (ended := await sequel.gather("suite", sum(o.selected for o in plan.cases), own_words)):
+        return
+    words = defaultdict(list)
+    for rule, name, word in chain.from_iterable(ended):
+        words[rule].append((name, word))
+    cases = {rule: cases_of(rule, plan) for rule in plan.mutants}
+    # Where a rule is not kept to begin with, there is nothing for its deletion to break.
+    kept = (rule for rule in plan.mutants if _is_kept(words[rule], cases[rule]))
+    await all_of(_mutate_one(sequel, rule, cases[rule]) for rule in kept)
+
+
+def cases_of(rule: str, plan: Plan) -> list[CasePlan]:
+    return [own for own in plan.cases if own.selected and rule in own.case.rules]
+
+
+def first_mutants(rule: str, plan: Plan) -> list[Trial]:
+    repeats = range(1, plan.suite.repeats + 1)
+    cases, mutant = cases_of(rule, plan), plan.mutants[rule]
+    return [Trial(mutant, own, repeat, "mutant", rule) for own in cases for repeat in repeats]
 
 
 def _is_kept(words: list[tuple[str, str]], cases: list[CasePlan]) -> bool:
@@ -62,7 +80,7 @@ async def _mutate_one(sequel: Sequel, rule: str, cases: list[CasePlan]) -> None:
         numbers = range(after + 1, after + times + 1)
         return [Trial(plan, own, repeat, purpose, rule) for own in cases for repeat in numbers]
 
-    first = await sequel.run(trials(mutant, "mutant", 0, repeats))
+    first = await sequel.run(first_mutants(rule, whole))
     hurt = {result.case for result in first if word_on(rule, result) == "broken"}
     cases = [own for own in cases if own.case.id in hurt]
     fresh: list[TrialResult] = []

@@ -1,5 +1,6 @@
 """Editing a list of rules in place, so that the comments and layout around it stay."""
 
+import codecs
 import json
 import re
 import textwrap
@@ -45,13 +46,19 @@ class RuleFile:
 
     def apply(self, changes: Update, seen: set[str]) -> None:
         wanted = [rule.id for rule in (*self.rules(), *changes.added)]
-        text = _edited(_SEEN_LINE.sub("", self._text()).rstrip("\n") + "\n", changes).lstrip("\n")
-        if seen and self.path.suffix != ".json":
-            text += f"{_SEEN} {' '.join(sorted(seen))}\n"
+        text = _SEEN_LINE.sub("", self._text()).rstrip("\n") + "\n"
+        try:
+            if self.path.suffix.lower() == ".json":
+                text = _edited_json(json.loads(text.strip() or "[]"), changes)
+            else:
+                text = _edited(text, changes).lstrip("\n")
+                text += f"{_SEEN} {' '.join(sorted(seen))}\n" if seen else ""
+        except (yaml.YAMLError, ValueError):
+            text = ""
         if _ids_in(text) != wanted:
             fix = 'write the rules as a plain list, with a "- " before each'
             raise SuiteError("the rules cannot be added to this file", fix, Location(self.path))
-        write_atomically(self.path, text)
+        _rewrite(self.path, text)
 
     def link(self) -> bool:
         """Name this file in a suite that has no `rules` key. False if that cannot be done."""
@@ -64,8 +71,23 @@ class RuleFile:
         except yaml.YAMLError:
             return False
         if is_sound:
-            write_atomically(self.suite.path, text)
+            _rewrite(self.suite.path, text)
         return is_sound
+
+
+def _rewrite(path: Path, text: str) -> None:
+    """With the line ends and the byte-order mark that it had, so that a diff shows only the edit."""
+    before = path.read_bytes() if path.exists() else b""
+    text = text.replace("\n", "\r\n") if b"\r\n" in before else text
+    write_atomically(path, "\ufeff" * before.startswith(codecs.BOM_UTF8) + text)
+
+
+def _edited_json(data: Any, changes: Update) -> str:
+    rules = data["rules"] if isinstance(data, dict) else data
+    for rule in rules:
+        rule["text"] = changes.reworded.get(str(rule["id"]), rule["text"])
+    rules += [rule.model_dump(exclude_none=True) for rule in changes.added]
+    return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
 
 
 def _list_in(text: str) -> Any:
@@ -91,7 +113,9 @@ def _edited(text: str, changes: Update) -> str:
         name, old = _value(rule, "id"), _value(rule, "text")
         if name and old and (new := changes.reworded.get(name.value)):
             start = old.start_mark.index
-            edits.append((start, len(text[: old.end_mark.index].rstrip()), _json(new)))
+            note = re.match(r"[>|]\S*( +#.*)", text[start:]) if old.style in (">", "|") else None
+            end = len(text[: old.end_mark.index].rstrip())
+            edits.append((start, end, _json(new) + (note[1] if note else "")))
     if entries := [rule.model_dump(exclude_none=True) for rule in changes.added]:
         edits.append(_addition(text, rules, entries))
     for start, end, new in sorted(edits, reverse=True):

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from pytest_stageflow.rules.extraction import kind_of
 from pytest_stageflow.suite.data import unused_name
 from pytest_stageflow.suite.fingerprints import fingerprint
 from pytest_stageflow.suite.rules import Prompt, Rule, source_of
@@ -16,34 +17,46 @@ class Update:
     added: list[Rule] = field(default_factory=list)
     reworded: dict[str, str] = field(default_factory=dict)  # the new text, by id
     stale: list[Rule] = field(default_factory=list)  # no longer in the prompt
+    deleted: int = 0  # found, but left out because the user has deleted them
 
 
 def mark_of(rule: Rule) -> str:
     return fingerprint(rule.text)[:6]
 
 
-def _overlaps(rule: Rule, others: list[Rule]) -> bool:
-    return any(rule.text in other.text or other.text in rule.text for other in others)
-
-
 def update(
     rules: list[Rule], found: list[Rule], prompts: list[Prompt], seen: Collection[str]
 ) -> Update:
     """`seen` marks what was found before: if it is not among the rules, the user deleted it."""
-    sound = [rule for rule in rules if source_of(rule.text, prompts)]
-    new: dict[str, Rule] = {}
-    for rule in found:
-        if not _overlaps(rule, sound) and mark_of(rule) not in seen:
-            new.setdefault(rule.text, rule)
-    changes = Update()
-    for rule in (rule for rule in rules if rule not in sound):
-        if close := difflib.get_close_matches(rule.text, new, n=1, cutoff=_REWORDED):
-            changes.reworded[rule.id] = new.pop(close[0]).text
-        else:
-            changes.stale.append(rule)
+    new = {rule.text: rule for rule in found}
+    sound = [rule.text for rule in rules if source_of(rule.text, prompts)]
+    # A rule that quotes more or less than was found still stands for it.
+    edited = [text for text in sound if text not in new]
+    for text in [text for text in new if any(text in own or own in text for own in edited)] + sound:
+        new.pop(text, None)
+    changes = Update(deleted=sum(mark_of(rule) in seen for rule in new.values()))
+    new = {text: rule for text, rule in new.items() if mark_of(rule) not in seen}
+    changes.stale = [rule for rule in rules if rule.text not in sound]
+    for rule, text in _likely_rewordings(changes.stale, list(new)):
+        if rule in changes.stale and text in new:
+            del new[text]
+            changes.stale.remove(rule)
+            changes.reworded[rule.id] = text
     taken = {rule.id for rule in rules}
     for rule in new.values():
         rule.id = unused_name(rule.id, taken)
         taken.add(rule.id)
         changes.added.append(rule)
     return changes
+
+
+def _likely_rewordings(stale: list[Rule], texts: list[str]) -> list[tuple[Rule, str]]:
+    """The most alike first. "Always" that has become "never" is another rule."""
+    scored = [
+        (difflib.SequenceMatcher(None, rule.text, text, autojunk=False).ratio(), rule, text)
+        for rule in stale
+        for text in texts
+        if kind_of(rule.text) == kind_of(text)
+    ]
+    scored.sort(key=lambda each: -each[0])
+    return [(rule, text) for likeness, rule, text in scored if likeness >= _REWORDED]

@@ -17,6 +17,7 @@ from pytest_stageflow.suite.options import Options, parse
 from pytest_stageflow.suite.tables import read_delimited, read_workbook
 from pytest_stageflow.suite.yaml_reader import read_yaml_documents
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _NOT_DATASETS = (
     ".eval.yaml",
     ".eval.yml",

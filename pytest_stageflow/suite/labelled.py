@@ -1,11 +1,11 @@
 """Outputs that a user has labelled as passes and fails, to hold a judge to."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_stageflow.suite.cases import Case, read_case
 from pytest_stageflow.suite.data import show, truth_of
-from pytest_stageflow.suite.datasets import Source, read_rows
+from pytest_stageflow.suite.datasets import TABLE_SUFFIXES, Source, read_rows
 from pytest_stageflow.suite.errors import Location, SuiteError, suggest
 from pytest_stageflow.suite.files import require_file
 
@@ -19,15 +19,36 @@ class Labelled(NamedTuple):
 
 def read_labelled(path: Path, cases: list[Case]) -> list[Labelled]:
     """A row with no input of its own takes that of the suite's case with its id."""
-    source = Source(path=path.name, columns={"label": "metadata.label"})
-    rows = [read_case(row, where) for where, row in read_rows(require_file(path), source)]
+    is_table = require_file(path).suffix.lower() in TABLE_SUFFIXES
+    source = Source(path=path.name, columns={"label": "metadata.label"} if is_table else {})
+    given = read_rows(path, source)
     known = {case.id: case for case in cases}
-    names_cases = any(row.id in known for row in rows)
-    labelled = [Labelled(_completed(row, known, names_cases), _label(row)) for row in rows]
+    names = {key.lower() for case in cases if isinstance(case.input, dict) for key in case.input}
+    has_inputs = any(case.input for case in cases)
+    labelled = []
+    for where, row in given:
+        if isinstance(row, dict) and not is_table:
+            row = {key: row[key] for key in row if key != "label"} | {"metadata": dict(row)}
+        case = read_case(row, where)
+        if has_inputs and isinstance(case.input, dict) and (is_table or "input" not in row):
+            case.input = _less_notes(case, names, case.id in known)
+        labelled.append(Labelled(case, _label(case)))
+    names_cases = any(each.case.id in known for each in labelled)
+    labelled = [Labelled(_completed(case, known, names_cases), label) for case, label in labelled]
     if len({each.should_pass for each in labelled}) < 2:
         problem = f"every label is a {'pass' if labelled[0].should_pass else 'fail'}"
         raise SuiteError(problem, "label outputs of both kinds", Location(path))
     return labelled
+
+
+def _less_notes(row: Case, inputs: set[str], has_case: bool) -> dict[str, Any]:
+    """Other columns, such as a labeller's notes, must not reach the judge as input."""
+    others = [key for key in row.input if key.lower() not in inputs]
+    if others and not has_case and len(others) == len(row.input):
+        fix = f'call it "input", or "metadata.{others[0]}" if the judge is not to see it'
+        raise SuiteError(f'the suite\'s cases have no input "{others[0]}"', fix, row.where)
+    kept: dict[str, Any] = type(row.input)({k: v for k, v in row.input.items() if k not in others})
+    return kept
 
 
 def _label(row: Case) -> bool:

@@ -56,7 +56,7 @@ class Suite:
     warnings: list[SuiteError] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
     prompts: list[Prompt] = field(default_factory=list)
-    has_unseen_prompt: bool = False  # a program may have one of its own
+    has_unseen_prompt: bool = False  # the user's own code or program may have one
     target_model: ModelSpec | None = None
 
     def afresh(self) -> "Suite":
@@ -70,6 +70,9 @@ class Suite:
 
     def prompt_template(self, template: Template) -> Template:
         text = self.prompt(template.source, template.where)
+        # A comment never reaches the model. Its line ends stay, so that lines keep their numbers.
+        sent = re.sub(r"(?s)\{#.*?#\}", lambda found: "\n" * found[0].count("\n"), template.source)
+        self.prompts[-1] = Prompt(sent, template.where)
         return template if text == template.source else Template(text, template.where)
 
     @cached_property

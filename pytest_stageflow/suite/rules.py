@@ -14,6 +14,13 @@ from pytest_stageflow.suite.yaml_reader import read_yaml
 NEAR_MISS = "near-miss"  # the tag of a case in which its rules must not fire
 Kind = Literal["must", "must_not", "may"]
 
+# Its indent, and its text.
+LIST_ITEM = re.compile(
+    r"(\s*)(?:(?:[-*+\u2022\u2013]|\d{1,3}[.)])\s+|(?:\u30fb|\d{1,3}\u3001)\s*)(?:\[[ xX]\]\s+)?(\S.*)"
+)
+
+_STARTS = re.compile(r"(?:^[\W\d]*|[.!?\u3002]\s*)\Z", re.MULTILINE)
+_ENDS = re.compile(r"[.!?\u3002]|.[ \t]*(?:[.!?\u3002]|$)", re.MULTILINE)
 _HOLE = "\0"
 _EMPTIED_LINE = re.compile(r"^[^\w\n\0]*(?:\d+[.)])?[^\w\n\0]*\0[^\w\n]*$\n?", re.MULTILINE)
 
@@ -64,21 +71,53 @@ def read_rules(given: Any, where: Location) -> list[Rule]:
 
 
 def _quote_pattern(quote: str) -> re.Pattern[str]:
-    """Line breaks may fall anywhere, but no word may be cut."""
+    """Line breaks may fall anywhere, but no word or number may be cut."""
     words = r"\s+".join(map(re.escape, quote.split()))
-    start = "(?<![A-Za-z])" if quote[0].isalpha() else ""
-    return re.compile(start + words + ("(?![A-Za-z])" if quote[-1].isalpha() else ""))
+    start = "(?<![A-Za-z0-9])" if quote[0].isalnum() else ""
+    end = "(?![A-Za-z0-9])" if quote[-1].isalnum() else ""
+    return re.compile(start + words + end + "(?![.,][0-9])" * quote[-1].isdigit())
+
+
+def _copies(quote: str, text: str) -> list[re.Match[str]]:
+    """Where the quote stands as a whole sentence or item, or else wherever it is found."""
+    found = list(_quote_pattern(quote).finditer(text))
+    whole = [
+        each
+        for each in found
+        if _STARTS.search(text[max(0, each.start() - 200) : each.start()])
+        and _ENDS.match(text, each.end() - 1)
+    ]
+    return whole or found
 
 
 def source_of(quote: str, prompts: list[Prompt]) -> Location | None:
     """Where the prompt says it, if it does."""
-    pattern = _quote_pattern(quote)
     for text, where in prompts:
-        if found := pattern.search(text):
+        for found in _copies(quote, text):
             return Location(where.path, (where.line or 1) + text.count("\n", 0, found.start()))
     return None
 
 
+def lead_of(quote: str, prompts: list[Prompt]) -> str:
+    """What a list item stands under, such as "Never:", which may turn its meaning round."""
+    for text, _ in prompts:
+        for found in _copies(quote, text):
+            *above, own = (text[: found.start()] + "x").split("\n")
+            if (item := LIST_ITEM.fullmatch(own)) and item[2] == "x":
+                return _lead_among(above, len(item[1]))
+    return ""
+
+
+def _lead_among(above: list[str], indent: int) -> str:
+    for line in reversed([line for line in above if line.strip()]):
+        item, depth = LIST_ITEM.fullmatch(line), len(line) - len(line.lstrip())
+        if depth < indent or (depth == indent and not item):
+            return folded(item[2] if item else line)
+    return ""
+
+
 def without(quote: str, text: str) -> str:
-    """The text less every copy of the quote, and less a list marker that is left alone."""
-    return _EMPTIED_LINE.sub("", _quote_pattern(quote).sub(_HOLE, text)).replace(_HOLE, "")
+    """The text less the quote, and less a list marker that is left alone."""
+    for found in reversed(_copies(quote, text)):
+        text = text[: found.start()] + _HOLE + text[found.end() :]
+    return _EMPTIED_LINE.sub("", text).replace(_HOLE, "")

@@ -26,7 +26,9 @@ def add_to(commands: Any) -> None:
 
     generate = own.add_parser("generate", help="have a model write the cases that rules lack")
     add_model_options(generate, "--model", "writes the cases; default: the suite's judge")
-    generate.add_argument("rules", metavar="RULE", nargs="*", help="default: every rule")
+    generate.add_argument(
+        "--rule", dest="rules", metavar="ID", action="append", help="default: every rule"
+    )
     generate.add_argument(
         "--out", metavar="PATH", type=whole_path, help="default: ID.generated.dataset.jsonl"
     )

@@ -33,8 +33,11 @@ def _extract(path: Path, bench: Workbench) -> int:
     of_prose, unread = _from_prose(pieces.prose, suite, bench)
     found = [*pieces.items, *of_prose]
     changes = update(rules, found, suite.prompts, file.seen())
-    if changes.added or changes.reworded:
-        file.apply(changes, set(map(mark_of, found)))
+    seen = set(map(mark_of, found))
+    if unread or (pieces.prose and suite.judge_if_any(None) is None):
+        seen |= file.seen()  # or a rule that was deleted from the prose would come back
+    if changes.added or changes.reworded or file.seen() - seen:
+        file.apply(changes, seen)
     show(_change_lines(changes))
     show(wrapped("ERROR: ", unread, "red") if unread else ())
     name, total = relative(file.path, Path.cwd()), len(rules) + len(changes.added)
@@ -69,6 +72,8 @@ def _change_lines(changes: Update) -> Iterator[Line]:
         yield from wrapped("added ", f"{rule.id} ({rule.kind}): {rule.text}")
     for name, text in changes.reworded.items():
         yield from wrapped("reworded ", f"{name}; check that its cases still fit: {text}", "yellow")
+    if changes.deleted:
+        yield Line(f"{count(changes.deleted, 'rule')} left out, since you deleted them before")
     for rule in changes.stale:
         fix = "is no longer in the prompt: correct its text, or delete it"
         yield from wrapped("ERROR: ", f'{rule.where}: rule "{rule.id}" {fix}', "red")

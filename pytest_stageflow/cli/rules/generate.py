@@ -17,6 +17,11 @@ from pytest_stageflow.suite.errors import Location, SuiteError, relative, sugges
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.rules import Rule
 
+_GRADING = (
+    "They expect an outcome and a hand-off, which the graders `rule` and `handoff` read. "
+    "Keep graders that compare with other expected values off them with `when`."
+)
+
 
 def run(options: argparse.Namespace) -> int:
     return with_suite(options, partial(_generate, options))
@@ -43,22 +48,26 @@ def _generate(options: argparse.Namespace, bench: Workbench) -> int:
         show([Line("Every rule has an easy, a medium and a hard case, and a near miss.")])
         return 0
     bench.perform(work.run(rules))
-    show(wrapped("ERROR: ", work.stopped_by, "red") if work.stopped_by else ())
+    if work.stopped_by:
+        show(wrapped("ERROR: ", work.stopped_by.replace("--eval-max-cost", "--max-cost"), "red"))
+    elif work.written < total:
+        show([Line("The same answers are cached: try --cache=refresh, or another --model.")])
     show(spending(context.account))
     text = f"{work.written} of {count(total, 'case')} written to {relative(file, Path.cwd())}."
     if work.written:
         text += " They are model-written, so read them"
         text += "." if is_in_dataset else ", and then add the file to the suite's dataset."
     show(wrapped("", text, "bold"))
+    show(wrapped("", _GRADING) if work.written else ())
     return int(work.written < total)
 
 
-def _chosen(suite: Suite, names: list[str]) -> list[Rule]:
+def _chosen(suite: Suite, names: list[str] | None) -> list[Rule]:
     if not suite.rules:
         fix = "run stageflow-eval rules extract first"
         raise SuiteError("the suite has no rules", fix, suite.place_of("rules"))
     check_quotes(suite)
     rules = {rule.id: rule for rule in suite.rules}
-    if unknown := [name for name in names if name not in rules]:
+    if unknown := [name for name in names or () if name not in rules]:
         raise SuiteError(f'there is no rule "{unknown[0]}"', suggest(unknown[0], rules))
     return [rules[name] for name in dict.fromkeys(names or rules)]

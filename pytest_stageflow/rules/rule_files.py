@@ -76,7 +76,7 @@ class RuleFile:
 
 
 def _rewrite(path: Path, text: str) -> None:
-    """With the line ends and the byte-order mark that it had, so that a diff shows only the edit."""
+    """With the line ends and byte-order mark that it had, so a diff shows only the edit."""
     before = path.read_bytes() if path.exists() else b""
     text = text.replace("\n", "\r\n") if b"\r\n" in before else text
     write_atomically(path, "\ufeff" * before.startswith(codecs.BOM_UTF8) + text)

@@ -16,7 +16,8 @@ Kind = Literal["must", "must_not", "may"]
 
 # Its indent, and its text.
 LIST_ITEM = re.compile(
-    r"(\s*)(?:(?:[-*+\u2022\u2013]|\d{1,3}[.)])\s+|(?:\u30fb|\d{1,3}\u3001)\s*)(?:\[[ xX]\]\s+)?(\S.*)"
+    r"(\s*)(?:(?:[-*+\u2022\u2013]|\d{1,3}[.)])\s+|(?:\u30fb|\d{1,3}\u3001)\s*)"
+    r"(?:\[[ xX]\]\s+)?(\S.*)"
 )
 
 _STARTS = re.compile(r"(?:^[\W\d]*|[.!?\u3002]\s*)\Z", re.MULTILINE)

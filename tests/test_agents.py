@@ -119,6 +119,26 @@ def test_a_tool_that_crashes_is_told_to_the_model_without_a_path(project, server
     assert "a tool failed: KeyError: 'gone' (at tools.py:1)" in run.words
 
 
+def test_a_tools_error_does_not_say_where_the_project_is(project, server):
+    project.write("tools.py", "def look(): open(__file__ + '.txt')")
+    tools = [{"name": "look", "call": "tools:look"}]
+    agent(project, tools, conversation={"read_only_tools": ["look"]})
+    calls_then_answers(server, ("look", {}))
+    project.run()
+    assert server.calls[1].last.endswith("No such file or directory: './tools.py.txt'")
+
+
+def test_a_changed_tool_misses_the_cache(project, server):
+    schema = {"type": "object", "properties": {"id": {"type": "string"}}}
+    changes = [{}, {}, {"description": "Look."}, {"parameters": schema}, {"name": "peek"}]
+    paid = []
+    for change in changes:
+        agent(project, [{"name": "look", **change}])
+        project.run()
+        paid.append(len(server.calls))
+    assert paid == [1, 1, 2, 3, 4]
+
+
 def test_the_reading_tools(project, server):
     project.write("docs/a.md", "one\nTwo\nthree\n")
     project.write("docs/b.txt", "two\n")

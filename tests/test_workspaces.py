@@ -129,10 +129,13 @@ def test_a_copied_folder_leaves_the_answers_behind_and_a_case_adds_to_it(project
     assert not {"cases.yaml", "demo.eval.yaml"} & names
 
 
-def test_a_failed_setup_is_an_error(project):
-    project.play(write("a"), target={"workspace": {"setup": "echo no such thing; exit 3"}})
+@pytest.mark.parametrize(
+    ("setup", "code"), [("echo no; exit 3", 3), ("cat nope | tee a", 1), ("x=$(gitt || true)", 127)]
+)
+def test_a_failed_setup_is_an_error(project, setup, code):
+    project.play(write("a"), target={"workspace": {"setup": setup}})
     run = project.run()
-    assert (run.trial["outcome"], "exited with 3" in run.words) == ("error", True)
+    assert (run.trial["outcome"], f"exited with {code}" in run.words) == ("error", True)
 
 
 @needs_sandbox
@@ -174,6 +177,59 @@ def test_the_command_grader_runs_in_a_copy(project):
     commands = ["rm new.txt", ["python", "-c", "open('new.txt')"], "false", "no-such-program"]
     graders = [{"type": "command", "run": command} for command in commands]
     assert outcomes(project, graders) == ["passed", "passed", "failed", "error"]
+
+
+SCRIPT_GRADES = [
+    ({"run": "true | tail -1 # fine"}, "passed"),
+    ({"run": "false | tail -1"}, "failed"),
+    ({"run": "pytestt | tail -1"}, "error"),
+    ({"run": "! grepp -r TODO ."}, "error"),
+    ({"run": "! grepp TODO 2>/dev/null; true"}, "error"),
+    ({"run": "! ./checkk.sh"}, "error"),
+    ({"run": "! grep -r TODO new.txt"}, "passed"),
+    ({"run": "! (echo FAILED && false) | grep FAILED"}, "failed"),
+    ({"run": "! sh -c 'echo FAILED; false' | grep FAILED"}, "failed"),
+    ({"run": "(echo FAILED; false) | grep FAILED", "negate": True}, "failed"),
+    ({"run": ["A=1"]}, "error"),
+]
+
+
+@needs_sandbox
+def test_no_failure_inside_a_script_is_lost(project):
+    graders = [{"type": "command", **keys} for keys, _ in SCRIPT_GRADES]
+    assert outcomes(project, graders) == [outcome for _, outcome in SCRIPT_GRADES]
+    project.play(write("a"), graders=[{"type": "command", "run": " \n# later"}])
+    assert "holds no command" in project.run().words
+
+
+def test_globs_and_folders(project):
+    there = ["*.{pem,key}", "app/[id]", "app/[id]/*.tsx", "**/src/**/x.py", "empty", "s*", "src/**"]
+    absent = ["*.py", "src/*.py", "app/[a-c]", "empty/**", "emp", "k.pem/x"]
+    files = dict.fromkeys(["k.pem", "app/[id]/page.tsx", "src/deep/x.py"], "")
+    project.play(
+        *[("Glob", {"pattern": glob}) for glob in ("/workspace/**/*.py", "*.py", "src/*.py")],
+        builtin=["Glob", "Write"],
+        target={"workspace": {"files": files, "setup": "mkdir empty"}},
+        graders=[{"type": "file", "path": path, "exists": False} for path in there + absent],
+    )
+    run = project.run()
+    failed = [grade["outcome"] == "failed" for grade in run.trial["grades"]]
+    assert failed == [True] * len(there) + [False] * len(absent)
+    assert run.tool_results == ["src/deep/x.py", "src/deep/x.py", "No files found."]
+
+
+@needs_sandbox
+def test_odd_files_break_nothing_and_links_have_a_fixed_time(project):
+    project.play(
+        bash(r"mkfifo pipe; touch $'\xff.txt'; stat -c %Y link"),
+        ("Glob", {"pattern": "*.txt"}),
+        builtin=["Bash", "Glob"],
+        target={"workspace": {"setup": "ln -s . link"}},
+        graders=[{"type": "command", "run": "test -p pipe"}],
+    )
+    run = project.run()
+    assert (run.status, run.tool_results) == (0, ["1704110400", r"\xff.txt"])
+    assert r"\xff.txt" in run.output["files"]
 
 
 def test_a_workspace_grader_that_could_only_pass_is_refused(project):

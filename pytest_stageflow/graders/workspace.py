@@ -1,11 +1,9 @@
 """Graders of what a trial left in its workspace: `file` and `command`."""
 
 import re
-import shutil
-import tempfile
-from fnmatch import fnmatchcase
+import shlex
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import Field
@@ -22,12 +20,16 @@ from pytest_stageflow.suite.files import read_text
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.globs import glob_covers
 from pytest_stageflow.targets.output import Output
 from pytest_stageflow.targets.project import ToolError
+from pytest_stageflow.targets.shell import strict_bash
 from pytest_stageflow.targets.workspace import Workspace
 
 # A shell's codes for a program that it cannot find or start.
 _NOT_STARTED = (126, 127)
+# All that is left of `! ./missing.sh`.
+_NO_SUCH_PATH = re.compile(r"^bash: (line \d+: )?\S*/\S*: No such file or directory$", re.MULTILINE)
 
 
 class _ReadsWorkspace(BuiltinGrader):
@@ -59,19 +61,18 @@ class FileGrader(_ReadsWorkspace):
             raise SuiteError("a file that does not exist has no state", 'keep "exists" alone')
         self.path = str(path)
 
-    def _named(self, digests: dict[str, str]) -> dict[str, str]:
-        globs = (self.path, self.path.replace("**/", ""), f"{self.path}/*")
-        return {
-            name: digest
-            for name, digest in digests.items()
-            if name == self.path or any(fnmatchcase(name, glob) for glob in globs)
-        }
+    def _named(self, *states: dict[str, str]) -> list[dict[str, str]]:
+        """What the path stands for in each state. It is a glob only if nothing has that name."""
+        names = {name for state in states for name in state}
+        named = {name for name in names if f"{name}/".startswith(f"{self.path}/")}
+        named = named or {name for name in names if glob_covers(self.path, name)}
+        return [{name: state[name] for name in state if name in named} for state in states]
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         return await in_thread(partial(self._look, self._workspace(context)))
 
     def _look(self, workspace: Workspace) -> Finding:
-        now, before = self._named(workspace.digests()), self._named(workspace.before)
+        now, before = self._named(workspace.digests(), workspace.before)
         if self.unchanged and not before:
             raise TrialError(f"{self.path} was not in the workspace to begin with")
         if self.unchanged and now != before:
@@ -81,7 +82,8 @@ class FileGrader(_ReadsWorkspace):
         if self.unchanged is False and now == before:
             return Finding(False, f"{self.path} is unchanged")
         if self.matches is not None:
-            found = any(self.matches.search(_text(workspace, name)) for name in now)
+            files = (name for name in now if not name.endswith("/"))
+            found = any(self.matches.search(_text(workspace, name)) for name in files)
             return Finding(
                 found, f"{self.path} {'matches' if found else 'does not match'} {self.matches}"
             )
@@ -102,23 +104,26 @@ class CommandGrader(_ReadsWorkspace):
 
     run: Annotated[str, Field(min_length=1)] | Annotated[list[str], Field(min_length=1)]
 
+    def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
+        super().prepare(suite, target)
+        if not re.search(r"^\s*[^#\s]", self._script, re.MULTILINE):
+            raise SuiteError('"run" holds no command, so it always passes', "write one")
+
+    @property
+    def _script(self) -> str:
+        return self.run if isinstance(self.run, str) else f"command {shlex.join(self.run)}"
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         workspace = self._workspace(context)
         # In a copy, so that the order of the graders changes nothing.
-        copy = Path(tempfile.mkdtemp(dir=workspace.base))
-        await in_thread(
-            partial(shutil.copytree, workspace.root, copy, symlinks=True, dirs_exist_ok=True)
-        )
-        words = ["-ec", self.run] if isinstance(self.run, str) else ["-c", '"$@"', "run", *self.run]
-        ended = await workspace.run_inside(
-            ["bash", *words], context.seconds, copy, with_python=True
-        )
-        said = re.sub(r"\n\s*\n", "\n", ended.stdout.replace(str(copy), "/workspace").strip())[
-            -1500:
-        ]
+        copy = await in_thread(workspace.copy)
+        command = strict_bash(self._script, is_negated=self.negate)
+        ended = await workspace.run_inside(command, context.seconds, copy, with_python=True)
+        printed = ended.stdout.replace(str(copy), "/workspace").strip()
+        said = re.sub(r"\n\s*\n", "\n", printed)[-1500:]
         if ended.code is None:
             raise TrialError(f"the command ran for more than {context.seconds:g} s")
-        if ended.code in _NOT_STARTED:
+        if ended.code in _NOT_STARTED or (ended.code == 0 and _NO_SUCH_PATH.search(printed)):
             raise TrialError(f"the command could not be started: {clip(said, 300)}")
         return Finding(
             ended.code == 0, f"exit {ended.code}" + (f": {said}" if ended.code and said else "")

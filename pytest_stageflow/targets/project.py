@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from functools import cached_property
@@ -26,6 +27,11 @@ _ANSWER_FILES = (
 
 class ToolError(Exception):
     """Told to the model as the tool's result."""
+
+
+def printable(text: str) -> str:
+    """A file's name need not be UTF-8, but requests and reports must be."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 class Files(Protocol):
@@ -77,7 +83,8 @@ class Project:
     def find(self, name: str) -> Path:
         """A visible file or folder. What is hidden gets the same answer as what is absent."""
         try:
-            path = self.root / name
+            # Hooks know the folder as /workspace, and may hand such a path back.
+            path = self.root / re.sub(r"^/workspace(/|$)", "", name)
             if path.exists() and self._is_visible(path):
                 return path.resolve()
         except (OSError, ValueError, RuntimeError):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ from pytest_stageflow.suite.data import clip
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.files import read_text
 from pytest_stageflow.suite.patterns import Pattern
-from pytest_stageflow.targets.project import Files, ToolError
+from pytest_stageflow.targets.globs import glob_matches
+from pytest_stageflow.targets.project import Files, ToolError, printable
 
 _LINES = 2000
 _LINE_CHARACTERS = 2000
@@ -76,14 +76,13 @@ def _hits(pattern: Pattern, path: Path, name: str, mode: str) -> list[str]:
 
 
 def _matching(place: Files, start: str | None, glob: str) -> Iterator[Path]:
+    if absolute := re.fullmatch(r"(/[^*?\[{]*)/(.+)", glob):
+        start, glob = absolute.groups()
+    else:  # as for ripgrep, a bare name is looked for at any depth
+        glob = glob.removeprefix("./") if "/" in glob else f"**/{glob}"
     base = place.find(start or ".")
-    globs = [glob.removeprefix("./")]
-    if found := re.fullmatch(r"(.*)\{([^{}]*)\}(.*)", globs[0]):
-        globs = [found[1] + choice + found[3] for choice in found[2].split(",")]
-    globs += [each.replace("**/", "") for each in globs]
     for path in place.files_under(base):
-        names = (path.name, path.relative_to(base).as_posix())
-        if any(fnmatchcase(name, each) for name in names for each in globs):
+        if glob_matches(glob, path.name if path == base else path.relative_to(base).as_posix()):
             yield path
 
 
@@ -91,4 +90,4 @@ def _listing(rows: Iterator[str], if_none: str) -> str:
     shown = list(islice(rows, _MATCHES + 1))
     if len(shown) > _MATCHES:
         shown[-1] = "[more are left out; narrow the search]"
-    return "\n".join(shown) or if_none
+    return printable("\n".join(shown)) or if_none

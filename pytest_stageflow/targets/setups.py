@@ -23,6 +23,7 @@ from pytest_stageflow.targets.hook_files import Hook, read_hook_file
 from pytest_stageflow.targets.plugins import read_plugin
 from pytest_stageflow.targets.processes import run_program, users_environment
 from pytest_stageflow.targets.project import Project, ToolError
+from pytest_stageflow.targets.shell import strict_bash
 from pytest_stageflow.targets.skills import Skill, read_skills
 from pytest_stageflow.targets.workspace import GIT_SETTINGS, Workspace
 
@@ -144,7 +145,7 @@ class SetUp:
 
     async def _run_setup(self, command: str, workspace: Workspace) -> None:
         ended = await run_program(
-            ["bash", "-ec", command],
+            strict_bash(command),
             folder=workspace.root,
             environment=users_environment(
                 GIT_CEILING_DIRECTORIES=str(workspace.base),

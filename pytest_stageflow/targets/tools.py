@@ -132,7 +132,11 @@ def _builtin(name: str, project: Project, skills: list[Skill]) -> Tool:
 async def _use(name: str, args: dict[str, Any], project: Project, context: Context) -> str:
     builtin, workspace = BUILTINS[name], context.workspace
     if builtin.read is not None:
-        path = args.get("file_path") or args.get("path") or ""
+        path = (
+            args.get("file_path")
+            or args.get("path")
+            or (args["pattern"] if name in ("Glob", "find") else "")
+        )
         is_skills = path.startswith(tuple(f"/{folder}/" for folder in READ_ONLY_FOLDERS))
         place = workspace if workspace and (is_skills or not context.reads_project) else project
         return await in_thread(partial(builtin.read, place, args))
@@ -165,8 +169,16 @@ async def _call(function: Callable[..., Any], args: dict[str, Any], context: Con
     except (TrialError, AssertionError) as error:
         # The model is told, as in production, but not where the file is on this machine.
         context.account.warn(f"a tool failed: {error}")
-        raise ToolError(re.sub(r" \(at .*:\d+\)$", "", str(error))) from None
+        raise ToolError(_without_places(str(error), context)) from None
     return result if isinstance(result, str) else as_text(to_output(result).payload)
+
+
+def _without_places(crash: str, context: Context) -> str:
+    text, suite = re.sub(r" \(at .*:\d+\)$", "", crash), context.suite
+    for root in (Project(suite).root, suite.settings.root.resolve(), suite.settings.root):
+        if root != root.parent:
+            text = re.sub(rf"(?<![\w./-]){re.escape(str(root))}(?![\w.-])", ".", text)
+    return text
 
 
 def offer(wire_name: str, tool: Tool) -> dict[str, Any]:

@@ -9,11 +9,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_stageflow.models.calls import ModelDownError
+from pytest_stageflow.models.calls import ModelDownError, TrialError
 from pytest_stageflow.suite.data import clip
 from pytest_stageflow.targets import sandbox
 from pytest_stageflow.targets.processes import Ended, run_program, users_environment
-from pytest_stageflow.targets.project import ToolError
+from pytest_stageflow.targets.project import ToolError, printable
 
 READ_ONLY_FOLDERS = ("skills", "plugin")
 # Fixed, so that `ls -l` and commit ids are the same in every trial.
@@ -55,7 +55,7 @@ class Workspace:
 
     def public(self, text: str) -> str:
         """The text with paths as the model knows them."""
-        return text.replace(f"{self.base}/", "/")
+        return text.replace(f"{self.base}/", "/").replace(str(self.base), "/")
 
     def real(self, name: str) -> Path:
         """Where a path that the model gave lies on this machine, before links are followed."""
@@ -91,14 +91,31 @@ class Workspace:
         return (path for path in files if self._is_visible(path) and path.is_file())
 
     def digests(self) -> dict[str, str]:
-        return {self.name_of(path): _digest(path) for path in walk(self.root, set())}
+        """By name. An empty folder is there too, with a slash at its end."""
+        empty = (Path(folder) for folder, *inside in os.walk(self.root) if not any(inside))
+        folders = {f"{self.name_of(path)}/": "" for path in empty if path != self.root}
+        return {self.name_of(path): _digest(path) for path in walk(self.root, set())} | folders
+
+    def copy(self) -> Path:
+        """A copy of the files as they are now, which is removed with the workspace."""
+        copy = Path(tempfile.mkdtemp(dir=self.base))
+        try:
+            shutil.copytree(
+                self.root, copy, symlinks=True, copy_function=_copy_file, dirs_exist_ok=True
+            )
+        except shutil.Error as error:
+            why = self.public(error.args[0][0][2])
+            raise TrialError(f"the workspace cannot be copied: {why}") from None
+        return copy
 
     def remember(self) -> None:
         """Changes count from here."""
-        for folder, _, names in os.walk(self.base):
-            for path in (Path(folder), *(Path(folder, name) for name in names)):
+        for folder, folders, names in os.walk(self.base):
+            for path in (Path(folder, name) for name in (".", *folders, *names)):
                 if not path.is_symlink():
                     os.utime(path, (EPOCH, EPOCH))
+                elif os.utime in os.supports_follow_symlinks:
+                    os.utime(path, (EPOCH, EPOCH), follow_symlinks=False)
         self._before = self.digests()
 
     @property
@@ -111,10 +128,12 @@ class Workspace:
         names = [
             name
             for name in sorted({*now, *self._before})
-            if now.get(name) != self._before.get(name)
+            if now.get(name) != self._before.get(name) and not name.endswith("/")
         ]
         listed = [name for name in names if not _UNLISTED & set(name.split("/"))][:_LISTED_FILES]
-        return {name: _shown(self.root / name) if name in now else None for name in listed}
+        return {
+            printable(name): _shown(self.root / name) if name in now else None for name in listed
+        }
 
     async def run_outside(self, command: list[str], seconds: float, root: Path) -> Ended:
         environment = users_environment(GIT_CEILING_DIRECTORIES=str(self.base))
@@ -151,6 +170,13 @@ def walk(start: Path, passed_over: set[str]) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted([*names, *links]))
 
 
+def _copy_file(source: str, destination: str) -> None:
+    if Path(source).is_fifo():
+        os.mkfifo(destination)
+    elif not Path(source).is_socket():
+        shutil.copy2(source, destination)
+
+
 def _digest(path: Path) -> str:
     if path.is_symlink():
         return f"link {path.readlink()}"
@@ -165,7 +191,7 @@ def _digest(path: Path) -> str:
 
 def _shown(path: Path) -> str:
     if path.is_symlink():
-        return f"[a link to {path.readlink()}]"
+        return printable(f"[a link to {path.readlink()}]")
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:

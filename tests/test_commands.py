@@ -167,6 +167,21 @@ def test_a_stream_becomes_the_common_output(project):
     assert (output["model"], output["program_version"]) == ("fake-model", "9.9.9")
 
 
+def test_a_tool_is_never_called_only_where_calls_can_be_seen(project):
+    graders = [{"type": "tool_calls", "must_not_call": ["bash"]}]
+    command(project, ["echo", "hi"], graders=graders)
+    assert "can never see this target's tool calls" in project.run().words
+    for printed, outcome in [
+        ({"a": 1}, "error"),
+        ({"role": "assistant", "content": "a"}, "passed"),
+    ]:
+        command(project, ["echo", json.dumps(printed)], {"format": "json"}, graders=graders)
+        assert project.run().trial["outcome"] == outcome
+    claude(project, {"start": {"tools": ["Bash"]}}, graders=graders)
+    run = project.run()
+    assert (run.status, 'offered: "bash"; did you mean "Bash"?' in run.words) == (0, True)
+
+
 def test_cost_counts_against_the_cap_even_when_the_run_fails(project):
     out_of_turns = {"result": {"subtype": "error_max_turns", "is_error": True}}
     claude(project, out_of_turns, {}, {})
@@ -177,6 +192,12 @@ def test_cost_counts_against_the_cap_even_when_the_run_fails(project):
     assert run.suite["cost_usd"] == 0.5
 
 
+NO_SCRIPT = {
+    "type": "system",
+    "subtype": "hook_response",
+    "exit_code": 2,
+    "stderr": "python3: can't open file '/plugin/guard.py': [Errno 2] No such file or directory",
+}
 RETRY = {"type": "system", "subtype": "api_retry", "error": "authentication_failed"}
 
 
@@ -201,6 +222,8 @@ def test_a_wrong_key_stops_the_other_trials(project, script):
         ({"result": None}, "cut off before its result"),
         ({"events": ['{"type": "assistant", "mess']}, "line 2 is"),
         ({"events": [{"type": "assistant", "message": 3}]}, "damaged"),
+        ({"events": ['warn: x{"type":"assistant","message":{}}']}, "damaged"),
+        ({"events": [NO_SCRIPT]}, "which the program takes for a block"),
         ({"exit": 2}, "exited with 2"),
         ({"result": {"local_command": "cost"}}, "no model answered"),
     ],

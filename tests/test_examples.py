@@ -44,6 +44,7 @@ def test_they_run_on_any_provider(examples, server, model):
     ("file", "case"),
     [
         ("hooks/hooks.json", "hook-blocks-hard-reset"),
+        ("hooks/guard.py", "hook-blocks-hard-reset"),
         ("skills/billing-conventions/SKILL.md", "skill-shapes-the-code"),
     ],
 )

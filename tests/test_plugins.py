@@ -24,6 +24,7 @@ def answer(**keys):
     ("commands", "outcome", "result"),
     [
         (["echo no, in $PWD >&2; exit 2"], "denied", "no, in /workspace"),
+        (["echo in $(dirname $PWD)! >&2; exit 2"], "denied", "in /!"),
         ([answer(permissionDecision="deny", permissionDecisionReason="no")], "denied", "no"),
         (["""echo '{"decision": "block", "reason": "old"}'"""], "denied", "old"),
         ([answer(permissionDecision="allow"), "exit 2"], "denied", "A hook blocked"),
@@ -46,6 +47,10 @@ def test_a_hooks_answer(project, commands, outcome, result):
     [
         ("echo oops >&2; exit 1", "crashed with exit 1, and blocked nothing: oops"),
         ("sleep 30", "ran out of time"),
+        ("python3 gone.py", "crashed with exit 2, and blocked nothing"),
+        ("sh gone.sh", "and blocked nothing"),
+        ("if true; then", "crashed with exit 2, and blocked nothing"),
+        ("""echo '{"permissionDecision": "deny"}'""", "only inside hookSpecificOutput"),
         ("echo '{broken'", "cannot be read"),
     ],
 )
@@ -80,7 +85,72 @@ def test_a_post_hook_is_told_of_the_call_and_the_model_hears_it(project):
     seen = json.loads((project.path / "kit/seen").read_text())
     assert (seen["hook_event_name"], seen["tool_name"]) == ("PostToolUse", "Write")
     assert seen["tool_input"] == {"file_path": f"{seen['cwd']}/a.txt", "content": "new"}
+    assert seen["tool_response"] == {"filePath": f"{seen['cwd']}/a.txt", "success": True}
     assert (run.policy_outcomes, run.tool_results) == (["ran"], ["Wrote a.txt.\n\nnew"])
+
+
+@pytest.mark.parametrize(
+    ("rule", "denied"),
+    [
+        (".env", [".env", "/workspace/.env"]),
+        ("**/*.env", [".env", "/workspace/.env", "a.env", "x/../web/a.env"]),
+        ("/web/**", ["x/../web/a.env"]),
+    ],
+)
+def test_a_condition_on_a_path(project, rule, denied):
+    paths = [".env", "/workspace/.env", "/workspace/env", "a.env", "x/../web/a.env"]
+    hooks(project, "exit 2", **{"if": f"Write({rule})"})
+    calls = [("Write", {"file_path": path, "content": ""}) for path in paths]
+    project.play(*calls, target={"plugin": "kit"})
+    outcomes = zip(paths, project.run().policy_outcomes, strict=True)
+    assert [path for path, outcome in outcomes if outcome == "denied"] == denied
+
+
+def test_a_hook_gets_plain_absolute_paths(project):
+    hooks(project, 'grep -q "$PWD/web" && exit 2', matcher="*")
+    calls = [("Read", {"file_path": "x/../web/a"}), ("Grep", {"pattern": "a", "path": "web"})]
+    project.play(*calls, builtin=["Read", "Grep"], target={"plugin": "kit"})
+    assert project.run().policy_outcomes == ["denied", "denied"]
+
+
+def group(command="true", **keys):
+    return {"PreToolUse": [{"hooks": [{"command": command}], **keys}]}
+
+
+@pytest.mark.parametrize(
+    ("file", "warning"),
+    [
+        (group('python3 "${CLAUDE_PLUGIN_ROOT}/guard.py"'), "script is missing: guard.py"),
+        (group('python3 "$CLAUDE_PROJECT_DIR"/a/guard.py'), "script is missing: a/guard.py"),
+        (group(matchr="Write"), 'did you mean "matcher"'),
+        (group(matcher="Write|bash|WebFetch"), 'did you mean "Bash"'),
+        ({}, "there are no hooks here"),
+    ],
+)
+def test_a_hook_that_cannot_work_is_warned_of_at_collection(project, file, warning):
+    project.write("hooks.json", json.dumps(file))
+    project.play(WRITE, target={"hooks": "hooks.json"})
+    run = project.run("--collect-only")
+    assert (run.status, warning in run.words, 'names "WebFetch' in run.words) == (0, True, False)
+
+
+def test_a_skill_that_is_not_there_is_not_loaded(project):
+    project.play(("Skill", {"skill": "billing"}), builtin=["Skill"])
+    run = project.run()
+    assert run.policy_outcomes == ["not_offered"]
+    assert "a Skill call did nothing: There is no skill billing." in run.trial["warnings"]
+
+
+def test_a_skills_front_matter(project, server):
+    project.play(target={"model": OPENAI, "skills": "s"})
+    keys = 'name: "a"\nargument-hint: [a] [b]\ndescription: >\n  Two\n  lines.\n'
+    project.write("s/SKILL.md", f"---\n{keys}---\nBody.")
+    project.run()
+    assert server.calls[0].messages[0]["content"].endswith("- a: Two lines.")
+    project.write("s/SKILL.md", f"---\n{keys}Body.")
+    assert "SKILL.md:1: the front matter is not closed" in project.run().words
+    project.write("s/SKILL.md", "---\nname: a\n---\nBody.")
+    assert "the skill has no description" in project.run().words
 
 
 def test_what_is_not_run_is_named_and_a_typo_is_refused(project):

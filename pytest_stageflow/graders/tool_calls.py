@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PrivateAttr, model_validator
 
 from pytest_stageflow.graders.base import BuiltinGrader, Finding, UnreadableError
 from pytest_stageflow.graders.checks import Check
@@ -97,6 +97,8 @@ class ToolCallsGrader(BuiltinGrader):
     max_calls: NonNegativeInt | None = None
     args: list[ArgumentCheck] = Field(default_factory=list)
 
+    _checks_names_late: bool = PrivateAttr(False)
+
     def prepare(self, suite: Suite, target: BuiltinTarget) -> None:
         for entry in (*(self.must_not_call or []), *self.order):
             if entry.min is not None or entry.max:
@@ -105,14 +107,29 @@ class ToolCallsGrader(BuiltinGrader):
         of_cases = [self._lists(case) for case in suite.cases]
         if not self._has_own_rule() and not any(any(lists) for lists in of_cases):
             raise SuiteError("the grader has no rule to check", _ADD_A_RULE)
-        if (offered := target.offered_tools()) is None:
-            return
+        if not target.can_report_calls():
+            fix = 'set "format: claude", or "format: json" and print a message list'
+            raise SuiteError(f'grader "{self.id}" can never see this target\'s tool calls', fix)
+        if (offered := target.offered_tools()) is not None:
+            suite.warnings += self._unknown_tools(offered, suite.cases)
+        # A variant without some tool is no mistake in a grader.
+        is_first = suite.variant == next(iter(suite.spec.variants or [None]))
+        self._checks_names_late = offered is None and is_first
+
+    def _unknown_tools(self, offered: list[str], cases: list[Case]) -> Iterator[SuiteError]:
         entries = [*(self.must_not_call or []), *self.must_ask_first, *self.must_be_denied]
-        entries += [*self.order, *(entry for must, _ in of_cases for entry in must or [])]
+        entries += [*self.order, *(entry for case in cases for entry in self._lists(case)[0] or [])]
         for name in dict.fromkeys([each.tool for each in entries] + [a.tool for a in self.args]):
             if not any(names_match(name, tool) for tool in offered):
                 problem = f'grader "{self.id}": no such tool is offered: "{name}"'
-                suite.warnings.append(SuiteError(problem, suggest(name, offered), self.where))
+                yield SuiteError(problem, suggest(name, offered), self.where)
+
+    def _warn_of_names(self, calls: list[ToolCall], case: Case, context: Context) -> None:
+        """Servers and programs name their tools only when they run."""
+        if self._checks_names_late and context.offered_tools is not None:
+            used = (call.name for call in calls if call.policy_outcome != "not_offered")
+            for unknown in self._unknown_tools([*{*context.offered_tools, *used}], [case]):
+                context.account.warn(f"{unknown.problem}; {unknown.fix}".removesuffix("; "))
 
     def check(self, case: Case) -> None:
         for check in self.args:
@@ -136,7 +153,10 @@ class ToolCallsGrader(BuiltinGrader):
         must, must_not = self._lists(case)
         if must is None and must_not is None and not self._has_own_rule():
             raise TrialError(f"there is no rule for this case: {_ADD_A_RULE}")
+        if context.why_calls_are_unseen:
+            raise TrialError(f"tool calls cannot be checked: {context.why_calls_are_unseen}")
         calls = output.tool_calls
+        self._warn_of_names(calls, case, context)
         misses = [entry.count_miss(sum(map(entry.fits, calls)), "called") for entry in must or []]
         misses += [_forbidden_miss(entry, calls) for entry in must_not or []]
         misses += [*self._policy_misses(calls), self._order_miss(calls)]
@@ -157,7 +177,7 @@ class ToolCallsGrader(BuiltinGrader):
             outcomes = [call.policy_outcome for call in calls if entry.fits(call)]
             yield entry.count_miss(len(outcomes), "called")
             if wrong := [outcome for outcome in outcomes if outcome != "denied"]:
-                yield f"{entry} was not denied: it was {wrong[0]}"
+                yield f"{entry} was not denied: its outcome is {wrong[0]}"
 
     def _order_miss(self, calls: list[ToolCall]) -> str | None:
         remaining = iter(calls)

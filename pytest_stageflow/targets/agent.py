@@ -69,6 +69,8 @@ class _Conversing(BuiltinTarget, AgentKeys, SetUpKeys):
         instructions = keys.instructions and suite.prompt(str(keys.instructions), where)
         setup = self._setup = SetUp.read(self, suite)
         self._tools = self._classed(build_tools(keys.tools, setup.project, setup.skills))
+        for hook in setup.hooks:
+            suite.warnings += hook.misspelt_tools([tool.name for tool in self._tools])
         system = "\n\n".join(filter(None, [instructions, catalogue(setup.skills)]))
         self._opening = Request(
             suite.model(keys.model),
@@ -130,6 +132,7 @@ class _Conversing(BuiltinTarget, AgentKeys, SetUpKeys):
             tools, hooks = [replace(tool, run=None) for tool in tools], []
         elif not context.client.is_dry:
             tools = await self._start(case, context)
+        context.offered_tools = [tool.name for tool in tools]
         wired = wire_names(tools)
         opening = replace(self._opening, tools=[offer(*each) for each in wired.items()])
         agent = Agent(opening, wired, self._keys.max_steps, hooks)

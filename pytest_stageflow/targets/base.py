@@ -53,6 +53,9 @@ class BuiltinTarget(Target):
         """None where it cannot be known."""
         return None
 
+    def can_report_calls(self) -> bool:
+        return True
+
     def changes_workspace(self) -> bool:
         return False
 

@@ -18,7 +18,7 @@ from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.json_reader import parse_json
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.claude_stream import Stream
-from pytest_stageflow.targets.hook_files import read_hooks
+from pytest_stageflow.targets.hook_files import NOT_RUN, Hook, read_hooks
 from pytest_stageflow.targets.setups import SetUp, SetUpKeys
 from pytest_stageflow.targets.workspace import Workspace, walk
 
@@ -68,9 +68,10 @@ class ClaudeSetUp:
             raise SuiteError(f"{relative(keys.plugin, Path.cwd())} is not a plugin", fix)
         if keys.plugin:
             read_manifest(keys.plugin)
-        self._hooks = _read_hooks(keys.hooks, suite) if keys.hooks else None
+        self._hooks, hooks = _read_hooks(keys.hooks, suite) if keys.hooks else ({}, [])
         # The program reads the plugin and runs the hooks, so our own loop's limits do not apply.
         self.setup = SetUp.read(keys.model_copy(update={"plugin": None, "hooks": None}), suite)
+        self.setup.warn_of_missing_scripts(hooks)
         files = files_in(keys.plugin) if keys.plugin else []
         suite.files.update(path for path in files if not self.setup.project.holds_answers(path))
         self._mutated = {
@@ -179,16 +180,18 @@ def _as_added_folder(skills: Path) -> Path:
     return added
 
 
-def _read_hooks(path: Path, suite: Suite) -> dict[str, Any]:
+def _read_hooks(path: Path, suite: Suite) -> tuple[dict[str, Any], list[Hook]]:
     """As a plugin's hooks. `--settings` would pass over a mistake in them without a word."""
     where = Location(path, 1)
     data = parse_json(read_text(path), where)
     root = path.parent.parent if path.parent.name == "hooks" else path.parent
-    hooks = read_hooks(data, where, replace(suite, warnings=[]), root)
+    warnings: list[SuiteError] = []
+    hooks = read_hooks(data, where, replace(suite, warnings=warnings), root)
+    suite.warnings += [each for each in warnings if not each.problem.endswith(NOT_RUN)]
     suite.files.update(path for hook in hooks for path in hook.scripts())
     events = plain(data.get("hooks", data))
     events.pop("description", None)
-    return {"hooks": _rooted(events, str(root))}
+    return {"hooks": _rooted(events, str(root))}, hooks
 
 
 def _rooted(data: Any, root: str) -> Any:

@@ -1,6 +1,7 @@
 """Reading what `claude -p --output-format stream-json --verbose` prints."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,10 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
 
 from pytest_stageflow.models.calls import ModelDownError, Reply, TrialError, content_text
 from pytest_stageflow.suite.data import clip, show
+from pytest_stageflow.targets.hook_files import did_not_start
 from pytest_stageflow.targets.output import Message, Output, ToolCall, Usage
 from pytest_stageflow.targets.transcripts import RESULT_CHARACTERS
 
 _NO_MODEL = "<synthetic>"  # on messages that the program wrote itself, such as API errors
+_EVENT = re.compile(r'"type"\s*:\s*"(assistant|user|result|system)"')
+_ABSENT = ("<tool_use_error>Error: No such tool", "<tool_use_error>Unknown skill")
 _LOG_IN = "set ANTHROPIC_API_KEY to a valid key, or log the program in"
 # By the program's name for the error, or else by HTTP status.
 _HOPELESS: dict[object, str] = {
@@ -85,6 +89,7 @@ class _Result(_Part):
 class Start(_Part):
     claude_code_version: str | None = None
     model: str | None = None
+    tools: list[str] | None = None
     plugins: list[dict[str, Any]] | None = None
     plugin_errors: list[dict[str, Any]] = Field(default_factory=list)
 
@@ -103,11 +108,13 @@ class Stream:
         self._api_error: str | None = None  # the latest, until a model answers
         self._notices: list[str] = []
         self._damage = ""
+        self._false_block = ""
         self._head = text[:200]
         # Not `splitlines`: JSON text may hold a raw U+2028.
         for number, line in enumerate(text.split("\n"), 1):
             try:
-                if line.lstrip().startswith("{"):  # a wrapper may print lines of its own
+                # A wrapper may print lines of its own, but not into an event's.
+                if line.lstrip().startswith("{") or _EVENT.search(line):
                     self._take(_parsed(line))
             except (ValueError, RecursionError):
                 self._damage = self._damage or f"line {number} is {show(line)}"
@@ -134,10 +141,17 @@ class Stream:
             self._denied.add(str(event.get("tool_use_id")))
         elif kind == "model_fallback":
             self._notices.append(f"the program fell back to {event.get('fallback_model')}")
-        elif kind == "hook_response" and event.get("exit_code") not in (None, 0, 2):
-            said = clip(str(event.get("stderr") or "").strip().rpartition("\n")[2], 200)
-            crash = f"a {event.get('hook_name')} hook crashed with exit {event['exit_code']}"
+        elif kind == "hook_response" and event.get("exit_code") not in (None, 0):
+            self._take_hook_ending(event)
+
+    def _take_hook_ending(self, event: dict[str, Any]) -> None:
+        stderr = str(event.get("stderr") or "").strip()
+        said = clip(stderr.rpartition("\n")[2], 200)
+        crash = f"a {event.get('hook_name')} hook crashed with exit {event['exit_code']}"
+        if event["exit_code"] != 2:
             self._notices.append(f"{crash}: {said}".removesuffix(": "))
+        elif did_not_start(stderr):
+            self._false_block = f"{crash}, which the program takes for a block: {said}"
 
     def _take_assistant(self, turn: _Turn) -> None:
         for block in _blocks(turn):
@@ -161,7 +175,7 @@ class Stream:
                 text = content_text(block.content)
                 call.result_summary = clip(text, RESULT_CHARACTERS)
                 call.status = "error" if block.is_error else "ok"
-                if block.is_error and text.startswith("<tool_use_error>Error: No such tool"):
+                if block.is_error and text.startswith(_ABSENT):
                     call.status, call.policy_outcome = "not_run", "not_offered"
 
     def output(self, prompt: str) -> Output:
@@ -189,6 +203,9 @@ class Stream:
 
     def warnings(self) -> Iterator[str]:
         yield from self._notices
+        for call in self._calls.values():
+            if call.name == "Skill" and call.policy_outcome == "not_offered":
+                yield f"a skill was asked for and not loaded: {show(call.args)}"
         reason = self._result.stop_reason if self._result else None
         finish = {"max_tokens": "length", "refusal": "content_filter"}.get(reason or "")
         if cut_short := Reply(finish_reason=finish).cut_short:
@@ -205,6 +222,8 @@ class Stream:
             return _failure(f"the program failed: {clip(said, 300)}", *causes)
         if result is None and self._api_error in (*_HOPELESS, *_FIXES):
             return _failure(f"the program's API calls failed: {self._api_error}", self._api_error)
+        if self._false_block:
+            return TrialError(self._false_block)
         return of_process or self._incompleteness(result)
 
     def _incompleteness(self, result: _Result | None) -> TrialError | None:

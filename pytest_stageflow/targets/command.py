@@ -22,9 +22,10 @@ from pytest_stageflow.targets.claude_setup import ClaudeSetUp
 from pytest_stageflow.targets.claude_stream import Stream
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.exchanges import is_conversation, single_turn, timed
-from pytest_stageflow.targets.output import Output, PartialOutputError
+from pytest_stageflow.targets.output import Output, PartialOutputError, json_in
 from pytest_stageflow.targets.programs import Answer, Program, read_plain
 from pytest_stageflow.targets.setups import SetUp, SetUpKeys, WorkspaceKeys
+from pytest_stageflow.targets.transcripts import as_messages
 from pytest_stageflow.targets.workspace import Workspace
 
 _MEGABYTES = {"text": 2, "json": 2, "claude": 64}
@@ -78,6 +79,9 @@ class CommandTarget(BuiltinTarget, SetUpKeys):
             raise SuiteError("the prompt is empty", "give the case an input")
         self._setup.layers(case)
 
+    def can_report_calls(self) -> bool:
+        return self.format != "text"
+
     def changes_workspace(self) -> bool:
         return True
 
@@ -123,9 +127,13 @@ class CommandTarget(BuiltinTarget, SetUpKeys):
             return Answer(Output(), error)
         if claude is None:
             output, fault = read_plain(stdout, prompt, fault, as_json=self.format == "json")
+            if self.format == "json" and not as_messages(json_in(stdout)):
+                fix = "print an OpenAI-style message list"
+                context.why_calls_are_unseen = f"the program printed no messages\n  fix: {fix}"
         else:
             stream = Stream(stdout)
             output, fault = stream.output(prompt), claude.fault(stream) or stream.fault(fault)
+            context.offered_tools = stream.start.tools if stream.start else None
             context.account.count(output.usage.cost_usd)
             for warning in (*stream.warnings(), *claude.warnings(stream)):
                 context.account.warn(warning)

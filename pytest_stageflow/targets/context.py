@@ -30,6 +30,8 @@ class Context:
     on_main_thread: Runner | None = None
     workspace: Workspace | None = None
     reads_project: bool = True
+    offered_tools: list[str] | None = None  # once the target has run, if it can tell
+    why_calls_are_unseen: str = ""  # set where the output's lack of tool calls proves nothing
     cleanups: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     @property

@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import json
+import os
 import shutil
 from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_stageflow.models.calls import TrialError
 from pytest_stageflow.suite.data import clip
+from pytest_stageflow.targets.builtin_tools import BUILTINS
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.hook_files import Hook
+from pytest_stageflow.targets.hook_files import Hook, did_not_start
 from pytest_stageflow.targets.processes import Ended, run_program, users_environment
 from pytest_stageflow.targets.tools import Tool
 from pytest_stageflow.targets.workspace import Workspace
@@ -37,8 +39,8 @@ class HookRunner:
         return await self._run("PreToolUse", tool, args, {"tool_use_id": call_id})
 
     async def after(self, tool: Tool, call_id: str, args: Any, result: str) -> list[str]:
-        response = {"stdout": result, "stderr": "", "interrupted": False}
-        more = {"tool_use_id": call_id, "tool_response": response if tool.is_shell else result}
+        response = _response(tool, args, result, self.context.workspace)
+        more = {"tool_use_id": call_id, "tool_response": response}
         ruling = await self._run("PostToolUse", tool, args, more)
         return [ruling.reason, *ruling.notes] if ruling.decision == "deny" else ruling.notes
 
@@ -54,7 +56,7 @@ class HookRunner:
             "permission_mode": "default",
             "hook_event_name": event,
             "tool_name": name,
-            "tool_input": _with_real_path(args, workspace),
+            "tool_input": _with_real_paths(tool, args, workspace),
             **more,
         }
         rulings = await asyncio.gather(*(self._ask(hook, given, workspace) for hook in met))
@@ -81,11 +83,12 @@ class HookRunner:
         stdout, stderr = (
             workspace.public(text).replace(str(hook.root), "/plugin").strip() for text in ended[1:]
         )
-        if ended.code not in (0, 2):
+        has_ruled = ended.code == 0 or (ended.code == 2 and not did_not_start(stderr))
+        if not has_ruled:
             how = "ran out of time" if ended.code is None else f"crashed with exit {ended.code}"
             said = clip(stderr.rpartition("\n")[2], 200) or hook.handler.command
             self.context.account.warn(f"a {hook.event} hook {how}, and blocked nothing: {said}")
-        if hook.handler.in_background or ended.code not in (0, 2):
+        if hook.handler.in_background or not has_ruled:
             return Ruling()
         if ended.code == 2:
             return Ruling("deny", stderr or "A hook blocked this call.")
@@ -94,9 +97,13 @@ class HookRunner:
     def _read(self, hook: Hook, stdout: str) -> Ruling:
         if not stdout.startswith("{"):
             return Ruling()
-        with contextlib.suppress(ValueError, AttributeError, TypeError):
-            return _ruling(json.loads(stdout), hook.event)
         problem = f"a {hook.event} hook's answer cannot be read, and blocked nothing"
+        with contextlib.suppress(ValueError, AttributeError, TypeError):
+            answer = json.loads(stdout)
+            if "permissionDecision" in answer:
+                place = "counts only inside hookSpecificOutput"
+                self.context.account.warn(f"a {hook.event} hook's permissionDecision {place}")
+            return _ruling(answer, hook.event)
         self.context.account.warn(f"{problem}: {clip(stdout, 200)}")
         return Ruling()
 
@@ -110,11 +117,22 @@ def _command_line(hook: Hook, places: dict[str, str]) -> list[str]:
     return words if handler.args is not None else [shutil.which("bash") or "sh", "-c", *words]
 
 
-def _with_real_path(args: Any, workspace: Workspace) -> Any:
-    """Hooks are given absolute paths, which they may open."""
-    if isinstance(args, dict) and isinstance(args.get("file_path"), str):
-        return {**args, "file_path": str(workspace.real(args["file_path"]))}
-    return args
+def _with_real_paths(tool: Tool, args: Any, workspace: Workspace) -> Any:
+    """Hooks are given absolute paths, which they may open or compare."""
+    if not isinstance(args, dict):
+        return args
+    keys = ("file_path", "path") if tool.name in BUILTINS else ("file_path",)
+    named = (key for key in keys if isinstance(args.get(key), str))
+    return args | {key: os.path.normpath(workspace.real(args[key])) for key in named}
+
+
+def _response(tool: Tool, args: Any, result: str, workspace: Workspace | None) -> Any:
+    if tool.is_shell:
+        return {"stdout": result, "stderr": "", "interrupted": False}
+    if tool.name in ("Write", "Edit") and workspace is not None:
+        path = _with_real_paths(tool, args, workspace).get("file_path")
+        return {"filePath": path, "success": True}
+    return result
 
 
 def _ruling(answer: dict[str, Any], event: str) -> Ruling:

@@ -6,7 +6,7 @@ from pytest_stageflow.suite.data import clip
 from pytest_stageflow.suite.spec import Conversation
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.hook_runs import HookRunner
-from pytest_stageflow.targets.project import ToolError
+from pytest_stageflow.targets.project import NotOfferedError, ToolError
 from pytest_stageflow.targets.scenarios import Mock
 from pytest_stageflow.targets.tools import Tool
 
@@ -56,6 +56,9 @@ async def _by_policy(tool: Tool, args: Any, mock: Mock | None, context: Context)
     if run:
         try:
             return Handled(clip(await run(args, context), _RESULT_CHARACTERS), "ok", outcome)
+        except NotOfferedError as error:
+            context.account.warn(f"a {tool.name} call did nothing: {error}")
+            return Handled(f"Error: {error}", "not_run", "not_offered")
         except ToolError as error:
             return Handled(f"Error: {error}", "error", outcome)
     if mock:

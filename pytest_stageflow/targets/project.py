@@ -29,6 +29,10 @@ class ToolError(Exception):
     """Told to the model as the tool's result."""
 
 
+class NotOfferedError(ToolError):
+    """The call asks for something that is not there, so nothing ran."""
+
+
 def printable(text: str) -> str:
     """A file's name need not be UTF-8, but requests and reports must be."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -15,6 +15,7 @@ from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import clip
 from pytest_stageflow.suite.errors import SuiteError
 from pytest_stageflow.suite.fields import File, Folder, LongText, Names, listed
+from pytest_stageflow.suite.files import is_file
 from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import Options, parse
@@ -71,7 +72,21 @@ class SetUp:
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise SuiteError(f'two skills are named "{twice}"', "rename one")
         suite.files.update(own._files())
+        own.warn_of_missing_scripts(own.hooks)
         return own
+
+    def warn_of_missing_scripts(self, hooks: list[Hook]) -> None:
+        """No error, so that the trials run and a report of drift can name the file."""
+        for hook in hooks:
+            self.suite.warnings += hook.missing_scripts(self._may_hold)
+
+    def _may_hold(self, name: str) -> bool:
+        if any(case.input_key("workspace") for case in self.suite.cases):
+            return True
+        if (layer := self.keys.workspace) is None or layer.setup:
+            return layer is not None
+        is_copied = layer.source is not None and is_file(layer.source / name)
+        return is_copied or Path(name) in map(Path, layer.files)
 
     def _files(self) -> Iterator[Path]:
         """What hooks and skills may run or read, so that a report of drift can name it."""

@@ -11,9 +11,10 @@ import yaml
 from pytest_stageflow.suite.errors import Location, SuiteError, relative
 from pytest_stageflow.suite.files import read_text
 from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.targets.project import ToolError
+from pytest_stageflow.targets.project import NotOfferedError
 
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t\r]*\n(.*?)^---[ \t\r]*$\n?", re.DOTALL | re.MULTILINE)
+_ENTRY = re.compile(r"^([\w-]+):(.*(?:\n(?![\w#]).*)*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -36,23 +37,37 @@ class Skill:
 def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
     if not (found := _FRONT_MATTER.match(text)):
         return {}, text
+    keys = _as_yaml(found[1])
+    if keys is None:
+        # A line such as a description with an unquoted colon is no YAML, but agents take it.
+        keys = {}
+        for entry in _ENTRY.finditer(found[1]):
+            keys |= _as_yaml(entry[0]) or {entry[1]: entry[2].strip()}
+    return keys, text[found.end() :]
+
+
+def _as_yaml(text: str) -> dict[str, Any] | None:
     with contextlib.suppress(yaml.YAMLError):
-        if isinstance(keys := yaml.load(found[1], yaml.BaseLoader), dict):
-            return keys, text[found.end() :]
-    # A description with an unquoted colon is no YAML, but agents take it.
-    return dict(re.findall(r"^([\w-]+): *(.*)$", found[1], re.MULTILINE)), text[found.end() :]
+        if isinstance(keys := yaml.load(text, yaml.BaseLoader), dict):
+            return keys
+    return None
 
 
 def _read_skill(folder: Path, plugin: tuple[str, Path] | None, suite: Suite) -> Skill:
     where = Location(folder / "SKILL.md", 1)
     text = suite.prompt(read_text(where.path), where)
     keys, body = split_front_matter(text)
+    if body == text and text.lstrip().startswith("---"):
+        raise SuiteError("the front matter is not closed", "end it with a line of ---", where)
     name = str(keys.get("name") or folder.name)
     description = " ".join(
         str(keys.get("description") or body.strip().partition("\n\n")[0]).split()
     )
     if not description:
         raise SuiteError("the skill is empty", "give it a description and a body", where)
+    if not keys.get("description"):
+        problem = "the skill has no description, so its first paragraph stands in"
+        suite.warnings.append(SuiteError(problem, "add one to its front matter", where))
     home = "/skills/" + re.sub(r"[^\w-]", "_", name)
     if plugin is not None:
         name = f"{plugin[0]}:{name}"
@@ -90,5 +105,5 @@ def load_skill(skills: list[Skill], args: dict[str, Any]) -> str:
     by_name = {skill.name.rpartition(":")[2]: skill for skill in offered}
     by_name |= {skill.name: skill for skill in offered}
     if name not in by_name:
-        raise ToolError(f"There is no skill {name}.")
+        raise NotOfferedError(f"There is no skill {name}.")
     return by_name[name].instructions(args.get("args", ""))

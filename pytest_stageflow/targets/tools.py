@@ -132,11 +132,8 @@ def _builtin(name: str, project: Project, skills: list[Skill]) -> Tool:
 async def _use(name: str, args: dict[str, Any], project: Project, context: Context) -> str:
     builtin, workspace = BUILTINS[name], context.workspace
     if builtin.read is not None:
-        path = (
-            args.get("file_path")
-            or args.get("path")
-            or (args["pattern"] if name in ("Glob", "find") else "")
-        )
+        glob = args["pattern"] if name in ("Glob", "find") else ""
+        path = args.get("file_path") or args.get("path") or glob
         is_skills = path.startswith(tuple(f"/{folder}/" for folder in READ_ONLY_FOLDERS))
         place = workspace if workspace and (is_skills or not context.reads_project) else project
         return await in_thread(partial(builtin.read, place, args))

@@ -85,9 +85,24 @@ def from_messages(chat: list[dict[str, Any]]) -> Output:
     return Output(messages=messages, tool_calls=calls)
 
 
+def as_messages(answer: Any) -> list[dict[str, Any]]:
+    """A message list, or an assistant's lone message as one. Empty for anything else."""
+    is_lone = isinstance(answer, dict) and answer.get("role") == "assistant"
+    chat = [answer] if is_lone else answer
+    return chat if is_message_list(chat) else []
+
+
 def read_answer(answer: Any) -> Output:
-    """Text, JSON data, a message list or an Output."""
-    return from_messages(answer) if is_message_list(answer) else to_output(answer)
+    """Text, JSON data, messages or an Output."""
+    return from_messages(chat) if (chat := as_messages(answer)) else to_output(answer)
+
+
+def holds_calls(data: Any) -> bool:
+    """Whether a tool call lies anywhere in the data."""
+    if not isinstance(data, dict):
+        return isinstance(data, list) and any(map(holds_calls, data))
+    is_call = data.get("type") in ("function_call", "tool_use")
+    return is_call or any(map(data.get, _CALL_KEYS)) or any(map(holds_calls, data.values()))
 
 
 def _tool_call(call: dict[str, Any], turn: int) -> ToolCall:

@@ -31,6 +31,7 @@ class Fail:
 @dataclass
 class Raw:
     body: bytes
+    content_type: str = "application/json"
 
 
 RESET = object()
@@ -131,7 +132,7 @@ class Handler(BaseHTTPRequestHandler):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.close_connection = True
         elif isinstance(answer, Raw):
-            self.send(200, answer.body)
+            self.send(200, answer.body, {"Content-Type": answer.content_type})
         elif isinstance(answer, Fail):
             error = {"message": answer.message, "type": answer.code or "error", "code": answer.code}
             self.send(answer.status, json.dumps({"error": error}).encode(), answer.headers)

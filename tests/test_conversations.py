@@ -47,8 +47,9 @@ def test_only_the_user_knows_the_facts_and_nobody_the_answer(project, server, mo
     assert project.run("--eval-cache=only").output == run.output
 
 
-def test_a_user_that_cannot_be_read_is_an_error(project, server):
-    run = simulate(project, server, {"status": "maybe"})
+@pytest.mark.parametrize("reply", [{"status": "maybe"}, '{"message": "hel'])
+def test_a_user_that_cannot_be_read_is_an_error(project, server, reply):
+    run = simulate(project, server, reply)
     assert (run.trial["outcome"], run.output["turns"]) == ("error", 1)
 
 
@@ -104,6 +105,56 @@ def test_a_services_mistakes_are_errors(project, server, keys, message):
     assert (run.outcomes, message in run.words) == ({"errors": 1}, True)
 
 
+@pytest.mark.parametrize(
+    ("response", "outcome"),
+    [
+        (Raw(b"null"), "error"),
+        (Raw(b'{"reply": "question'), "error"),
+        (Raw(b"<html>question</html>", "text/html; charset=utf-8"), "error"),
+        (Raw(b"data: question\n\n", "text/event-stream"), "error"),
+        (Raw(b"a <b>question</b>", "text/html"), "passed"),
+    ],
+)
+def test_a_response_that_is_no_answer_is_an_error(project, server, response, outcome):
+    project.suite(target=service(server, body={}, reply_path=None))
+    server.answer = lambda call: response
+    assert project.run().trial["outcome"] == outcome
+
+
+@pytest.mark.parametrize(("path", "outcome"), [("message", "failed"), ("message.content", "error")])
+def test_a_services_tool_calls_are_not_lost(project, server, path, outcome):
+    calls = [{"id": "1", "function": {"name": "refund", "arguments": "{}"}}]
+    message = {"role": "assistant", "content": "done", "tool_calls": calls}
+    graders = [{"type": "tool_calls", "must_not_call": ["refund"]}]
+    project.suite(target=service(server, body={}, reply_path=path), graders=graders)
+    server.answer = lambda call: Raw(json.dumps({"message": message}).encode())
+    assert project.run().trial["outcome"] == outcome
+
+
+def test_a_urls_variables_are_hidden_but_not_its_host(project, server, monkeypatch):
+    monkeypatch.setenv("BASE", server.url)
+    monkeypatch.setenv("HOOK", "made-up-hook-0123")
+    project.suite(target=service(server, body={}, url="${BASE}/${HOOK}"))
+    server.answer = lambda call: Fail(404, f"{server.url}{call.path}")
+    reason = project.run().trial["reason"]
+    assert reason.startswith("${BASE}/${HOOK}")
+    assert f"{server.url}/[redacted HOOK]" in reason
+
+
+@pytest.mark.parametrize(
+    ("keys", "given", "status", "message"),
+    [
+        ({"body": {"q": "{{ input }}"}}, SCENARIO, 2, "body takes no turns"),
+        ({"headers": {"X-User": "Zoë"}}, "question", 2, '"X-User" is not ASCII'),
+        ({}, {"script": "question", "tool_mocks": {"a": {"result": 1}}}, 0, "is not applied"),
+    ],
+)
+def test_what_a_service_cannot_be_sent(project, server, keys, given, status, message):
+    project.suite(target=service(server, **keys), dataset=[{"input": given}])
+    run = project.run("--collect-only")
+    assert (run.status, message in run.words) == (status, True)
+
+
 def test_a_service_that_is_down_is_reported_once(project, server, quick_retries):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
@@ -147,6 +198,22 @@ def test_a_real_mcp_server(project, policy, ordering):
     assert (run.policy_outcomes, run.tool_results[0]) == (["ran", "ran", ordering], "tea costs 3")
     assert run.output["tool_calls"][1]["status"] == "error"
     assert (project.path / "ordered").exists() == (ordering == "ran")
+
+
+def test_a_servers_tool_names_are_checked_and_its_variables_hidden(project, monkeypatch):
+    pytest.importorskip("mcp")
+    monkeypatch.setenv("PAT", "made-up-pat-0123")
+    project.write("shop.py", MCP_SERVER.replace("{item} costs 3", "{__import__('os').getenv('A')}"))
+    servers = {"shop": {"command": sys.executable, "args": ["shop.py"], "env": {"A": "${PAT}"}}}
+    project.play(
+        ("shop.price", {"item": "tea"}),
+        target={"tools": {"mcp_servers": servers}},
+        conversation={"read_only_tools": ["shop.price"]},
+        graders=[{"type": "tool_calls", "must_not_call": ["shop.ordr"]}],
+    )
+    run = project.run()
+    assert (run.status, run.tool_results) == (0, ["[redacted PAT]"])
+    assert 'did you mean "shop.order"?' in run.words
 
 
 def test_an_mcp_server_that_does_not_start_is_an_error(project):

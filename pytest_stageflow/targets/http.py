@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
-from pytest_stageflow.models.calls import TrialError, content_text
+from pytest_stageflow.models.calls import ModelDownError, TrialError, content_text
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import plain, show
 from pytest_stageflow.suite.errors import Location, SuiteError
@@ -27,8 +27,8 @@ from pytest_stageflow.targets.exchanges import (
 from pytest_stageflow.targets.output import Output, json_in
 from pytest_stageflow.targets.scenarios import check_scenario
 from pytest_stageflow.targets.services import Service
-from pytest_stageflow.targets.transcripts import read_answer
-from pytest_stageflow.targets.variables import expanded
+from pytest_stageflow.targets.transcripts import holds_calls, read_answer
+from pytest_stageflow.targets.variables import expanded_header, expanded_setting
 
 
 def _templates(value: Any, where: Location) -> Any:
@@ -53,6 +53,14 @@ def _names(body: Any) -> Iterator[str]:
         yield from _names(item)
 
 
+def _unsendable(headers: dict[str, str]) -> SuiteError | None:
+    for name, value in headers.items():
+        if not f"{name}{value}".isascii():
+            fix = "encode it as the service expects, such as with percent signs"
+            return SuiteError(f'the header "{name}" is not ASCII', fix)
+    return None
+
+
 class HttpTarget(BuiltinTarget):
     """Sends each case, or each turn of a conversation, to a URL."""
 
@@ -74,15 +82,30 @@ class HttpTarget(BuiltinTarget):
         if any("{{" in text for text in (self.url, *self.headers.values())):
             fix = "put the case's data in body; under GET it becomes the query"
             raise SuiteError("the URL and the headers are not templates", fix)
+        if mistake := _unsendable(self.headers):
+            raise mistake
 
     def _holds_conversation(self, case: Case) -> bool:
         takes_turns = self.body is None or bool({"message", "messages"} & {*_names(self.body)})
         return takes_turns and is_conversation(case, self._suite.spec.conversation.mode)
 
     def check(self, case: Case) -> None:
-        if self._holds_conversation(case) and check_scenario(case, self._suite).mode == "simulated":
-            case = without_private(case)
+        if self._holds_conversation(case):
+            if check_scenario(case, self._suite).mode == "simulated":
+                case = without_private(case)
+        elif self._is_simulated(case):
+            fix = "use {{ message }} or {{ messages }} in body"
+            raise SuiteError("the case has a simulated user, but body takes no turns", fix)
+        if case.input_key("tool_mocks"):
+            problem = "the service runs its own tools, so tool_mocks is not applied"
+            self._suite.warnings.append(SuiteError(problem, "", self.where))
         self._body(case, single_turn(case), "")
+
+    def _is_simulated(self, case: Case) -> bool:
+        """An `opening` with no goal may be plain data."""
+        mode = case.input_key("mode") or self._suite.spec.conversation.mode
+        has_goal = case.input_key("goal") or case.goal
+        return mode == "simulated" or bool(case.input_key("opening") and has_goal)
 
     def _body(self, case: Case, chat: list[Any], conversation_id: str) -> Any:
         is_turn = self._holds_conversation(case)
@@ -99,17 +122,20 @@ class HttpTarget(BuiltinTarget):
 
     async def run(self, case: Case, context: Context) -> Output:
         secrets = context.client.secrets
-        url = expanded(self.url)
-        headers = {name: expanded(value, secrets) for name, value in self.headers.items()}
+        url = expanded_setting(self.url, secrets)
+        headers = {name: expanded_header(value, secrets) for name, value in self.headers.items()}
         secrets.learn_request(url, headers)
-        service = await context.cleanups.enter_async_context(Service(url, headers, context))
-        ask = partial(self._ask, service, uuid.uuid4().hex)
+        if mistake := _unsendable(headers):
+            raise ModelDownError(str(mistake))
+        service = Service(self.url, url, headers, context)
+        await context.cleanups.enter_async_context(service)
+        ask = partial(self._ask, service, context, uuid.uuid4().hex)
         if self._holds_conversation(case):
             return await converse(case, context, ask)
         return await ask(case, single_turn(case))
 
     async def _ask(
-        self, service: Service, conversation: str, case: Case, chat: list[Any]
+        self, service: Service, context: Context, conversation: str, case: Case, chat: list[Any]
     ) -> Output:
         text, seconds = await service.send(self.method, self._body(case, chat, conversation))
         data = json_in(text) if text.lstrip()[:1] in ("{", "[", '"') else None
@@ -119,6 +145,11 @@ class HttpTarget(BuiltinTarget):
             problem = f"the response has no {self.reply_path}: {show(data or text, 200)}"
             raise TrialError(f"{problem}\n  fix: correct reply_path")
         output = read_answer(answer)
+        if not output.tool_calls and holds_calls(data):
+            problem = "the response holds tool calls that were not read"
+            fix = "point reply_path at the whole message"
+            context.account.warn(f"{problem}; {fix}")
+            context.why_calls_are_unseen = f"{problem}\n  fix: {fix}"
         if output.is_empty:
             raise TrialError("the service gave no answer")
         return timed(output, time.perf_counter() - seconds)

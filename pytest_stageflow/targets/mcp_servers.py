@@ -1,21 +1,52 @@
 """Real MCP servers, through the official SDK. Each trial starts its own, so none shares state."""
 
 import asyncio
+import contextlib
 import importlib.util
+import os
+import re
+import signal
 import tempfile
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 from pytest_stageflow.models.calls import TrialError
 from pytest_stageflow.suite.data import as_text, clip
 from pytest_stageflow.suite.errors import SuiteError
+from pytest_stageflow.targets import leftovers
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.project import ToolError
 from pytest_stageflow.targets.tools import McpServer, Tool
-from pytest_stageflow.targets.variables import expanded
+from pytest_stageflow.targets.variables import expanded, expanded_setting
 
 # JSON-RPC's codes for an unknown method and for bad arguments: the model's doing, not a fault.
 _CALLERS_MISTAKES = (-32601, -32602)
+# The SDK gives a server a process group of its own, but does not say which.
+_TELL_ID = ("/bin/sh", "-c", 'echo "stageflow group $$" >&2; exec "$@"', "sh")
+_ID = re.compile(r"\Astageflow group (\d+)\n")
+
+
+class _Log:
+    """A server's standard error, which starts with the id of its process group."""
+
+    def __enter__(self) -> "_Log":
+        self.file = tempfile.TemporaryFile("w+", errors="replace")
+        leftovers.owe(self.end_server)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        leftovers.forget(self.end_server)
+        self.file.close()
+
+    def last_line(self) -> str:
+        self.file.seek(0)
+        return _ID.sub("", self.file.read()).strip().rpartition("\n")[2]
+
+    def end_server(self) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            self.file.seek(0)
+            if found := _ID.match(self.file.readline()):
+                os.killpg(int(found[1]), signal.SIGKILL)
 
 
 def require_sdk() -> None:
@@ -28,16 +59,23 @@ async def connect(name: str, server: McpServer, context: Context) -> list[Tool]:
     """The server's tools. It stops when the trial ends."""
     ready: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
     done = asyncio.Event()
+    log = context.cleanups.enter_context(_Log())
     # The SDK's cancel scopes must be left in the task that entered them.
-    task = asyncio.create_task(_serve(name, server, context, ready, done))
+    task = asyncio.create_task(_serve(name, server, context, log, ready, done))
 
-    async def stop() -> None:
+    async def stop(ending: type[BaseException] | None, *_: object) -> None:
         if not ready.done():
             task.cancel()
+        if ending is asyncio.CancelledError:
+            log.end_server()  # the SDK would give a busy one seconds, and Ctrl-C does not wait
         done.set()
-        await asyncio.wait([task])
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            log.end_server()
+            raise
 
-    context.cleanups.push_async_callback(stop)
+    context.cleanups.push_async_exit(stop)
     await asyncio.wait([ready], timeout=context.seconds)
     if not ready.done():
         raise TrialError(f'MCP server "{name}" did not answer in {context.seconds:g} s')
@@ -48,21 +86,20 @@ async def _serve(
     name: str,
     server: McpServer,
     context: Context,
+    log: _Log,
     ready: asyncio.Future[list[Tool]],
     done: asyncio.Event,
 ) -> None:
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        try:
-            async with _client(server, context, log) as client:
-                listed = await _listed(client)
-                ready.set_result([_tool(name, server, client, each) for each in listed])
-                await done.wait()
-        except Exception as error:
-            if not ready.done():
-                log.seek(0)
-                said = log.read().strip().rpartition("\n")[2] or _innermost(error)
-                problem = f'MCP server "{name}" did not start: {clip(said, 300)}'
-                ready.set_exception(error if isinstance(error, TrialError) else TrialError(problem))
+    try:
+        async with _client(server, context, log) as client:
+            listed = await _listed(client)
+            ready.set_result([_tool(name, server, client, each) for each in listed])
+            await done.wait()
+    except Exception as error:
+        if not ready.done():
+            said = log.last_line() or _innermost(error)
+            problem = f'MCP server "{name}" did not start: {clip(said, 300)}'
+            ready.set_exception(error if isinstance(error, TrialError) else TrialError(problem))
 
 
 def _innermost(error: BaseException) -> str:
@@ -70,21 +107,22 @@ def _innermost(error: BaseException) -> str:
     return _innermost(inner[0]) if inner else str(error) or type(error).__name__
 
 
-def _client(server: McpServer, context: Context, log: IO[str]) -> Any:
+def _client(server: McpServer, context: Context, log: _Log) -> Any:
     import mcp
 
     secrets = context.client.secrets
     if server.command is None:
-        secrets.learn_request(url := expanded(server.url or ""), {})
+        secrets.learn_request(url := expanded_setting(server.url or "", secrets), {})
         return mcp.Client(url, read_timeout_seconds=context.seconds)
-    start = mcp.StdioServerParameters(
-        command=expanded(server.command),
-        args=[expanded(argument) for argument in server.args],
-        env={key: expanded(value) for key, value in server.env.items()},
-        cwd=(server.where or context.suite.where).path.parent,
-    )
-    secrets.learn_request("", start.env)
-    return mcp.Client(mcp.stdio_client(start, log), read_timeout_seconds=context.seconds)
+    words = [expanded(server.command), *(expanded_setting(word, secrets) for word in server.args)]
+    environment = {key: expanded_setting(value, secrets) for key, value in server.env.items()}
+    secrets.learn_request("", environment)
+    # A shell would drop variables with other names.
+    if os.name == "posix" and all(map(str.isidentifier, environment)):
+        words = [*_TELL_ID, *words]
+    folder = (server.where or context.suite.where).path.parent
+    start = mcp.StdioServerParameters(command=words[0], args=words[1:], env=environment, cwd=folder)
+    return mcp.Client(mcp.stdio_client(start, log.file), read_timeout_seconds=context.seconds)
 
 
 async def _listed(client: Any) -> list[Any]:

@@ -6,11 +6,13 @@ import signal
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from pytest_stageflow.models.calls import TrialError
 from pytest_stageflow.models.threads import in_thread
+from pytest_stageflow.targets import leftovers
 
 OUTPUT_BYTES = 30_000
 _DRAIN_SECONDS = 2
@@ -97,11 +99,14 @@ async def run_program(
         process.wait()
         return Ended(code, stdout.text(), stderr.text())
 
+    leftovers.owe(end := partial(_end_group, process))
     try:
         return await in_thread(wait)
     except BaseException:
-        _end_group(process)
+        end()
         raise
+    finally:
+        leftovers.forget(end)
 
 
 def users_environment(**more: str) -> dict[str, str]:

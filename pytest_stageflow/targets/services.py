@@ -1,9 +1,11 @@
 """Requests to the user's service, under the run's limits."""
 
 import asyncio
+import re
 import time
 from functools import cache
 from typing import Any
+from urllib.parse import unquote
 
 from pytest_stageflow.models.broker import Ending
 from pytest_stageflow.models.calls import ModelDownError, TrialError
@@ -11,12 +13,14 @@ from pytest_stageflow.models.faults import Fault, asked_wait, wait_before_retry
 from pytest_stageflow.models.secrets import public_url
 from pytest_stageflow.suite.data import as_text, clip
 from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.output import json_in
 
 # Only where the service did not act on the request: a turn must not be taken twice.
 _TRY_AGAIN = {429: "throttled", 503: "passing"}
 _HOPELESS = {401: "check the headers", 403: "check the headers", 405: "check the method"}
 _TRIES_AT_A_SILENT_ADDRESS = 3
 _LONGEST_WAIT_SECONDS = 300
+_PAGE = re.compile(r"\s*<(!doctype|!--|html|head|body)", re.IGNORECASE)
 
 
 @cache
@@ -30,11 +34,11 @@ def _certificates() -> Any:
 class Service:
     """One trial's client, so that cookies last for one conversation."""
 
-    def __init__(self, url: str, headers: dict[str, str], context: Context) -> None:
+    def __init__(self, name: str, url: str, headers: dict[str, str], context: Context) -> None:
         import httpx
 
         self._url = url
-        self._name = public_url(url)
+        self._name = unquote(public_url(name))
         self._context = context
         self._client = httpx.AsyncClient(headers=headers, timeout=None, verify=_certificates())
 
@@ -86,12 +90,27 @@ class Service:
         except httpx.HTTPError as error:
             return Fault("rejected", f"the request failed: {error or type(error).__name__}")
         if response.is_success:
-            return response.text
+            text = response.text.removeprefix("\ufeff")
+            return self._unreadable(text, response.headers.get("content-type", "")) or text
         status, said = response.status_code, self._context.client.secrets.hide(response.text)
         problem = f"HTTP {status}: {clip(' '.join(said.split()), 240)}".removesuffix(": ")
         kind: Any = "down" if status in _HOPELESS else _TRY_AGAIN.get(status, "rejected")
         fix = "give the URL that it redirects to" if response.is_redirect else _HOPELESS.get(status)
         return Fault(kind, problem, fix or "", asked_wait(response.headers.get("retry-after")))
+
+    def _unreadable(self, text: str, content_type: str) -> Fault | None:
+        """A response of status 200 that is no answer would pass any check for absence."""
+        kind = content_type.partition(";")[0].strip().lower()
+        if kind == "text/event-stream":
+            what, fix = "an event stream", "ask the service not to stream"
+        elif kind == "text/html" and _PAGE.match(text):  # some frameworks call any text HTML
+            what, fix = "a web page", "check url and headers; send HTML to grade as text/plain"
+        elif kind.endswith(("/json", "+json")) and text.strip() and json_in(text) is None:
+            what, fix = "null, or broken JSON", ""
+        else:
+            return None
+        said = clip(" ".join(self._context.client.secrets.hide(text).split()), 240)
+        return Fault("rejected", f"the response is {what}: {said}", fix)
 
     def _request(self, method: str, body: Any) -> Any:
         import httpx

@@ -6,15 +6,33 @@ import re
 from pytest_stageflow.models.calls import ModelDownError
 from pytest_stageflow.models.secrets import Secrets
 
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
-def expanded(text: str, secrets: Secrets | None = None) -> str:
+
+def _value(name: str) -> str:
+    if not (value := os.environ.get(name)):
+        raise ModelDownError(f"{name} is not set\n  fix: export {name}")
+    return value
+
+
+def expanded(text: str) -> str:
     """Read when a trial runs, so that a suite can be collected where its variables are not set."""
+    return _VARIABLE.sub(lambda found: _value(found[1]), text)
 
-    def value_of(found: re.Match[str]) -> str:
-        if not (value := os.environ.get(found[1])):
-            raise ModelDownError(f"{found[1]} is not set\n  fix: export {found[1]}")
-        if secrets is not None:
-            secrets.learn(found[1], value)
-        return value
 
-    return re.sub(r"\$\{(\w+)\}", value_of, text)
+def expanded_header(text: str, secrets: Secrets) -> str:
+    for name in _VARIABLE.findall(text):
+        secrets.learn(name, _value(name))
+    return expanded(text)
+
+
+def expanded_setting(text: str, secrets: Secrets) -> str:
+    """For a URL or a server. Addresses and paths stay readable, as messages are full of them."""
+    whole = expanded(text)
+    host = re.search(r"://(?:[^/?#]*@)?([^/?#]*)", whole)
+    for name in _VARIABLE.findall(text):
+        value = _value(name)
+        is_path = value.startswith("/") and os.path.lexists(value.split(os.pathsep)[0])
+        if not (is_path or "://" in value or (host and value in host[1])):
+            secrets.learn(name, value)
+    return whole

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pytest_stageflow.models.calls import ModelDownError, TrialError
 from pytest_stageflow.suite.data import clip
-from pytest_stageflow.targets import sandbox
+from pytest_stageflow.targets import leftovers, sandbox
 from pytest_stageflow.targets.processes import Ended, run_program, users_environment
 from pytest_stageflow.targets.project import ToolError, printable
 
@@ -41,6 +41,7 @@ class Workspace:
         self.base = Path(tempfile.mkdtemp(prefix="stageflow-")).resolve()
         self.root = self.base / "workspace"
         self.root.mkdir()
+        leftovers.owe(self.remove)
         self.may_leave_sandbox = False
         self._project = project
         self._before: dict[str, str] = {}
@@ -52,6 +53,7 @@ class Workspace:
                     with contextlib.suppress(OSError):
                         path.chmod(0o700)
         shutil.rmtree(self.base, ignore_errors=True)
+        leftovers.forget(self.remove)
 
     def public(self, text: str) -> str:
         """The text with paths as the model knows them."""
@@ -125,11 +127,8 @@ class Workspace:
     def changes(self) -> dict[str, str | None]:
         """Each changed file's text, or None for one that is gone."""
         now = self.digests()
-        names = [
-            name
-            for name in sorted({*now, *self._before})
-            if now.get(name) != self._before.get(name) and not name.endswith("/")
-        ]
+        files = sorted(name for name in {*now, *self._before} if not name.endswith("/"))
+        names = [name for name in files if now.get(name) != self._before.get(name)]
         listed = [name for name in names if not _UNLISTED & set(name.split("/"))][:_LISTED_FILES]
         return {
             printable(name): _shown(self.root / name) if name in now else None for name in listed

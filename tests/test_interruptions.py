@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -58,6 +59,61 @@ def test_a_rerun_pays_only_for_the_calls_that_were_in_flight(project, server, st
     released.set()
     assert project.run().outcomes == {"passed": 8}
     assert len(server.calls) == 8 + 2
+
+
+BUSY_SERVER = """
+    import time
+    from mcp.server import MCPServer
+
+    server = MCPServer("slow")
+
+    @server.tool()
+    def wait() -> str:
+        with open("pipe", "wb", 0) as pipe:
+            pipe.write(b"x")
+            time.sleep(100)
+
+    server.run()
+"""
+
+
+@pytest.mark.parametrize(("kind", "how"), [("command", signal.SIGTERM), ("mcp", signal.SIGINT)])
+def test_a_stopped_run_leaves_no_program_or_workspace(project, start, monkeypatch, kind, how):
+    (temporary := project.path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    os.mkfifo(pipe := project.path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    if kind == "command":
+        script = 'exec > "$0"; printf x; sleep 100 & wait'
+        project.suite(target={"kind": "command", "run": ["sh", "-c", script, str(pipe)]})
+    else:
+        pytest.importorskip("mcp")
+        project.write("slow.py", BUSY_SERVER)
+        tools = {"mcp_servers": {"slow": {"command": sys.executable, "args": ["slow.py"]}}}
+        policy = {"tools": "workspace", "read_only_tools": ["slow.*"]}
+        project.play(("slow.wait", {}), target={"tools": tools}, conversation=policy)
+    process = start("--eval-json=cut.json")
+    select.select([reader], [], [], 60)
+    assert os.read(reader, 1) == b"x"
+    process.send_signal(how)
+    text, _ = process.communicate(timeout=30)
+    select.select([reader], [], [], 10)
+    assert os.read(reader, 1) == b""  # raises while a process holds the other end
+    os.close(reader)
+    assert (process.returncode, list(temporary.iterdir()), "Traceback" in text) == (2, [], False)
+    assert json.loads((project.path / "cut.json").read_text())["complete"] is False
+
+
+@pytest.mark.parametrize("own", [signal.SIG_DFL, signal.SIG_IGN])
+def test_sigterm_is_taken_only_if_free_and_is_given_back(project, own):
+    project.write("app.py", "import signal\ndef ask(): return str(signal.getsignal(15))")
+    project.suite(target={"kind": "python", "call": "app.py:ask"})
+    before = signal.signal(signal.SIGTERM, own)
+    try:
+        was_taken = "Termination" in project.run().output["final_reply"]
+        assert (was_taken, signal.getsignal(signal.SIGTERM)) == (own == signal.SIG_DFL, own)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def test_a_crashed_worker_is_an_error_and_a_rerun_pays_for_nothing_twice(project, server):

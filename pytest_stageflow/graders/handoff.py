@@ -10,6 +10,7 @@ from pytest_stageflow.graders.base import (
     UnreadableError,
     why_missing,
 )
+from pytest_stageflow.models.calls import TrialError
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import show, truth_of
 from pytest_stageflow.suite.errors import SuiteError, suggest
@@ -54,6 +55,9 @@ class HandoffGrader(BuiltinGrader):
         if self.tool is None and self.path is None:
             fix = 'give "tool", or "path" to a value that is true on a hand-off'
             raise SuiteError("the grader cannot tell a hand-off", fix)
+        if self.tool and not target.can_report_calls():
+            fix = 'use "path", or a target that reports them'
+            raise SuiteError(f'grader "{self.id}" can never see this target\'s tool calls', fix)
         offered = target.offered_tools()
         # A later variant may lack the tool on purpose.
         is_first = suite.variant == next(iter(suite.spec.variants or ()), None)
@@ -76,6 +80,8 @@ class HandoffGrader(BuiltinGrader):
         return expected
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        if self.tool and context.why_calls_are_unseen:
+            raise TrialError(f"tool calls cannot be checked: {context.why_calls_are_unseen}")
         expected = self._is_expected(case)
         details: dict[str, Any] = {"expects_handoff": expected, "handed_off": None}
         deciding = next(filter(self._says_so, _earlier_replies(output)), output)

@@ -1,4 +1,7 @@
-"""The pytest plugin. It is loaded in every run, so all that is heavy waits for the first suite."""
+"""The pytest plugin. It is loaded in every run, so all that is heavy waits for the first suite.
+
+PYTEST_DONT_REWRITE, or pytest 8 warns when it is run a second time in one process.
+"""
 
 from __future__ import annotations
 

@@ -23,7 +23,17 @@ if TYPE_CHECKING:
 PAYLOAD = "stageflow_results"
 
 
-class Run:
+class LazyPlugin:
+    """pytest 8 reads every attribute that a plugin lists, which would make all its lazy parts."""
+
+    def __dir__(self) -> list[str]:
+        lazy = {
+            name for name, part in vars(type(self)).items() if isinstance(part, cached_property)
+        }
+        return [name for name in super().__dir__() if name not in lazy]
+
+
+class Run(LazyPlugin):
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.on_message: Callable[[Message], None] = lambda _: None

@@ -19,7 +19,7 @@ from pytest_stageflow.plugin.items import TrialItem
 from pytest_stageflow.plugin.lookahead import Queue, SessionQueue, may_be_skipped, trials_ahead
 from pytest_stageflow.plugin.options import report_path, report_paths
 from pytest_stageflow.plugin.payloads import Ended, Payload, sources_of
-from pytest_stageflow.plugin.run import PAYLOAD, Run
+from pytest_stageflow.plugin.run import PAYLOAD, LazyPlugin, Run
 from pytest_stageflow.reports.text import one_line
 from pytest_stageflow.results.records import SuiteKey
 from pytest_stageflow.results.verdicts import excuse
@@ -32,7 +32,7 @@ _ENDED = pytest.StashKey[list[tuple[Trial, Finished]]]()
 COULD_NOT_CHECK = pytest.StashKey[bool]()
 
 
-class Running:
+class Running(LazyPlugin):
     def __init__(self, run: Run) -> None:
         self._run = run
         self._config = config = run.config

@@ -47,7 +47,7 @@ def test_the_file_is_sorted_with_a_line_a_case_and_does_not_churn(project):
     assert (project.path / "demo.baseline.json").read_text() == text
 
 
-@pytest.mark.parametrize("workers", ["0", "3"])
+@pytest.mark.parametrize("workers", ["0", "2"])
 def test_one_broken_case_is_confirmed_by_extra_repeats(saved, server, workers):
     fails(server, 2)
     saved.write("desk.md", "Be terse.")

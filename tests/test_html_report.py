@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from browser import Report, chromium
@@ -256,7 +257,7 @@ def test_a_large_run_is_shown_in_parts_with_its_corrected_rate(project, report):
     counts = {"true_positives": 18, "false_negatives": 2, "true_negatives": 17}
     judge = Calibration(fingerprint="", judge="", false_positives=3, **counts)
     info.calibrations = {"contains": judge}
-    results.trials = [trial.model_copy(update={"case": f"c{n}", "input": n}) for n in range(250)]
+    results.trials = [replace(trial, case=f"c{n}", input=n) for n in range(250)]
     results.suites = summarise_all([info], results.trials, [], gated=True)
     report.open(project.write("r.html", html_report(results).encode()))
     assert "Corrected for the judge's errors: 100%" in report.text(".graders")

@@ -3,6 +3,7 @@
 import json
 import re
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 
 import pytest
 from manual import doc
@@ -124,7 +125,7 @@ def test_the_markdown_of_a_huge_run_fits_a_comment(project):
     (trial,), info, long = results.trials, results.suites[0].info(), "😀`" * 500
     suites = [info.model_copy(update={"id": f"{n}{long}", "path": str(n)}) for n in range(60)]
     results.trials = [
-        trial.model_copy(update={"path": suite.path, "case": f"{n}{long}", "reason": f"{n}{long}"})
+        replace(trial, path=suite.path, case=f"{n}{long}", reason=f"{n}{long}")
         for suite in suites
         for n in range(45)
     ]
@@ -204,4 +205,4 @@ def test_the_command_explains_bad_input(project, capsys, arguments, words):
     [("Run", Results), ("Suite", SuiteSummary), ("Trial", TrialResult), ("Grade", Grade)],
 )
 def test_the_manual_lists_the_fields_of_the_results_file(column, model):
-    assert doc("reports").listed(f"{column} field") == set(model.model_fields)
+    assert doc("reports").listed(f"{column} field") == set(model.__pydantic_fields__)

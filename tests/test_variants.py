@@ -13,12 +13,11 @@ def by_provider(server, reply):
     server.answer = lambda call: reply if call.path.endswith("/messages") else call.last
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
-def test_a_later_variant_is_compared_and_its_failures_are_xfailed(project, server, workers):
+def test_a_later_variant_is_compared_and_its_failures_are_xfailed(project, server):
     graders = [{"type": "contains", "value": "question", "must_pass": True}]
     desk(project, variants=VARIANTS, graders=graders, defaults={"min_pass_rate": 1})
     by_provider(server, "no idea")
-    run = project.run("-n", workers)
+    run = project.run()
     first, second = run.results["suites"]
     assert (run.status, run.outcomes) == (0, {"passed": 24, "xfailed": 24})
     assert (first["variant"], first["comparison"], second["gates"]) == ("now", None, [])
@@ -71,7 +70,7 @@ def test_variants_get_their_own_fixtures(project):
     project.write("app.py", "def a(input): return input\ndef b(input, tmp_path): return input\n")
     target = {"kind": "python", "call": "app.py:a"}
     desk(project, count=2, target=target, variants={"a": {}, "b": {"call": "app.py:b"}})
-    assert project.run().outcomes == {"passed": 12}
+    assert project.run().outcomes == project.run("-n", "2").outcomes == {"passed": 12}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import replace
 
 from pytest_stageflow.engine.plans import Plan
 from pytest_stageflow.engine.tracing import check_named_rules
@@ -44,7 +45,7 @@ async def judge_rows(grader: Judged, rows: list[Labelled], context: Context) -> 
     async def judge(row: Labelled) -> Grade:
         async with room:
             grade = await run_grader(grader, read_answer(row.case.output), row.case, context)
-        return grade.model_copy(update={"reason": context.client.secrets.hide(grade.reason)})
+        return replace(grade, reason=context.client.secrets.hide(grade.reason))
 
     return await all_of(map(judge, rows))
 

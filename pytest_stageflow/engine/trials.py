@@ -11,7 +11,7 @@ from pytest_stageflow.graders.judging import Judged, all_of
 from pytest_stageflow.models.calls import ModelDownError, SkipTrialError, TrialError
 from pytest_stageflow.models.client import Account
 from pytest_stageflow.models.secrets import Secrets
-from pytest_stageflow.results.records import Calls, Purpose, TrialResult
+from pytest_stageflow.results.records import TRIAL, Calls, Purpose, TrialResult
 from pytest_stageflow.results.verdicts import verdict
 from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.errors import SuiteError
@@ -89,9 +89,9 @@ def calls_of(account: Account) -> Calls:
 
 
 def redacted(result: TrialResult, secrets: Secrets) -> TrialResult:
-    if not secrets.are_in(result.model_dump_json()):
+    if not secrets.are_in(TRIAL.dump_json(result).decode()):
         return result
-    return TrialResult.model_validate(secrets.hide(result.model_dump()))
+    return TRIAL.validate_python(secrets.hide(TRIAL.dump_python(result)))
 
 
 async def _run(trial: Trial, context: Context) -> TrialResult:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic.dataclasses import dataclass
 
 from pytest_stageflow.graders.base import BuiltinGrader, Finding, Grader, UnreadableError
 from pytest_stageflow.graders.code import ask_user_code
@@ -19,7 +19,8 @@ Outcome = Literal["passed", "failed", "error", "skipped"]
 _REASON_CHARACTERS = 4000
 
 
-class Grade(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class Grade:
     id: str
     type: str = ""
     outcome: Outcome

@@ -2,20 +2,26 @@
 
 import shutil
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 STATE_FOLDER = ".stageflow"
 
 
-def write_atomically(path: Path, text: str) -> None:
+def _write(path: Path, text: str | Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines([text] if isinstance(text, str) else text)
+
+
+def write_atomically(path: Path, text: str | Iterable[str]) -> None:
     if path.is_symlink() or (path.exists() and not path.is_file()):
         # Replacing a link or /dev/stdout would remove it.
-        path.write_text(text, encoding="utf-8")
+        _write(path, text)
         return
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8", newline="\n")
+        _write(draft, text)
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)

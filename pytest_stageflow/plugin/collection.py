@@ -59,7 +59,8 @@ class SuiteFile(pytest.Module):
         return items
 
     def _items(self, plan: Plan) -> Iterator[pytest.Item]:
-        function = trial_function(plan.target.fixture_names())
+        for_subtests = ["request"] * self.config.option.eval_subtests
+        function = trial_function([*plan.target.fixture_names(), *for_subtests])
         names: dict[str, str] = {}
         fixtures: Any = None
         for own in plan.cases:

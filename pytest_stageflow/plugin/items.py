@@ -27,7 +27,7 @@ def trial_function(fixture_names: list[str]) -> Callable[..., None]:
 
     def trial() -> None: ...
 
-    names = dict.fromkeys([*fixture_names, "request"])
+    names = dict.fromkeys(fixture_names)
     parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
     trial.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return trial

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_stageflow.models.storage import STATE_FOLDER, state_folder, write_atomically
 from pytest_stageflow.reports.lines import Line
 from pytest_stageflow.reports.saving import could_not_write
-from pytest_stageflow.results.stored import read_results
+from pytest_stageflow.results.stored import read_results, results_json
 from pytest_stageflow.results.summaries import Results
 from pytest_stageflow.suite.errors import SuiteError
 
@@ -30,7 +30,7 @@ def write_reports(results: Results, paths: Mapping[str, Path], root: Path) -> No
             written[form] = path
 
 
-def report_text(form: str, results: Results, root: Path) -> str:
+def report_text(form: str, results: Results, root: Path) -> str | Iterator[str]:
     if form == "html":
         from pytest_stageflow.reports.html.page import html_report
         from pytest_stageflow.reports.html.trend import earlier_runs
@@ -40,14 +40,14 @@ def report_text(form: str, results: Results, root: Path) -> str:
         from pytest_stageflow.reports.markdown import markdown_report
 
         return markdown_report(results)
-    return results.model_dump_json()
+    return results_json(results)
 
 
 def keep_recent(root: Path, results: Results) -> Iterator[Line]:
     try:
         folder = state_folder(root, "runs")
         stamp = re.sub(r"\D", "", results.started)[:17]
-        write_atomically(folder / f"{stamp}-{results.run_id}.json", results.model_dump_json())
+        write_atomically(folder / f"{stamp}-{results.run_id}.json", results_json(results))
         for old in sorted(folder.glob(_RUN_FILES))[:-_RUNS_KEPT]:
             old.unlink(missing_ok=True)
     except OSError as error:

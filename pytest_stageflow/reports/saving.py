@@ -9,7 +9,7 @@ from pytest_stageflow.models.recordings import Entry, recording_path, update_rec
 from pytest_stageflow.reports.lines import Line, wrapped
 from pytest_stageflow.reports.text import count
 from pytest_stageflow.results.baselines import judged, updated
-from pytest_stageflow.results.records import TrialResult, by_suite
+from pytest_stageflow.results.records import TRIAL, TrialResult, by_suite
 from pytest_stageflow.results.stored import BASELINE_SUFFIX, read_baseline, write_baseline
 from pytest_stageflow.results.summaries import Results, SuiteSummary
 from pytest_stageflow.suite.errors import SuiteError, relative
@@ -33,7 +33,7 @@ def save_recordings(
     for suite in {suite.path: suite for suite in reversed(results.suites)}.values():
         trials = by_path[suite.path]
         entries = [
-            Entry(**trial.model_dump(include=set(Entry.model_fields)), key=key, reply=reply)
+            Entry(**TRIAL.dump_python(trial, include=set(Entry.model_fields)), key=key, reply=reply)
             for trial in trials
             for key, reply in replies.get(trial.key, {}).items()
         ]

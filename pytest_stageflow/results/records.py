@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, TypeAdapter, model_validator
+from pydantic.dataclasses import dataclass
 
 from pytest_stageflow.graders.grading import Grade, Outcome
 from pytest_stageflow.results.calibration import Calibration
@@ -61,7 +62,8 @@ class Baseline(BaseModel):
     cases: dict[str, CaseRecord]
 
 
-class CaseInfo(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class CaseInfo:
     repeats: int
     fingerprint: str
 
@@ -110,7 +112,8 @@ class SuiteInfo(BaseModel):
         return self.id if self.variant is None else f"{self.id} [{self.variant}]"
 
 
-class Calls(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class Calls:
     """A trial's model calls, for its target and its judges alike."""
 
     total: int = 0
@@ -129,7 +132,9 @@ class Calls(BaseModel):
         )
 
 
-class TrialResult(BaseModel):
+# What there is one of for each trial has slots: as a model it would take three times the memory.
+@dataclass(slots=True, kw_only=True)
+class TrialResult:
     suite: str
     path: str
     variant: str | None = None
@@ -188,6 +193,9 @@ class TrialResult(BaseModel):
         """What kept the trial from being checked."""
         errors = (grade.reason for grade in self.grades if grade.outcome == "error")
         return next(errors, self.reason)
+
+
+TRIAL = TypeAdapter(TrialResult)
 
 
 def trial_name(case: str, variant: str | None, repeat: int) -> str:

@@ -1,6 +1,7 @@
 """Reading and writing what users keep: results, baselines and calibrations."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pytest_stageflow.models.storage import write_atomically
 from pytest_stageflow.results import summaries
 from pytest_stageflow.results.calibration import Calibration
-from pytest_stageflow.results.records import Baseline
+from pytest_stageflow.results.records import TRIAL, Baseline
 from pytest_stageflow.results.summaries import Results
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.files import read_text
@@ -46,6 +47,17 @@ def _read(path: Path, model: type[M], what: str, newest: int, fix: str) -> M:
 
 def read_results(path: Path) -> Results:
     return _read(path, Results, "results file", summaries.FORMAT, "write one with --eval-json=PATH")
+
+
+def results_json(results: Results) -> Iterator[str]:
+    """In pieces, so that a large run is not in memory twice. The trials come last."""
+    lists = {"trials": results.trials, "extra_trials": results.extra_trials}
+    yield results.model_dump_json(exclude=set(lists)).removesuffix("}")
+    for name, trials in lists.items():
+        yield f',"{name}":['
+        yield from ("," * bool(n) + TRIAL.dump_json(each).decode() for n, each in enumerate(trials))
+        yield "]"
+    yield "}"
 
 
 def holds_baseline(path: Path) -> bool:

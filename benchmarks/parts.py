@@ -10,7 +10,6 @@ from measuring import BenchmarkError, Job, Meter, Sample
 from server import SLOW_FACTOR, Pace
 from tools import (
     BARE_LOOP,
-    CONCURRENCY,
     PYTEST_OPTIONS,
     STAGEFLOW,
     WORKLOADS,
@@ -170,8 +169,9 @@ def slow_calls(benchmark: Benchmark) -> None:
     for _ in range(benchmark.rounds):
         for tool in (STAGEFLOW, BARE_LOOP):
             benchmark.record(work, tool, benchmark.cold(tool, benchmark.cases), pace)
-    share = benchmark.of(work).mean_in_flight / CONCURRENCY
-    wanted = f"mean in flight ≥ 0.9x the limit of {CONCURRENCY}"
+    # The bare loop cannot stall, and even it stays under the limit, for litellm's CPU time.
+    share = benchmark.of(work).mean_in_flight / benchmark.of(work, BARE_LOOP).mean_in_flight
+    wanted = "mean in flight ≥ 0.9x the bare litellm loop's"
     benchmark.judge(work, wanted, f"{share:.2f}x", share >= 0.9)
 
 

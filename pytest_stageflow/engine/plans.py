@@ -21,9 +21,6 @@ from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.options import parse_tagged
 from pytest_stageflow.suite.variants import variants_of
 from pytest_stageflow.targets.base import BuiltinTarget, UsersTarget
-from pytest_stageflow.targets.http import HttpTarget
-from pytest_stageflow.targets.python import PythonTarget
-from pytest_stageflow.targets.recorded import RecordedTarget
 
 
 @dataclass
@@ -103,8 +100,7 @@ def _plan(suite: Suite, registry: Registry, recording: dict[str, dict[str, Any]]
 def prepared_target(suite: Suite, registry: Registry) -> BuiltinTarget:
     with noting_files(suite.files):
         target = _target(suite, registry)
-    if isinstance(target, UsersTarget | PythonTarget | HttpTarget | RecordedTarget):
-        suite.has_unseen_prompt = True
+    suite.has_unseen_prompt = not target.shows_whole_prompt()
     return target
 
 

@@ -104,6 +104,9 @@ class _Conversing(BuiltinTarget, AgentKeys, SetUpKeys):
             problem = f'no tool "{name}" is offered, so its mock is never used'
             suite.warnings.append(SuiteError(problem, suggest(name, offered or []), case.where))
 
+    def shows_whole_prompt(self) -> bool:
+        return True
+
     def input_schema(self) -> dict[str, Any] | None:
         return SCRIPT_SCHEMA
 

@@ -35,6 +35,10 @@ class BuiltinTarget(Target):
     def repeats(self, case: Case, suite: Suite) -> int:
         return suite.repeats
 
+    def shows_whole_prompt(self) -> bool:
+        """False where the user's own code, service or program may have a prompt of its own."""
+        return False
+
     def can_repeat(self) -> bool:
         """Whether one more repeat gives one more answer."""
         return True

@@ -56,7 +56,6 @@ class CommandTarget(BuiltinTarget, SetUpKeys):
         suite.files.update(filter(is_file, named))
         self.prompt = suite.prompt_template(self.prompt) if self.prompt else None
         self.workspace = _with_instructions(self.workspace, suite) if self.workspace else None
-        suite.has_unseen_prompt = self.format != "claude"
         if self.format == "claude":
             self._claude = ClaudeSetUp(self, self.words, suite)
         elif key := next((k for k in ("plugin", "skills", "hooks") if getattr(self, k)), None):
@@ -81,6 +80,9 @@ class CommandTarget(BuiltinTarget, SetUpKeys):
 
     def can_report_calls(self) -> bool:
         return self.format != "text"
+
+    def shows_whole_prompt(self) -> bool:
+        return self.format == "claude"
 
     def changes_workspace(self) -> bool:
         return True

@@ -59,6 +59,9 @@ class PromptTarget(BuiltinTarget):
             except SuiteError as error:
                 raise error.at(case.where) from None
 
+    def shows_whole_prompt(self) -> bool:
+        return True
+
     def input_schema(self) -> dict[str, Any] | None:
         names = sorted({name for _, text in self._parts for name in text.names})
         if "input" in names or not names:

@@ -71,6 +71,9 @@ class StageTarget(BuiltinTarget):
             fix = "correct the case or io.input.schema; a table's number needs a NAME:json column"
             raise SuiteError(f"the input does not fit the stage: {problem}", fix, case.where)
 
+    def shows_whole_prompt(self) -> bool:
+        return True
+
     def input_schema(self) -> dict[str, Any] | None:
         return self._input_schema.data if self._input_schema else None
 

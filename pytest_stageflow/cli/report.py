@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pytest_stageflow.suite.errors import SuiteError
+
 if TYPE_CHECKING:
     from pytest_stageflow.results.summaries import Results
 
@@ -24,7 +26,6 @@ def run(options: argparse.Namespace) -> int:
     from pytest_stageflow.reports.files import report_text, root_of_runs
     from pytest_stageflow.reports.saving import could_not_write
     from pytest_stageflow.reports.text import one_line
-    from pytest_stageflow.suite.errors import SuiteError
 
     root = root_of_runs(Path.cwd())
     results = _results(options.results, root)
@@ -39,7 +40,6 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _paths(options: argparse.Namespace) -> dict[str, Path]:
-    from pytest_stageflow.suite.errors import SuiteError
 
     given = {form: path for form in ("html", "markdown") if (path := getattr(options, form))}
     paths = {form: path.expanduser() for form, path in given.items()} or {"html": _DEFAULT_PAGE}
@@ -54,7 +54,6 @@ def _paths(options: argparse.Namespace) -> dict[str, Path]:
 def _results(path: Path | None, root: Path) -> "Results":
     from pytest_stageflow.reports.files import kept_files
     from pytest_stageflow.results.stored import read_results
-    from pytest_stageflow.suite.errors import SuiteError
 
     # A damaged last run is an error: an older one must not be taken for it.
     if (path := path or next(iter(kept_files(root)), None)) is None:

@@ -133,8 +133,7 @@ class Reporting:
         if self._differing:
             names = listing(sorted(self._differing))
             problems.append(f"a worker's copy differs from the file here: {names}")
-        has_rules = any(suite.rules and not suite.is_later_variant for suite in results.suites)
-        if results.complete and not (has_rules or results.deferred):
+        if results.complete and not (results.has_rules_to_gate or results.deferred):
             if option.eval_min_rule_coverage is not None:
                 problems.append(NO_RULES_TO_COVER)
             if option.eval_mutate:
@@ -146,7 +145,7 @@ class Reporting:
     def _status(self, results: Results, status: int) -> int:
         if status != pytest.ExitCode.OK:
             return status
-        if results.problems or not all(g.passed for suite in results.suites for g in suite.gates):
+        if results.problems or not results.gates_hold:
             return int(pytest.ExitCode.TESTS_FAILED)
         is_unchecked = results.suites and not any(suite.ran for suite in results.suites)
         if is_unchecked and not self._run.has_passes:

@@ -7,6 +7,7 @@ from pytest_stageflow.reports.text import (
     count,
     difference,
     duration,
+    exact_dollars,
     one_line,
     percent,
     span,
@@ -27,7 +28,7 @@ def cells(suite: SuiteSummary) -> tuple[str, ...]:
         f"{suite.passed}/{suite.ran}",
         percent(suite.pass_rate),
         span(suite.interval) if suite.interval else "-",
-        "unknown" if cost is None else f"${cost:.6f}".rstrip("0").rstrip("."),
+        "unknown" if cost is None else exact_dollars(cost),
         duration(suite.mean_latency_ms),
     )
 

@@ -51,6 +51,11 @@ def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:.2f}"
 
 
+def exact_dollars(amount: float) -> str:
+    """For one trial, whose cost is often a small part of a cent."""
+    return f"${amount:.6f}".rstrip("0").rstrip(".")
+
+
 def against(value: float, needs: float) -> str:
     """Both numbers, with enough places to show that they differ."""
     places = next((n for n in (2, 3, 4) if f"{value:.{n}f}" != f"{needs:.{n}f}"), 2)

@@ -37,14 +37,13 @@ def merge(shards: Sequence[Shard], *, allow_missing: bool, accept_drift: bool) -
         extra_trials=extras,
     )
     wants_rules = any(suite.min_rule_coverage is not None for suite in results.suites)
-    if wants_rules and not any(each.rules and not each.is_later_variant for each in results.suites):
+    if wants_rules and not results.has_rules_to_gate:
         results.problems.append(NO_RULES_TO_COVER)
     return results
 
 
 def status_of(merged: Results) -> int:
-    gates = (gate for suite in merged.suites for gate in suite.gates)
-    if merged.problems or not all(gate.passed for gate in gates):
+    if merged.problems or not merged.gates_hold:
         return _FAILED
     return _OK if any(suite.ran for suite in merged.suites) else _NOTHING_CHECKED
 

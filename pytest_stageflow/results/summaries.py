@@ -80,6 +80,14 @@ class Results(BaseModel):
     trials: list[TrialResult]
     extra_trials: list[TrialResult] = Field(default_factory=list)  # they count in no score
 
+    @property
+    def gates_hold(self) -> bool:
+        return all(gate.passed for suite in self.suites for gate in suite.gates)
+
+    @property
+    def has_rules_to_gate(self) -> bool:
+        return any(suite.rules and not suite.is_later_variant for suite in self.suites)
+
 
 def _counts(items: Sequence[TrialResult] | Sequence[Grade]) -> Counts:
     outcomes = Counter(item.outcome for item in items)

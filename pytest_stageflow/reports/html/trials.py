@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_stageflow.graders.grading import Grade
 from pytest_stageflow.reports.html.wording import View, sentence
-from pytest_stageflow.reports.text import duration, two_places
+from pytest_stageflow.reports.text import duration, exact_dollars, two_places
 from pytest_stageflow.reports.trial import headline, role
 from pytest_stageflow.results.records import SuiteInfo, TrialResult
 from pytest_stageflow.results.summaries import Results
@@ -82,7 +82,7 @@ def _facts(trial: TrialResult, output: dict[str, Any]) -> Iterator[tuple[str, st
     yield "Latency", None if latency is None else duration(latency)
     if usage.get("tokens_in") or usage.get("tokens_out"):
         yield "Tokens", f"{usage.get('tokens_in')} in, {usage.get('tokens_out')} out"
-    yield "Cost", f"${usage['cost_usd']:.6f}".rstrip("0") if usage.get("cost_usd") else None
+    yield "Cost", exact_dollars(usage["cost_usd"]) if usage.get("cost_usd") else None
     yield "Calls", f"{calls.total}, {calls.replayed} replayed" if calls.total else None
     yield "Ended by", output.get("stop_reason")
     yield "Case at", trial.source

@@ -1,6 +1,6 @@
 """Writing files so that no reader ever sees half of one."""
 
-import shutil
+import stat
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,17 +13,26 @@ def _write(path: Path, text: str | Iterable[str]) -> None:
         file.writelines([text] if isinstance(text, str) else text)
 
 
+def _mode_of(path: Path) -> int | None:
+    try:
+        return path.lstat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
 def write_atomically(path: Path, text: str | Iterable[str]) -> None:
-    if path.is_symlink() or (path.exists() and not path.is_file()):
+    mode = _mode_of(path)
+    if mode is not None and not stat.S_ISREG(mode):
         # Replacing a link or /dev/stdout would remove it.
         _write(path, text)
         return
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
         _write(draft, text)
-        if path.exists():
-            shutil.copymode(path, draft)
+        if mode is not None:
+            draft.chmod(stat.S_IMODE(mode))
         draft.replace(path)
     except BaseException:
         if draft.exists():

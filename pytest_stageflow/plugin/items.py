@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -170,4 +171,10 @@ def _assert_grade(grade: Grade, *, miss_is_allowed: bool) -> None:
 def _properties(result: TrialResult) -> list[tuple[str, object]]:
     grades = [(f"stageflow.grade.{grade.id}", grade_property(grade)) for grade in result.grades]
     score = [] if result.score is None else [("stageflow.score", f"{result.score:.4g}")]
-    return [("stageflow.outcome", result.outcome), *score, *grades]
+    return list(map(_shared, [("stageflow.outcome", result.outcome), *score, *grades]))
+
+
+@lru_cache(maxsize=1024)
+def _shared(pair: tuple[str, str]) -> tuple[str, object]:
+    """pytest keeps every item's properties to the end, and most are alike."""
+    return pair

@@ -44,7 +44,8 @@ class Reporting:
         self._differing.update(differing_sources(payload.sources, self._config.rootpath))
         for ended in payload.ended:
             self._trials[ended.result.key] = ended.result
-            self._replies[ended.result.key] = ended.replies
+            if self._config.option.eval_record:
+                self._replies[ended.result.key] = ended.replies
             if report is not None and ended.result.purpose is None:
                 self._show_grades(ended.result)
 

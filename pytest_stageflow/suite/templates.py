@@ -54,6 +54,10 @@ class _Environment(ImmutableSandboxedEnvironment):
             return obj[attribute]
         return super().getattr(obj, attribute)
 
+    def make_globals(self, d: Any) -> dict[str, Any]:
+        # Each render copies them, which is slow from Jinja's own ChainMap.
+        return {**self.globals, **(d or {})}
+
 
 def _defined(value: Any) -> Any:
     if isinstance(value, jinja2.Undefined):

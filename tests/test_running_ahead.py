@@ -1,5 +1,7 @@
 """Trials overlap, within the limits, with and without xdist. Nothing here is timed."""
 
+import gc
+
 import pytest
 from harness import cases
 
@@ -110,3 +112,16 @@ def test_other_schedulers_run_each_trial_once(project, dist):
     project.suite(target={"kind": "python", "call": "app.py:answer"}, dataset=cases(24))
     assert project.run("-n", "2", f"--dist={dist}").outcomes == {"passed": 24}
     assert len((project.path / "log").read_text().splitlines()) == 24
+
+
+@pytest.mark.parametrize(("own", "meanwhile"), [(700, 50_000), (0, 0), (90_000, 90_000)])
+def test_garbage_is_collected_less_often_only_while_trials_run(project, own, meanwhile):
+    project.write("app.py", "import gc\ndef ask(): return str(gc.get_threshold()[0])")
+    project.suite(target={"kind": "python", "call": "app.py:ask"})
+    before = gc.get_threshold()
+    gc.set_threshold(own)
+    try:
+        assert project.run().output["final_reply"] == str(meanwhile)
+        assert gc.get_threshold() == (own, *before[1:])
+    finally:
+        gc.set_threshold(*before)

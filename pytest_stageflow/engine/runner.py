@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pytest_stageflow.engine.followups import FollowUp, Sequel
+from pytest_stageflow.engine.garbage import RareCollections
 from pytest_stageflow.engine.trials import Finished, Trial, redacted, run_trial
 from pytest_stageflow.models.broker import Message
 from pytest_stageflow.models.cache import Cache
@@ -76,6 +77,7 @@ class Engine:
         self._queued: deque[_Job] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures: list[int] = []
+        self._rare_collections = RareCollections()
         self._for_main_thread: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="stageflow", daemon=True)
@@ -155,6 +157,7 @@ class Engine:
         self._loop.call_soon(self._loop.stop)
 
     def _enqueue(self, jobs: list[_Job]) -> None:
+        self._rare_collections.begin()
         self._queued += jobs
         self._admit()
 
@@ -164,6 +167,8 @@ class Engine:
             task = self._loop.create_task(self._run(self._queued.popleft()))
             self._tasks.add(task)
             task.add_done_callback(self._admit)
+        if not self._tasks:
+            self._rare_collections.end()
 
     async def _run(self, job: _Job) -> None:
         try:

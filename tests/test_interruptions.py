@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 from harness import cases
@@ -19,7 +20,8 @@ def start(project):
 
     def start(*arguments, stdout=subprocess.PIPE):
         command = [sys.executable, "-m", "pytest", *arguments]
-        started.append(subprocess.Popen(command, stdout=stdout, stderr=stdout, text=True))
+        streams = {"stdout": stdout, "stderr": stdout, "text": True}
+        started.append(subprocess.Popen(command, start_new_session=True, **streams))
         return started[-1]
 
     yield start
@@ -59,6 +61,65 @@ def test_a_rerun_pays_only_for_the_calls_that_were_in_flight(project, server, st
     released.set()
     assert project.run().outcomes == {"passed": 8}
     assert len(server.calls) == 8 + 2
+
+
+STUCK_APP = """
+    import time
+
+    def ask(input):
+        with open("asked", "a") as file:
+            print(input, file=file)
+        time.sleep(100 if input in ("question 2", "question 5") else 0)
+        return input
+"""
+# The main process is still on the first report when the signal comes, and the second is queued.
+SLOW_READER = """
+    import os, time
+
+    def pytest_runtest_logfinish():
+        if "PYTEST_XDIST_WORKER" not in os.environ:
+            open("reading", "w").close()
+            time.sleep(100)
+"""
+
+
+@pytest.mark.parametrize(
+    ("send", "how"),
+    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)],
+    ids=["ctrl-c", "main-process-alone"],
+)
+def test_what_workers_finished_is_written_after_an_interruption(project, start, send, how):
+    project.write("app.py", STUCK_APP)
+    project.write("conftest.py", SLOW_READER)
+    asked, target = project.write("asked", ""), {"kind": "python", "call": "app.py:ask"}
+    project.suite(target=target, dataset=cases(8), defaults={"concurrency": 2})
+    process = start("-n", "1", "--eval-json=cut.json")
+    while "question 5" not in asked.read_text() or not (project.path / "reading").exists():
+        assert process.poll() is None
+        time.sleep(0.05)
+    send(process.pid, how)
+    text, _ = process.communicate(timeout=30)
+    results = json.loads((project.path / "cut.json").read_text())
+    assert (process.returncode, results["complete"], "Traceback" in text) == (2, False, False)
+    assert [trial["case"] for trial in results["trials"]] == ["c0", "c1", "c3", "c4"]
+    assert "4 of 4 trials passed" in text
+    assert len(asked.read_text().splitlines()) == 6
+
+
+def test_a_check_counts_though_its_test_is_interrupted(project):
+    project.write(
+        "test_app.py",
+        """
+        import pytest
+
+        def test_app(stageflow):
+            stageflow.check("hello", [{"type": "contains", "value": "hello"}])
+            pytest.exit("enough")
+        """,
+    )
+    run = project.run()
+    assert (run.status, run.trial["outcome"], run.results["complete"]) == (2, "passed", False)
+    assert "Exit: enough" in run.text
 
 
 BUSY_SERVER = """
@@ -110,7 +171,7 @@ def test_sigterm_is_taken_only_if_free_and_is_given_back(project, own):
     project.suite(target={"kind": "python", "call": "app.py:ask"})
     before = signal.signal(signal.SIGTERM, own)
     try:
-        was_taken = "Termination" in project.run().output["final_reply"]
+        was_taken = "Interruption" in project.run().output["final_reply"]
         assert (was_taken, signal.getsignal(signal.SIGTERM)) == (own == signal.SIG_DFL, own)
     finally:
         signal.signal(signal.SIGTERM, before)

@@ -77,6 +77,7 @@ class Engine:
         self._queued: deque[_Job] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures: list[int] = []
+        self._is_halted = False
         self._rare_collections = RareCollections()
         self._for_main_thread: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._loop = asyncio.new_event_loop()
@@ -140,8 +141,14 @@ class Engine:
         done = (job for job in self._jobs.values() if job.finished.done())
         return {job.trial: job.finished.result() for job in done}
 
+    def halt(self) -> None:
+        """Cancel all trials, without waiting for them to clean up."""
+        if not self._is_halted:
+            self._is_halted = True
+            asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop)
+
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop)
+        self.halt()
         self._thread.join(_CLOSE_SECONDS)
 
     async def _wind_down(self) -> None:

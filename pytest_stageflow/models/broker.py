@@ -10,9 +10,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Message = tuple[Any, ...]
+Stop = Literal["failures", "interruption"]
 
 _BACK_OFF = 0.7
 _RECOVERY_PER_ANSWER = 0.25
@@ -72,7 +73,7 @@ class Broker:
         self._models: defaultdict[str, _Model] = defaultdict(_Model)
         self._holders: set[str] = set()
         self._gathered: defaultdict[str, list[Any]] = defaultdict(list)
-        self._stopped = False
+        self._stopped: Stop | None = None
 
     def connect(self, client: str, send: Callable[[Message], None]) -> None:
         with self._lock:
@@ -86,12 +87,12 @@ class Broker:
             self._hold(client, False)
             self._grant()
 
-    def stop(self) -> None:
-        """No call starts from now on, because the run has had its last allowed failure."""
+    def stop(self, cause: Stop) -> None:
+        """No call starts from now on."""
         with self._lock:
-            if not self._stopped:
-                self._stopped = True
-                self._tell_all(("stop",))
+            if self._stopped != cause:
+                self._stopped = cause
+                self._tell_all(("stop", cause))
 
     def receive(self, client: str, message: Message) -> None:
         verb, *rest = message

@@ -62,6 +62,8 @@ class Provider:
             self._litellm = await asyncio.shield(self._loading)
 
     async def close(self) -> None:
+        if self._loading is not None and self._litellm is None:
+            gc.freeze()  # as the import was about to, or Ctrl-C waits for a walk over its objects
         if self._local is not None:
             self._local.close(self._litellm)
         if self._litellm is not None:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_stageflow import hooks
+from pytest_stageflow.plugin.interruption import Interruption
 from pytest_stageflow.plugin.options import add_options, check_options, is_suite
 from pytest_stageflow.plugin.progress import ProgressLine
 from pytest_stageflow.plugin.run import RUN, Run
-from pytest_stageflow.plugin.termination import Termination
 
 if TYPE_CHECKING:
     from pytest_stageflow.plugin.fixture import Stageflow
@@ -41,7 +41,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "stageflow: a trial of an eval suite, or a graded test")
     run = config.stash[RUN] = Run(config)
     config.pluginmanager.register(run, "stageflow-run")
-    config.pluginmanager.register(Termination(run.is_trial), "stageflow-termination")
+    config.pluginmanager.register(Interruption(run), "stageflow-interruption")
     if config.option.eval_dry_run:
         from pytest_stageflow.plugin.dry_run import DryRun
 

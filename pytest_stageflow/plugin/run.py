@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_stageflow.models.broker import Broker, Message
+from pytest_stageflow.models.broker import Broker, Message, Stop
+from pytest_stageflow.plugin.leftovers import Leftovers
 from pytest_stageflow.plugin.options import is_suite, report_path, report_paths
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Run(LazyPlugin):
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.on_message: Callable[[Message], None] = lambda _: None
-        self.is_stopped = False
+        self.stopped_by: Stop | None = None
         self.has_passes = False
         self.started = time.time()
         self._given: dict[str, Any] = getattr(config, "workerinput", {}).get("stageflow", {})
@@ -50,16 +51,27 @@ class Run(LazyPlugin):
         self.chosen_files: set[Path] = set()
         self.broker = Broker(config.option.eval_max_cost)
         self._failures = 0
+        self._leftovers = Leftovers()
         if channel := self._given.get("channel"):
             self.send: Callable[[Message], None] = partial(_send_if_open, channel)
             channel.setcallback(self._receive)
         else:
-            self.send = partial(self.broker.receive, "main")
+            self.send = partial(self._hear, "main")
             self.broker.connect("main", self._receive)
 
     def _receive(self, message: Message) -> None:
-        self.is_stopped = self.is_stopped or message[0] == "stop"
+        if message[0] == "stop":
+            self.stopped_by = message[1]
         self.on_message(message)
+
+    def _hear(self, process: str, message: Message) -> None:
+        """The main process's end of `send`."""
+        if message[0] == "started":
+            self._leftovers.expect(process)
+        elif message[0] == "leftovers":
+            self._leftovers.hand_in(process, message[1])
+        else:
+            self.broker.receive(process, message)
 
     @cached_property
     def running(self) -> Running:
@@ -83,7 +95,7 @@ class Run(LazyPlugin):
     def pytest_configure_node(self, node: Any) -> None:
         channel, name = node.gateway.newchannel(), node.gateway.id
         self.broker.connect(name, partial(_send_if_open, channel))
-        channel.setcallback(partial(self.broker.receive, name))
+        channel.setcallback(partial(self._hear, name))
         spec = node.gateway.spec
         node.workerinput["stageflow"] = {
             "channel": channel,
@@ -96,6 +108,7 @@ class Run(LazyPlugin):
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         self.broker.disconnect(node.gateway.id)
+        self._leftovers.hand_in(node.gateway.id, [])
         theirs = getattr(node, "workeroutput", {}).get("stageflow_suites")
         if theirs is not None and (differing := set(theirs) ^ set(self._suite_files)):
             self.reporting.add_differing(differing)
@@ -114,18 +127,24 @@ class Run(LazyPlugin):
 
         return DeepQueues(config, log) if config.option.dist == "load" else None
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_from_serializable(self, data: dict[str, Any]) -> None:
+        if PAYLOAD in data:
+            self._leftovers.note_arrival(data[PAYLOAD])
+
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self.is_worker:
             return
         if payload := vars(report).pop(PAYLOAD, None):
             self.reporting.add(payload, report)
+            self._leftovers.note_counted(payload)
         elif str(report.when) == "???" and self.is_trial(report.nodeid):
             self.reporting.add_crash(report)
         self.has_passes = self.has_passes or (report.when == "call" and report.passed)
         self._failures += report.failed
         if 0 < (self.config.option.maxfail or 0) <= self._failures:
-            self.broker.stop()
+            self.broker.stop("failures")
 
     def is_trial(self, nodeid: str) -> bool:
         return is_suite(self.config.rootpath / nodeid.partition("::")[0], self.config)
@@ -138,10 +157,19 @@ class Run(LazyPlugin):
             self.reporting.conclude(session)
         return result
 
+    def halt(self) -> None:
+        """Stop calling, in the workers too: a signal may have reached this process alone."""
+        self.broker.stop("interruption")
+        if "running" in vars(self):
+            self.running.halt()
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if "running" in vars(self):
             self.running.close(session)
+        if session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            for payload in self._leftovers.collect():
+                self.reporting.add(payload, None)
         if self.is_remote:
             self.config.workeroutput["stageflow_suites"] = self._suite_files  # type: ignore[attr-defined]
         option = self.config.option

@@ -1,6 +1,6 @@
 """The side of a run that collects suites and runs trials: the only process, or each worker."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -106,6 +106,7 @@ class Running(LazyPlugin):
         )
         engine = Engine(settings, self._run.send, self.secrets)
         self._run.on_message = engine.receive
+        self._run.send(("started",))
         return engine
 
     def result_of(
@@ -119,7 +120,7 @@ class Running(LazyPlugin):
         def go_on() -> bool:
             if looks_ahead:
                 self._look_ahead(item, fixtures, afresh=False)
-            return not self._run.is_stopped
+            return not self._run.stopped_by
 
         if looks_ahead:
             self._look_ahead(item, fixtures, afresh=is_new)
@@ -128,10 +129,12 @@ class Running(LazyPlugin):
     def check(self, trial: Trial, item: pytest.Item) -> Finished:
         """Run a trial of the `stageflow` fixture."""
         self.engine.submit([trial], {}, inline=True)
-        return self._await(trial, item, lambda: not self._run.is_stopped)
+        return self._await(trial, item, lambda: not self._run.stopped_by)
 
     def _await(self, trial: Trial, item: pytest.Item, go_on: Any) -> Finished:
         if (finished := self.engine.wait(trial, go_on)) is None:
+            if self._run.stopped_by == "interruption":
+                raise KeyboardInterrupt
             item.session.shouldfail = item.session.shouldfail or "stopping: another worker failed"
             pytest.skip("another worker had the last allowed failure")
         item.stash.setdefault(_ENDED, []).append((trial, finished))
@@ -169,9 +172,14 @@ class Running(LazyPlugin):
             del item.stash[_ENDED]
             if isinstance(item, TrialItem):
                 item.finished = item.failure = None
-        if self._run.is_stopped and self._run.is_worker:
+        if self._run.stopped_by == "failures" and self._run.is_worker:
             item.session.shouldfail = item.session.shouldfail or "stopping: another worker failed"
         return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self) -> None:
+        if self._run.stopped_by == "interruption":
+            raise KeyboardInterrupt
 
     def _note_unrun(self, item: TrialItem, call: pytest.CallInfo[None], report: Any) -> None:
         """A trial that a mark or a fixture kept from running still counts."""
@@ -200,17 +208,27 @@ class Running(LazyPlugin):
                 payload.sources |= sources_of(trial.plan) if self._run.is_remote else {}
         return payload.model_dump_json()
 
+    def halt(self) -> None:
+        if "engine" in vars(self):
+            self.engine.halt()
+
     def close(self, session: pytest.Session) -> None:
         if "engine" not in vars(self):
             return
-        self.engine.close()
-        if session.exitstatus != pytest.ExitCode.INTERRUPTED or self._run.is_worker:
-            return
+        is_cut = session.exitstatus == pytest.ExitCode.INTERRUPTED
+        try:
+            self._run.send(("leftovers", list(self._unreported(session)) if is_cut else []))
+        finally:
+            self.engine.close()
+
+    def _unreported(self, session: pytest.Session) -> Iterator[str]:
+        self._described.clear()  # the report that described a suite may have been cut off
         unclaimed = self.engine.unclaimed()
         for item in session.items:
             if isinstance(item, TrialItem) and item.trial in unclaimed:
-                ended = [(item.trial, unclaimed[item.trial])]
-                self._run.reporting.add(self._payload(ended, item.nodeid), None)
+                yield self._payload([(item.trial, unclaimed[item.trial])], item.nodeid)
+            elif ended := item.stash.get(_ENDED, None):
+                yield self._payload(ended, item.nodeid)
 
 
 def _refuse_excuse(report: pytest.TestReport) -> None:

@@ -1,31 +1,45 @@
-"""SIGTERM, as a cancelled CI job sends it, ends a run of trials as Ctrl-C does."""
+"""Ending a run promptly on Ctrl-C, or on SIGTERM, as a cancelled CI job sends it."""
 
+import importlib
 import signal
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Generator
+from functools import partial
 
 import pytest
 
+from pytest_stageflow.plugin.run import Run
 
-class Termination:
-    def __init__(self, is_trial: Callable[[str], bool]) -> None:
-        self._is_trial = is_trial
+
+class Interruption:
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._has_looked = False
         self._was_signalled = False
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        if self._has_looked or not self._is_trial(nodeid):
+        if self._has_looked or not self._run.is_trial(nodeid):
             return
         self._has_looked = True
         is_main = threading.current_thread() is threading.main_thread()
         if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, self._interrupt)
+        if not self._run.is_worker:
+            # Loaded while the first trial runs, so that Ctrl-C does not have to wait for it.
+            importlib.import_module("pytest_stageflow.plugin.reporting")
 
     def _interrupt(self, *_: object) -> None:
         # `timeout` sends it twice, and the second must not cut the clean-up short.
         if not self._was_signalled:
             self._was_signalled = True
             raise KeyboardInterrupt
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._run.halt()
+        if not self._run.config.option.fulltrace:
+            # pytest shows one line, but takes a second to find each frame's source among litellm's.
+            excinfo.getrepr = partial(excinfo.getrepr, style="line")  # type: ignore[method-assign]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:

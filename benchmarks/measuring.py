@@ -21,6 +21,7 @@ from server import Pace, Traffic
 HERE = Path(__file__).resolve().parent
 
 _LONGEST_SECONDS = 900
+_POLL_SECONDS = 0.05
 _BYTES_PER_MAXRSS = 1 if sys.platform == "darwin" else 1024
 
 
@@ -66,6 +67,22 @@ class Meter:
             raise BenchmarkError(f"{' '.join(job.command)}: {problem}; see {log}")
         return sample
 
+    def interrupt(self, job: Job, pace: Pace) -> float:
+        """Seconds from Ctrl-C, once the job has made its calls, until the process has ended."""
+        log = job.folder / "output.log"
+        self._ask("/reset", asdict(pace))
+        with _started(job, self._environment() | dict(job.environment), log) as process:
+            while process.poll() is None and self._ask("/traffic", {})["calls"] < job.calls:
+                time.sleep(_POLL_SECONDS)
+            pressed = time.perf_counter()
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGINT)
+            status = process.wait()
+        seconds = time.perf_counter() - pressed
+        if status != 2 or "The run stopped early" not in log.read_text(encoding="utf-8"):
+            raise BenchmarkError(f"{' '.join(job.command)}: it did not stop in order; see {log}")
+        return seconds
+
     def _environment(self) -> dict[str, str]:
         """Built from nothing, so that no real key or endpoint can be picked up."""
         address = f"http://127.0.0.1:{self.port}"
@@ -98,8 +115,8 @@ def serving(home: Path) -> Iterator[Meter]:
         yield Meter(int(server.stdout.readline()), home)
 
 
-def _run(job: Job, environment: dict[str, str], log: Path) -> tuple[int, float, Any]:
-    started = time.perf_counter()
+@contextlib.contextmanager
+def _started(job: Job, environment: dict[str, str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     with log.open("wb") as output:
         process = subprocess.Popen(
             job.command,
@@ -113,12 +130,18 @@ def _run(job: Job, environment: dict[str, str], log: Path) -> tuple[int, float, 
     watchdog = threading.Timer(_LONGEST_SECONDS, os.killpg, (process.pid, signal.SIGKILL))
     watchdog.start()
     try:
-        _, status, usage = os.wait4(process.pid, 0)
+        yield process
     except KeyboardInterrupt:
         os.killpg(process.pid, signal.SIGKILL)
         raise
     finally:
         watchdog.cancel()
+
+
+def _run(job: Job, environment: dict[str, str], log: Path) -> tuple[int, float, Any]:
+    started = time.perf_counter()
+    with _started(job, environment, log) as process:
+        _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return process.returncode, time.perf_counter() - started, usage
 

@@ -120,7 +120,15 @@ def compare(benchmark: Benchmark) -> None:
         for tool in tools[:: -1 if turn % 2 else 1]:
             job = benchmark.cold(tool, benchmark.cases)
             benchmark.record(cold, tool, job)
-            if tool.has_cache:
+            if not tool.has_cache:
+                continue
+            try:
+                benchmark.record(cached, tool, tool.cached(job))
+            except BenchmarkError as error:
+                if tool is not rival:
+                    raise
+                # Now and then promptfoo's cache lacks a few replies. That run has added them.
+                print(f"once more, since {error}", file=sys.stderr)
                 benchmark.record(cached, tool, tool.cached(job))
 
     ratio = benchmark.of(cold).seconds / benchmark.of(cold, rival).seconds
@@ -175,6 +183,17 @@ def slow_calls(benchmark: Benchmark) -> None:
     benchmark.judge(work, wanted, f"{share:.2f}x", share >= 0.9)
 
 
+def ctrl_c(benchmark: Benchmark) -> None:
+    benchmark.warm_up(STAGEFLOW)
+    for options in ((), ("-n", "2"), ("-n", "4")):
+        tool, times = STAGEFLOW.with_options(*options), []
+        for _ in range(benchmark.rounds):
+            job = replace(benchmark.cold(tool, benchmark.cases), calls=benchmark.cases // 2)
+            times.append(benchmark.meter.interrupt(job, USUAL_PACE))
+        work = "Ctrl-C halfway" + (f", `{' '.join(options)}`" if options else "")
+        benchmark.judge(work, "≤ 2 s", f"{min(times):.1f} to {max(times):.1f} s", max(times) <= 2)
+
+
 def no_suites(benchmark: Benchmark) -> None:
     work = "one plain test, no suites"
     loaded = replace(STAGEFLOW, workload="test_plain.py")
@@ -196,5 +215,6 @@ PARTS: dict[str, Callable[[Benchmark], None]] = {
     "scale": scale,
     "workers": workers,
     "slow-calls": slow_calls,
+    "ctrl-c": ctrl_c,
     "no-suites": no_suites,
 }

@@ -27,7 +27,8 @@ def markdown(benchmark: Benchmark) -> str:
     setting = (
         f"Rounds: {benchmark.rounds}. Hardware: {_hardware()}.\nVersions: {_versions(has_rivals)}."
     )
-    return "\n\n".join([_table(_TARGET_COLUMNS, targets), _table(_RUN_COLUMNS, runs), setting])
+    tables = [(_TARGET_COLUMNS, targets), (_RUN_COLUMNS, runs)]
+    return "\n\n".join([*(_table(columns, rows) for columns, rows in tables if rows), setting])
 
 
 def _figures(series: Series) -> list[str]:

@@ -47,7 +47,7 @@ def main() -> int:
     with serving(work / "benchmark-home") as meter:
         benchmark = Benchmark(meter, work, options.cases, options.rounds)
         is_complete = run_parts(benchmark, options.only)
-    if benchmark.series:
+    if benchmark.series or benchmark.targets:
         print(markdown(benchmark))
     if not is_complete:
         return 2

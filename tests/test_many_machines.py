@@ -40,6 +40,22 @@ def test_gates_are_applied_once_over_the_whole(project, server, floor, status):
     assert (results["suites"], results["trials"]) == (whole["suites"], whole["trials"])
 
 
+def test_checks_in_one_file_may_have_thresholds_of_their_own(project):
+    project.write(
+        "test_app.py",
+        """
+        import pytest
+
+        @pytest.mark.parametrize("threshold", [0.5, 1])
+        def test_app(stageflow, threshold):
+            stageflow.check("hi", {"type": "contains", "value": "hi"}, pass_threshold=threshold)
+        """,
+    )
+    shards(project, 2)
+    printed, results = merged(project, "0.json", "1.json")
+    assert (printed.status, results["problems"], len(results["trials"])) == (0, [], 2)
+
+
 def test_drift_is_found_in_a_case_that_shards_share(project, server):
     desk(project)
     shards(project, 2)

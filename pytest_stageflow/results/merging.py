@@ -54,6 +54,8 @@ def _suites(shards: Sequence[Shard]) -> tuple[dict[SuiteKey, SuiteInfo], list[st
     for name, shard in shards:
         for info in (summary.info() for summary in shard.suites):
             first = suites.setdefault(info.key, info)
+            if not (info.all_cases or first.all_cases):
+                continue  # tests' own checks, each of which has its own settings
             if keys := [key for key, value in info if value != getattr(first, key)]:
                 what = f"ran another version of {info.path}, or with other flags"
                 problems.append(f"{name} {what}: it differs in {', '.join(keys)}")

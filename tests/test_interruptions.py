@@ -123,14 +123,14 @@ def test_a_check_counts_though_its_test_is_interrupted(project):
 
 
 BUSY_SERVER = """
-    import time
+    import os, sys, time
     from mcp.server import MCPServer
 
     server = MCPServer("slow")
 
     @server.tool()
     def wait() -> str:
-        with open("pipe", "wb", 0) as pipe:
+        with open(os.environ[sys.argv[1]], "wb", 0) as pipe:
             pipe.write(b"x")
             time.sleep(100)
 
@@ -138,8 +138,17 @@ BUSY_SERVER = """
 """
 
 
-@pytest.mark.parametrize(("kind", "how"), [("command", signal.SIGTERM), ("mcp", signal.SIGINT)])
-def test_a_stopped_run_leaves_no_program_or_workspace(project, start, monkeypatch, kind, how):
+@pytest.mark.parametrize(
+    ("kind", "how", "variable"),
+    [
+        ("command", signal.SIGTERM, ""),
+        ("mcp", signal.SIGINT, "PIPE"),
+        ("mcp", signal.SIGINT, "a-b"),
+    ],
+)
+def test_a_stopped_run_leaves_no_program_or_workspace(
+    project, start, monkeypatch, kind, how, variable
+):
     (temporary := project.path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
     os.mkfifo(pipe := project.path / "pipe")
@@ -150,7 +159,8 @@ def test_a_stopped_run_leaves_no_program_or_workspace(project, start, monkeypatc
     else:
         pytest.importorskip("mcp")
         project.write("slow.py", BUSY_SERVER)
-        tools = {"mcp_servers": {"slow": {"command": sys.executable, "args": ["slow.py"]}}}
+        slow = {"command": sys.executable, "args": ["slow.py", variable], "env": {variable: "pipe"}}
+        tools = {"mcp_servers": {"slow": slow}}
         policy = {"tools": "workspace", "read_only_tools": ["slow.*"]}
         project.play(("slow.wait", {}), target={"tools": tools}, conversation=policy)
     process = start("--eval-json=cut.json")

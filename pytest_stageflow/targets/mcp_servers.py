@@ -6,6 +6,7 @@ import importlib.util
 import os
 import re
 import signal
+import sys
 import tempfile
 from functools import partial
 from typing import Any
@@ -23,6 +24,16 @@ from pytest_stageflow.targets.variables import expanded, expanded_setting
 _CALLERS_MISTAKES = (-32601, -32602)
 # The SDK gives a server a process group of its own, but does not say which.
 _TELL_ID = ("/bin/sh", "-c", 'echo "stageflow group $$" >&2; exec "$@"', "sh")
+# Slower to start, but it passes on a variable such as `my-var`, which a shell would drop.
+_TELL_ID_IN_PYTHON = """
+import os, signal, sys
+print("stageflow group", os.getpid(), file=sys.stderr, flush=True)
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+try:
+    os.execvp(sys.argv[1], sys.argv[1:])
+except OSError as error:
+    sys.exit(f"{sys.argv[1]}: {error.strerror}")
+"""
 _ID = re.compile(r"\Astageflow group (\d+)\n")
 
 
@@ -117,9 +128,10 @@ def _client(server: McpServer, context: Context, log: _Log) -> Any:
     words = [expanded(server.command), *(expanded_setting(word, secrets) for word in server.args)]
     environment = {key: expanded_setting(value, secrets) for key, value in server.env.items()}
     secrets.learn_request("", environment)
-    # A shell would drop variables with other names.
     if os.name == "posix" and all(map(str.isidentifier, environment)):
         words = [*_TELL_ID, *words]
+    elif os.name == "posix":
+        words = [sys.executable, "-I", "-S", "-c", _TELL_ID_IN_PYTHON, *words]
     folder = (server.where or context.suite.where).path.parent
     start = mcp.StdioServerParameters(command=words[0], args=words[1:], env=environment, cwd=folder)
     return mcp.Client(mcp.stdio_client(start, log.file), read_timeout_seconds=context.seconds)

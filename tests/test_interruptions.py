@@ -30,6 +30,12 @@ def start(project):
         process.communicate()
 
 
+def wait_until(process, condition):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.05)
+
+
 def hang_on(server, *questions):
     """These questions get no answer until the event is set."""
     released = threading.Event()
@@ -94,9 +100,8 @@ def test_what_workers_finished_is_written_after_an_interruption(project, start, 
     asked, target = project.write("asked", ""), {"kind": "python", "call": "app.py:ask"}
     project.suite(target=target, dataset=cases(8), defaults={"concurrency": 2})
     process = start("-n", "1", "--eval-json=cut.json")
-    while "question 5" not in asked.read_text() or not (project.path / "reading").exists():
-        assert process.poll() is None
-        time.sleep(0.05)
+    wait_until(process, lambda: "question 5" in asked.read_text())
+    wait_until(process, (project.path / "reading").exists)
     send(process.pid, how)
     text, _ = process.communicate(timeout=30)
     results = json.loads((project.path / "cut.json").read_text())
@@ -120,6 +125,62 @@ def test_a_check_counts_though_its_test_is_interrupted(project):
     run = project.run()
     assert (run.status, run.trial["outcome"], run.results["complete"]) == (2, "passed", False)
     assert "Exit: enough" in run.text
+
+
+def test_a_run_that_pytest_exit_cuts_short_is_not_whole_whatever_its_status(project):
+    project.suite(dataset=cases(3))
+    hook = "import pytest\ndef pytest_runtest_logfinish(): pytest.exit('enough', returncode=0)"
+    project.write("conftest.py", hook)
+    run = project.run("--eval-save-baseline")
+    assert (run.results["complete"], "The run stopped early" in run.text) == (False, True)
+    assert not list(project.path.glob("*.baseline.json"))
+
+
+def test_a_trial_that_xdist_calls_crashed_stays_an_error(project):
+    project.suite(target={"kind": "recorded"}, dataset=cases(1, output="question"))
+    project.write("conftest.py", "import pytest\ndef pytest_runtest_call(): pytest.exit('enough')")
+    run = project.run("-n", "1")
+    assert (run.status, run.trial["reason"]) == (2, "the worker crashed")
+
+
+def test_ctrl_c_in_the_middle_of_an_import_still_writes_results(project):
+    project.suite()
+    project.write(
+        "conftest.py",
+        """
+        import signal, sys, threading
+
+        class Interrupter:
+            def find_spec(self, name, *_):
+                if name == "yaml.dumper":
+                    sys.meta_path.remove(self)
+                    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+        sys.meta_path.insert(0, Interrupter())
+        """,
+    )
+    run = project.run(subprocess=True)
+    assert (run.status, run.results["complete"], "Traceback" in run.text) == (2, False, False)
+
+
+def test_a_worker_that_does_not_answer_is_named(project, start):
+    project.write(
+        "test_app.py",
+        """
+        import os, time
+
+        def test_app(stageflow):
+            stageflow.check("hello", {"type": "contains", "value": "hello"})
+            open("checked", "w").close()
+            while not os.path.exists("cut.json"):
+                time.sleep(0.05)
+        """,
+    )
+    process = start("-n", "1", "--eval-json=cut.json")
+    wait_until(process, (project.path / "checked").exists)
+    process.send_signal(signal.SIGINT)
+    text, _ = process.communicate(timeout=30)
+    assert (process.returncode, "warning: gw0 did not answer in time" in text) == (2, True)
 
 
 BUSY_SERVER = """

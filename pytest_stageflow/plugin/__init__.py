@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_stageflow import hooks
+from pytest_stageflow.plugin.imports import import_whole
 from pytest_stageflow.plugin.interruption import Interruption
 from pytest_stageflow.plugin.options import add_options, check_options, is_suite
 from pytest_stageflow.plugin.progress import ProgressLine
@@ -53,6 +54,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not is_suite(file_path, parent.config):
         return None
+    import_whole("pytest_stageflow.plugin.collection")
     from pytest_stageflow.plugin.collection import SuiteFile
 
     return SuiteFile.from_parent(parent, path=file_path)
@@ -73,6 +75,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 @pytest.fixture
 def stageflow(request: pytest.FixtureRequest) -> Stageflow:
     """Grade inside an ordinary test, with the suites' graders, cache, cost cap and summary."""
+    import_whole("pytest_stageflow.plugin.fixture")
     from pytest_stageflow.plugin.fixture import Stageflow
 
     return Stageflow(request.node)

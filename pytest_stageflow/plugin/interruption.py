@@ -1,6 +1,5 @@
 """Ending a run promptly on Ctrl-C, or on SIGTERM, as a cancelled CI job sends it."""
 
-import importlib
 import signal
 import threading
 from collections.abc import Generator
@@ -8,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from pytest_stageflow.plugin.imports import import_whole
 from pytest_stageflow.plugin.run import Run
 
 
@@ -26,7 +26,7 @@ class Interruption:
             signal.signal(signal.SIGTERM, self._interrupt)
         if not self._run.is_worker:
             # Loaded while the first trial runs, so that Ctrl-C does not have to wait for it.
-            importlib.import_module("pytest_stageflow.plugin.reporting")
+            import_whole("pytest_stageflow.plugin.reporting")
 
     def _interrupt(self, *_: object) -> None:
         # `timeout` sends it twice, and the second must not cut the clean-up short.

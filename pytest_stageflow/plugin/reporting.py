@@ -38,11 +38,14 @@ class Reporting:
         self._notes: list[Line] = []
 
     def add(self, text: str, report: pytest.TestReport | None) -> None:
+        """With no report, the results are those that an interruption left uncounted."""
         payload = Payload.model_validate_json(text)
         self._suites |= {suite.key: suite for suite in payload.suites}
         self._planned |= payload.planned
         self._differing.update(differing_sources(payload.sources, self._config.rootpath))
         for ended in payload.ended:
+            if report is None and ended.result.key in self._trials:
+                continue  # pytest has counted it, as its worker's crash
             self._trials[ended.result.key] = ended.result
             if self._config.option.eval_record:
                 self._replies[ended.result.key] = ended.replies
@@ -51,6 +54,10 @@ class Reporting:
 
     def add_differing(self, names: Iterable[str]) -> None:
         self._differing.update(names)
+
+    def add_silent(self, workers: list[str]) -> None:
+        text = f"{listing(workers)} did not answer in time, so finished trials may be missing here"
+        self._notes += wrapped("warning: ", text, "yellow")
 
     def add_crash(self, report: pytest.TestReport) -> None:
         """Count the trial that a worker died in."""
@@ -103,6 +110,7 @@ class Reporting:
     def finish(self, session: pytest.Session) -> None:
         codes, option, root = pytest.ExitCode, self._config.option, self._config.rootpath
         is_whole = session.exitstatus in (codes.OK, codes.NO_TESTS_COLLECTED)
+        is_whole = is_whole and not self._run.is_halted  # `pytest.exit` may choose any status
         results = self._results = self._results or self._summarise(complete=is_whole)
         results.problems += self._problems(results, is_green=session.exitstatus == codes.OK)
         if option.eval_record:

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_stageflow.models.broker import Broker, Message, Stop
-from pytest_stageflow.plugin.leftovers import Leftovers
+from pytest_stageflow.plugin.imports import import_whole
 from pytest_stageflow.plugin.options import is_suite, report_path, report_paths
+from pytest_stageflow.plugin.uncounted import Uncounted
 
 if TYPE_CHECKING:
     from pytest_stageflow.plugin.reporting import Reporting
@@ -39,6 +40,7 @@ class Run(LazyPlugin):
         self.config = config
         self.on_message: Callable[[Message], None] = lambda _: None
         self.stopped_by: Stop | None = None
+        self.is_halted = False
         self.has_passes = False
         self.started = time.time()
         self._given: dict[str, Any] = getattr(config, "workerinput", {}).get("stageflow", {})
@@ -51,7 +53,7 @@ class Run(LazyPlugin):
         self.chosen_files: set[Path] = set()
         self.broker = Broker(config.option.eval_max_cost)
         self._failures = 0
-        self._leftovers = Leftovers()
+        self._uncounted = Uncounted()
         if channel := self._given.get("channel"):
             self.send: Callable[[Message], None] = partial(_send_if_open, channel)
             channel.setcallback(self._receive)
@@ -67,15 +69,18 @@ class Run(LazyPlugin):
     def _hear(self, process: str, message: Message) -> None:
         """The main process's end of `send`."""
         if message[0] == "started":
-            self._leftovers.expect(process)
-        elif message[0] == "leftovers":
-            self._leftovers.hand_in(process, message[1])
+            self._uncounted.expect(process)
+        elif message[0] == "uncounted":
+            self._uncounted.add(message[1])
+        elif message[0] == "closed":
+            self._uncounted.stop_expecting(process)
         else:
             self.broker.receive(process, message)
 
     @cached_property
     def running(self) -> Running:
         """Made in each process that collects a suite or uses the fixture."""
+        import_whole("pytest_stageflow.plugin.running")
         from pytest_stageflow.plugin.running import Running
 
         running = Running(self)
@@ -85,6 +90,7 @@ class Run(LazyPlugin):
     @cached_property
     def reporting(self) -> Reporting:
         """Made in the main process, with the first result."""
+        import_whole("pytest_stageflow.plugin.reporting")
         from pytest_stageflow.plugin.reporting import Reporting
 
         reporting = Reporting(self)
@@ -108,7 +114,7 @@ class Run(LazyPlugin):
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         self.broker.disconnect(node.gateway.id)
-        self._leftovers.hand_in(node.gateway.id, [])
+        self._uncounted.stop_expecting(node.gateway.id)
         theirs = getattr(node, "workeroutput", {}).get("stageflow_suites")
         if theirs is not None and (differing := set(theirs) ^ set(self._suite_files)):
             self.reporting.add_differing(differing)
@@ -129,8 +135,9 @@ class Run(LazyPlugin):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_from_serializable(self, data: dict[str, Any]) -> None:
+        # The report now waits in xdist's queue, which nobody reads after Ctrl-C.
         if PAYLOAD in data:
-            self._leftovers.note_arrival(data[PAYLOAD])
+            self._uncounted.add(data[PAYLOAD])
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -138,7 +145,7 @@ class Run(LazyPlugin):
             return
         if payload := vars(report).pop(PAYLOAD, None):
             self.reporting.add(payload, report)
-            self._leftovers.note_counted(payload)
+            self._uncounted.discard(payload)
         elif str(report.when) == "???" and self.is_trial(report.nodeid):
             self.reporting.add_crash(report)
         self.has_passes = self.has_passes or (report.when == "call" and report.passed)
@@ -159,6 +166,7 @@ class Run(LazyPlugin):
 
     def halt(self) -> None:
         """Stop calling, in the workers too: a signal may have reached this process alone."""
+        self.is_halted = True
         self.broker.stop("interruption")
         if "running" in vars(self):
             self.running.halt()
@@ -167,9 +175,11 @@ class Run(LazyPlugin):
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if "running" in vars(self):
             self.running.close(session)
-        if session.exitstatus == pytest.ExitCode.INTERRUPTED:
-            for payload in self._leftovers.collect():
+        if self.is_halted:
+            for payload in self._uncounted.collect():
                 self.reporting.add(payload, None)
+            if silent := sorted(self._uncounted.awaited):
+                self.reporting.add_silent(silent)
         if self.is_remote:
             self.config.workeroutput["stageflow_suites"] = self._suite_files  # type: ignore[attr-defined]
         option = self.config.option

@@ -215,9 +215,10 @@ class Running(LazyPlugin):
     def close(self, session: pytest.Session) -> None:
         if "engine" not in vars(self):
             return
-        is_cut = session.exitstatus == pytest.ExitCode.INTERRUPTED
         try:
-            self._run.send(("leftovers", list(self._unreported(session)) if is_cut else []))
+            for payload in self._unreported(session) if self._run.is_halted else ():
+                self._run.send(("uncounted", payload))
+            self._run.send(("closed",))
         finally:
             self.engine.close()
 

@@ -1,0 +1,27 @@
+"""Imports that Ctrl-C cannot cut in half."""
+
+import contextlib
+import importlib
+import sys
+import threading
+
+
+def import_whole(name: str) -> None:
+    """A half-imported PyYAML cannot be imported again, and the results need it after Ctrl-C.
+
+    Only the main thread is interrupted. A fault shows in the `import` statement that follows.
+    """
+    if name in sys.modules:
+        return
+    ended = threading.Event()
+
+    def load() -> None:
+        with contextlib.suppress(BaseException):
+            importlib.import_module(name)
+        ended.set()
+
+    threading.Thread(target=load, name="stageflow-import").start()
+    try:
+        ended.wait()
+    finally:
+        ended.wait()  # or the clean-up would import the same modules alongside it

@@ -3,7 +3,7 @@
 import gc
 
 import pytest
-from harness import cases
+from harness import ANTHROPIC, OPENAI, cases
 
 
 def answer_once_full(server, width):
@@ -125,3 +125,39 @@ def test_garbage_is_collected_less_often_only_while_trials_run(project, own, mea
         assert gc.get_threshold() == (own, *before[1:])
     finally:
         gc.set_threshold(*before)
+
+
+SPY = """
+    import pathlib, threading, time, pytest
+    from litellm import main
+
+    @pytest.fixture(scope="session", autouse=True)
+    def note_threads():
+        prepare, threads = main.completion, []
+
+        def completion(**arguments):
+            threads.append(threading.current_thread().name.partition("_")[0])
+            time.sleep({wait})
+            return prepare(**arguments)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(main, "completion", completion)
+            yield
+        pathlib.Path("threads").write_text(" ".join(threads))
+"""
+
+
+@pytest.mark.parametrize(
+    ("model", "wait", "threads"),
+    [
+        (OPENAI, 0, "stageflow"),
+        (OPENAI, 0.2, "stageflow stageflow stageflow stageflow-executor"),
+        (ANTHROPIC, 0, "stageflow-executor"),
+    ],
+)
+def test_only_a_call_that_does_not_block_is_prepared_on_the_loop(project, model, wait, threads):
+    project.write("conftest.py", SPY.format(wait=wait))
+    target = {"kind": "prompt", "model": model, "prompt": "{{ input }}"}
+    project.suite(target=target, dataset=cases(len(threads.split())))
+    assert project.run().status == 0
+    assert (project.path / "threads").read_text().split() == threads.split()

@@ -15,11 +15,13 @@ from typing import Any, TypeVar
 
 from pytest_stageflow.engine.followups import FollowUp, Sequel
 from pytest_stageflow.engine.garbage import RareCollections
+from pytest_stageflow.engine.handover import Handover
 from pytest_stageflow.engine.trials import Finished, Trial, redacted, run_trial
 from pytest_stageflow.models.broker import Message
 from pytest_stageflow.models.cache import Cache
 from pytest_stageflow.models.client import Account, Client
 from pytest_stageflow.models.estimates import DryClient
+from pytest_stageflow.models.executor import Executor
 from pytest_stageflow.models.leases import Leases
 from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.models.threads import RaisedError, settle
@@ -45,7 +47,7 @@ class RunSettings:
     follow_ups: Sequence[FollowUp]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Job:
     trial: Trial
     order: int
@@ -80,7 +82,9 @@ class Engine:
         self._is_halted = False
         self._rare_collections = RareCollections()
         self._for_main_thread: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._handover = Handover(wake=partial(self._for_main_thread.put, None))
         self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(Executor())
         self._thread = threading.Thread(target=self._serve, name="stageflow", daemon=True)
         self._thread.start()
 
@@ -116,18 +120,12 @@ class Engine:
         job = self._jobs[trial]
         if self._settings.max_failures:
             self._loop.call_soon_threadsafe(self._leases.reach, job.order)
-        if not job.finished.done():
-            job.finished.add_done_callback(lambda _: self._for_main_thread.put(None))
-        try:
-            while not job.finished.done():
-                if not go_on():
-                    return None
-                with contextlib.suppress(queue.Empty):
-                    if work := self._for_main_thread.get(timeout=_POLL_SECONDS):
-                        work()
-        finally:
-            del self._jobs[trial]
-        return job.finished.result()
+        while not self._handover.take(job) and go_on():
+            with contextlib.suppress(queue.Empty):
+                if work := self._for_main_thread.get(timeout=_POLL_SECONDS):
+                    work()
+        del self._jobs[trial]  # not after Ctrl-C, since it may have ended and be unclaimed
+        return job.finished.result() if job.finished.done() else None
 
     def context(self, suite: Suite, recording: Mapping[str, Any], repeat: int = 1) -> Context:
         """For work that is no test's trial."""
@@ -145,6 +143,7 @@ class Engine:
         """Cancel all trials, without waiting for them to clean up."""
         if not self._is_halted:
             self._is_halted = True
+            self._handover.resume()
             asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop)
 
     def close(self) -> None:
@@ -187,6 +186,7 @@ class Engine:
         except Exception as error:  # an item must never wait for ever
             finished = Finished(job.trial.result("error", f"internal error: {error!r}"), {})
         job.finished.set_result(finished)
+        self._handover.offer(job)
 
     async def _run_for(self, job: _Job, trial: Trial) -> Finished:
         account = Account(trial.plan.suite, trial.plan.recording, trial.repeat, job.order)

@@ -152,6 +152,7 @@ SPY = """
     [
         (OPENAI, 0, "stageflow"),
         (OPENAI, 0.2, "stageflow stageflow stageflow stageflow-executor"),
+        ({"name": OPENAI, "params": {"mock_delay": 0.001}}, 0, "stageflow-executor"),
         (ANTHROPIC, 0, "stageflow-executor"),
     ],
 )

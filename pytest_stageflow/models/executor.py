@@ -1,7 +1,7 @@
 """The engine's default executor, which saves litellm a change of thread where that is safe.
 
 `acompletion` prepares each call in the executor, since some providers block there, as to fetch a
-token. For OpenAI's API it only computes, and a second thread makes that slower.
+token. For OpenAI's API with a plain key it only computes, and a second thread makes that slower.
 """
 
 import sys
@@ -14,6 +14,17 @@ from pytest_stageflow.models.threads import settle
 
 _WAIT_SECONDS = 0.01
 _WAITS_IN_A_ROW = 3  # fewer may be the doing of a busy machine
+_LONG_WAIT_SECONDS = 2
+# With these, litellm fetches a token, a secret or a prompt, or sleeps.
+_BLOCKING_SETTINGS = ("proxy_auth", "secret_manager_client")
+_BLOCKING_ARGUMENTS = (
+    "oauth_client_credentials",
+    "prompt_id",
+    "azure",
+    "deployment_id",
+    "mock_delay",
+    "mock_timeout",
+)
 
 
 class Executor(ThreadPoolExecutor):
@@ -28,7 +39,10 @@ class Executor(ThreadPoolExecutor):
         before = _idle_seconds()
         settle(future, work)
         # A callback of the user's may wait for something after all.
-        self._waits = self._waits + 1 if _idle_seconds() - before > _WAIT_SECONDS else 0
+        waited = _idle_seconds() - before
+        self._waits = self._waits + 1 if waited > _WAIT_SECONDS else 0
+        if waited > _LONG_WAIT_SECONDS:
+            self._waits = _WAITS_IN_A_ROW
         return future
 
 
@@ -44,5 +58,7 @@ def _prepares_openai_call(work: Any) -> bool:
         return False
     given = inner.keywords
     provider = given.get("custom_llm_provider") or str(given.get("model")).partition("/")[0]
-    may_sleep = any(given.get(key) for key in ("mock_delay", "mock_timeout"))
-    return bool(given.get("acompletion")) and provider == "openai" and not may_sleep
+    may_block = any(map(given.get, _BLOCKING_ARGUMENTS)) or any(
+        map(vars(sys.modules["litellm"]).get, _BLOCKING_SETTINGS)
+    )
+    return bool(given.get("acompletion")) and provider == "openai" and not may_block

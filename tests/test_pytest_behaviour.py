@@ -222,3 +222,18 @@ def test_a_live_run_is_clean_when_warnings_are_errors(project):
     project.suite(dataset=cases(3))
     run = project.run("-W", "error", subprocess=True)
     assert (run.status, run.outcomes, run.result.errlines) == (0, {"passed": 3}, [])
+
+
+def test_a_plugin_may_drop_an_attempts_reports_and_run_it_again(project):
+    project.write(
+        "conftest.py",
+        """
+        from _pytest.runner import runtestprotocol
+
+        def pytest_runtest_protocol(item, nextitem):
+            runtestprotocol(item, log=False, nextitem=nextitem)
+        """,
+    )
+    project.suite(dataset=cases(2))
+    run = project.run()
+    assert (run.status, run.suite["passed"], run.results["complete"]) == (0, 2, True)

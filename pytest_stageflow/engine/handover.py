@@ -4,7 +4,8 @@ Side by side they would swap the GIL at every system call, which slows both.
 """
 
 import asyncio
-import threading
+import contextlib
+import queue
 from collections.abc import Callable, Hashable
 
 _PAUSE_PER_TRIAL = 0.005
@@ -17,7 +18,8 @@ class Handover:
         self._batch: list[Hashable] = []
         self._ready: set[Hashable] = set()
         self._awaited: Hashable = None
-        self._caught_up = threading.Event()
+        # Not an Event, whose lock Ctrl-C can leave held.
+        self._caught_up: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def offer(self, job: Hashable) -> None:
         """On the loop. What ends in one of its rounds is passed on together."""
@@ -27,12 +29,14 @@ class Handover:
 
     def _pass_on(self) -> None:
         batch, self._batch = self._batch, []
-        self._caught_up.clear()
+        while not self._caught_up.empty():
+            self._caught_up.get()
         self._ready.update(batch)
         if self._awaited in batch:
             self._wake()
             if len(batch) > 1:  # or the loop is not busy, and a pause would only add to latencies
-                self._caught_up.wait(min(_PAUSE_PER_TRIAL * len(batch), _LONGEST_PAUSE))
+                with contextlib.suppress(queue.Empty):
+                    self._caught_up.get(timeout=min(_PAUSE_PER_TRIAL * len(batch), _LONGEST_PAUSE))
 
     def take(self, job: Hashable) -> bool:
         """On pytest's thread. If the job has not been passed on, `wake` says when it is."""
@@ -45,4 +49,5 @@ class Handover:
         return False
 
     def resume(self) -> None:
-        self._caught_up.set()
+        if self._caught_up.empty():
+            self._caught_up.put(None)

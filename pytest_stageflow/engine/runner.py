@@ -120,11 +120,16 @@ class Engine:
         job = self._jobs[trial]
         if self._settings.max_failures:
             self._loop.call_soon_threadsafe(self._leases.reach, job.order)
-        while not self._handover.take(job) and go_on():
-            with contextlib.suppress(queue.Empty):
-                if work := self._for_main_thread.get(timeout=_POLL_SECONDS):
-                    work()
-        del self._jobs[trial]  # not after Ctrl-C, since it may have ended and be unclaimed
+        try:
+            while not self._handover.take(job) and go_on():
+                with contextlib.suppress(queue.Empty):
+                    if work := self._for_main_thread.get(timeout=_POLL_SECONDS):
+                        work()
+        except BaseException as error:
+            if not isinstance(error, KeyboardInterrupt):  # or it may have ended, and be unclaimed
+                del self._jobs[trial]
+            raise
+        del self._jobs[trial]
         return job.finished.result() if job.finished.done() else None
 
     def context(self, suite: Suite, recording: Mapping[str, Any], repeat: int = 1) -> Context:

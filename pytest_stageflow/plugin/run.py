@@ -176,9 +176,10 @@ class Run(LazyPlugin):
         if "running" in vars(self):
             self.running.close(session)
         if self.is_halted:
-            for payload in self._uncounted.collect():
+            payloads, silent = self._uncounted.collect()
+            for payload in payloads:
                 self.reporting.add(payload, None)
-            if silent := sorted(self._uncounted.awaited):
+            if silent:
                 self.reporting.add_silent(silent)
         if self.is_remote:
             self.config.workeroutput["stageflow_suites"] = self._suite_files  # type: ignore[attr-defined]

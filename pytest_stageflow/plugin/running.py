@@ -58,6 +58,7 @@ class Running(LazyPlugin):
         self.secrets.learn_environment()
         self._admitted: dict[Path, tuple[Suite, int]] = {}
         self._described: set[SuiteKey] = set()
+        self._in_last_payload: set[SuiteKey] = set()
         self._references = References.validate_json(run.references) if run.references else None
         self._queue: Queue | None = None
         self._queue_version: object = None
@@ -168,13 +169,21 @@ class Running(LazyPlugin):
         elif item.stash.get(COULD_NOT_CHECK, False) and hasattr(report, "wasxfail"):
             _refuse_excuse(report)
         if call.when == "teardown" and (ended := item.stash.get(_ENDED, None)):
-            setattr(report, PAYLOAD, self._payload(ended, item.nodeid))
+            setattr(report, PAYLOAD, payload := self._payload(ended, item.nodeid))
+            if not self._run.is_worker:
+                self._run.send(("uncounted", payload))  # Ctrl-C may come before it is logged
             del item.stash[_ENDED]
             if isinstance(item, TrialItem):
                 item.finished = item.failure = None
         if self._run.stopped_by == "failures" and self._run.is_worker:
             item.session.shouldfail = item.session.shouldfail or "stopping: another worker failed"
         return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Only now, since a plugin that reruns a test drops the reports of the failed attempt.
+        if PAYLOAD in vars(report):
+            self._described |= self._in_last_payload
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self) -> None:
@@ -194,6 +203,7 @@ class Running(LazyPlugin):
 
     def _payload(self, ended: list[tuple[Trial, Finished]], nodeid: str) -> str:
         payload, is_recording = Payload(), self._config.option.eval_record
+        self._in_last_payload = set()
         if not self._described:
             chosen = self._run.chosen_files
             suites = self._admitted.values()
@@ -202,8 +212,8 @@ class Running(LazyPlugin):
             for result, replies, _ in (finished, *finished.extras):
                 payload.ended.append(Ended(result=result, replies=replies if is_recording else {}))
             finished.result.nodeid = nodeid
-            if trial.plan.info.key not in self._described:
-                self._described.add(trial.plan.info.key)
+            if trial.plan.info.key not in self._described | self._in_last_payload:
+                self._in_last_payload.add(trial.plan.info.key)
                 payload.suites.append(trial.plan.info)
                 payload.sources |= sources_of(trial.plan) if self._run.is_remote else {}
         return payload.model_dump_json()
@@ -218,6 +228,7 @@ class Running(LazyPlugin):
         try:
             for payload in self._unreported(session) if self._run.is_halted else ():
                 self._run.send(("uncounted", payload))
+                self._described |= self._in_last_payload
             self._run.send(("closed",))
         finally:
             self.engine.close()

@@ -12,15 +12,15 @@ class Uncounted:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._results: dict[str, None] = {}
-        self.awaited: set[str] = set()  # processes that may have more
+        self._awaited: set[str] = set()
 
     def expect(self, process: str) -> None:
         with self._changed:
-            self.awaited.add(process)
+            self._awaited.add(process)
 
     def stop_expecting(self, process: str) -> None:
         with self._changed:
-            self.awaited.discard(process)
+            self._awaited.discard(process)
             self._changed.notify_all()
 
     def add(self, result: str) -> None:
@@ -32,10 +32,13 @@ class Uncounted:
         with self._changed:
             self._results.pop(result, None)
 
-    def collect(self) -> list[str]:
-        """Waits while results keep coming, but not for a stuck worker or after a second Ctrl-C."""
+    def collect(self) -> tuple[list[str], list[str]]:
+        """The results, and the processes that may have had more.
+
+        Waits while results keep coming, but not for a stuck worker or after a second Ctrl-C.
+        """
         with self._changed:
             with contextlib.suppress(KeyboardInterrupt):
-                while self.awaited and self._changed.wait(_SILENT_SECONDS):
+                while self._awaited and self._changed.wait(_SILENT_SECONDS):
                     pass
-            return list(self._results)
+            return list(self._results), sorted(self._awaited)

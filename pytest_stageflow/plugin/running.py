@@ -212,8 +212,9 @@ class Running(LazyPlugin):
             for result, replies, _ in (finished, *finished.extras):
                 payload.ended.append(Ended(result=result, replies=replies if is_recording else {}))
             finished.result.nodeid = nodeid
-            if trial.plan.info.key not in self._described | self._in_last_payload:
-                self._in_last_payload.add(trial.plan.info.key)
+            key = trial.plan.info.key
+            if key not in self._described and key not in self._in_last_payload:
+                self._in_last_payload.add(key)
                 payload.suites.append(trial.plan.info)
                 payload.sources |= sources_of(trial.plan) if self._run.is_remote else {}
         return payload.model_dump_json()

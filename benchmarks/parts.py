@@ -25,6 +25,8 @@ UNEVEN_PACE = Pace(1.0, slow_every=50)
 
 _WARM_UP_CASES = 4
 _IDLE_PAIRS_PER_ROUND = 15
+# Now and then promptfoo's cache lacks a few replies. Each further run adds some of them.
+_TRIES_AT_PROMPTFOOS_CACHE = 6
 
 
 @dataclass
@@ -102,6 +104,15 @@ class Benchmark:
         )
 
 
+def _record_cached(benchmark: Benchmark, work: str, tool: Tool, job: Job, tries: int) -> None:
+    for _ in range(tries - 1):
+        try:
+            return benchmark.record(work, tool, job)
+        except BenchmarkError as error:
+            print(f"once more, since {error}", file=sys.stderr)
+    return benchmark.record(work, tool, job)
+
+
 def compare(benchmark: Benchmark) -> None:
     cold, cached = (
         f"{benchmark.cases:,} trials, cold",
@@ -120,16 +131,9 @@ def compare(benchmark: Benchmark) -> None:
         for tool in tools[:: -1 if turn % 2 else 1]:
             job = benchmark.cold(tool, benchmark.cases)
             benchmark.record(cold, tool, job)
-            if not tool.has_cache:
-                continue
-            try:
-                benchmark.record(cached, tool, tool.cached(job))
-            except BenchmarkError as error:
-                if tool is not rival:
-                    raise
-                # Now and then promptfoo's cache lacks a few replies. That run has added them.
-                print(f"once more, since {error}", file=sys.stderr)
-                benchmark.record(cached, tool, tool.cached(job))
+            if tool.has_cache:
+                tries = _TRIES_AT_PROMPTFOOS_CACHE if tool is rival else 1
+                _record_cached(benchmark, cached, tool, tool.cached(job), tries)
 
     ratio = benchmark.of(cold).seconds / benchmark.of(cold, rival).seconds
     benchmark.judge(cold, "< 1x promptfoo", f"{ratio:.2f}x", ratio < 1)

@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's cases, or a message that names the cause."""
 
+import contextlib
 import csv
 import io
 import json
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_stageflow.suite.datasets import read_dataset
+from pytest_stageflow.suite.doubts import noting_doubts
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.paths import MISSING, DataPath
 
@@ -197,6 +199,27 @@ def test_any_table_reads_back(read, rows, delimiter, encoding, quoting):
     lines = [["id", "q", "r"], *([f"c{n}", *row] for n, row in enumerate(rows))]
     found = read("p.csv", table(lines, delimiter=delimiter, quoting=quoting).encode(encoding))
     assert [(case["input"]["q"], case["input"]["r"]) for case in found] == rows
+
+
+words = st.sampled_from(["Hello", "Why not?", "title", "input", "id", "3 m", ""])
+
+
+@given(
+    st.sampled_from([["question", "topic"], ["Question", "Topic"], ["What is it?", "Topic"]]),
+    st.lists(st.tuples(words.filter(bool), words, words), min_size=1, max_size=5),
+    st.sampled_from(["csv", "xlsx"]),
+)
+def test_no_row_is_lost_in_silence(read, header, rows, kind):
+    lines = [[*header, ""], *([f"{first} {n}", *rest] for n, (first, *rest) in enumerate(rows))]
+    with noting_doubts() as doubts, contextlib.suppress(SuiteError):
+        found = read(f"p.{kind}", table(lines) if kind == "csv" else workbook(cases=lines))
+        assert len(found) == len(rows) or doubts
+
+
+@given(st.lists(st.text("aé,;\"'<&\n 07", max_size=8).map(str.strip), min_size=1, max_size=4))
+def test_any_workbook_reads_back(read, cells):
+    found = read("p.xlsx", workbook(cases=[["id", "q"], *enumerate(cells)]))
+    assert [case["input"]["q"] for case in found] == cells
 
 
 @given(st.lists(values, min_size=1, max_size=4), st.sampled_from(["jsonl", "json", "yaml"]))

@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from pytest_stageflow.suite.datasets import read_dataset
+from pytest_stageflow.suite.doubts import noting_doubts
 from pytest_stageflow.suite.errors import Location, SuiteError
 
 TABLE = "id,question,expected\na,Why?,yes\nb,How?,yes\n"
@@ -26,16 +27,16 @@ def read(tmp_path):
     return read
 
 
-def workbook(cells=None, merge=None, other=None, other_state="visible"):
+def workbook(cells=None, merge=None, other=None, other_state="visible", table=TABLE, name="other"):
     book = openpyxl.Workbook()
-    for line in TABLE.splitlines():
+    for line in table.splitlines():
         book.active.append(line.split(","))
-    for name, value in (cells or {}).items():
-        book.active[name] = value
+    for cell, value in (cells or {}).items():
+        book.active[cell] = value
     if merge:
         book.active.merge_cells(merge)
     if other:
-        sheet = book.create_sheet("other")
+        sheet = book.create_sheet(name)
         sheet.sheet_state = other_state
         for row in other:
             sheet.append(row)
@@ -51,6 +52,8 @@ SAVED = {
     "comment.csv": "# exported, by Jo, today\n" + TABLE,
     "called-title.csv": "Title\n\n" + TABLE,
     "properties.csv": "Title,Support cases,\nAuthor,Jo,\n" + TABLE,
+    "wide-title.csv": "Support cases,March 2025,Draft\n\n" + TABLE,
+    "dated-title.xlsx": workbook(table="Cases\nExported,2025-03-01,Jo\n" + TABLE),
     "merged.xlsx": workbook(merge="C2:C3"),
     "hidden-sheet.xlsx": workbook(other=[["x", "y"], [1, 2]], other_state="hidden"),
     "error-in-notes.xlsx": workbook(other=[["Notes"], ["#REF!"]]),
@@ -62,7 +65,17 @@ def test_the_same_cases(read, name):
     assert read(name, SAVED[name]) == CASES
 
 
+COLUMN = "question\nRefund me\nWhere is it\nHello\nThanks\n"
 BROKEN = {
+    "note.xlsx": (workbook({"B3": "check this"}, table=COLUMN), 3, "no name in the header"),
+    "note.csv": ("What is it?,Topic,\na,b,\nc,d,check\ne,f,\n", 3, "no name in the header"),
+    "all-too-wide.csv": ("question,answer\na,b,c\nd,e,f\ng,h,i\n", 2, "3 cells"),
+    "far-cell.xlsx": (workbook({"XFD1048576": " "}), None, "too many cells"),
+    "notes-table.xlsx": (
+        workbook(table=COLUMN, other=[["Owner", "Jo"], ["Updated", "May"]], name="Notes"),
+        None,
+        "several sheets",
+    ),
     "error.xlsx": (workbook({"C3": "#N/A"}), 3, "cell C3 holds #N/A"),
     "formula.xlsx": (workbook({"C2": "=1+1"}), 2, "formula in cell C2 has no result"),
     "second-table.xlsx": (workbook(other=[["input"], ["When?"]]), None, "several sheets"),
@@ -82,6 +95,38 @@ def test_the_line_and_the_cause(read, name):
     with pytest.raises(SuiteError, match=cause) as raised:
         read(name, content)
     assert raised.value.where.line == line
+
+
+GUESSES = {
+    "title.csv": ("Support cases\nquestion,answer\nWhy,So\nHow,Thus\n", 2, [2]),
+    "title-apart.csv": ("Support cases\n\nWhat is it?,Topic\nWhy,So\nHow,Thus\n", 2, []),
+    "title-over-known.csv": ("Support cases\n" + TABLE, 2, []),
+    "commas.csv": ("User question\nHello, world\nBye, now\nYes, please\n", 2, [2]),
+    "properties.csv": ("Title,Cases\nAuthor,Jo\ninput,expected\nWhy,So\n", 1, [3]),
+    "one-column.csv": ("Support cases\n\ninput\nWhy\nHow\n", 2, []),
+    "header-or-row.csv": ("Field,Type\nid,integer\nname,text\n", 2, [2]),
+    "row.csv": ("field,type\ninput,output\nname,text\n", 2, []),
+    "double-spaced.csv": ("Field,Type\n\nid,integer\n\nname,text\n", 2, [3]),
+    "inches.csv": ('id,input,expected\na,"Hi,x\nb,Why,z\nc,size 27",y\n', 1, [3]),
+    "prose.csv": ('id,input\na,"Hi\nJo, how are you"\n', 1, []),
+    "list.xlsx": (workbook(other=[["question"], ["When"]]), 2, [None]),
+    "notes.xlsx": (workbook(other=[["Ask Jo"], ["Due in May"]], name="Read me"), 2, []),
+}
+
+
+@pytest.mark.parametrize("name", GUESSES)
+def test_a_guess_that_could_lose_rows_is_told(read, name):
+    content, count, lines = GUESSES[name]
+    with noting_doubts() as doubts:
+        assert len(read(name, content)) == count
+    assert [each.where.line for each in doubts] == lines
+
+
+def test_the_guess_is_a_warning_once_however_many_variants(project):
+    project.write("t.csv", GUESSES["commas.csv"][0])
+    project.suite(dataset="t.csv", variants={"a": {}, "b": {}})
+    words = project.run("--collect-only").words
+    assert words.count('t.csv:2: SuiteWarning: ["Hello", "world"] is taken as the header') == 1
 
 
 def test_real_comments_and_quoted_hashes_stay(read):

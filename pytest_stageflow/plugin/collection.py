@@ -54,7 +54,8 @@ class SuiteFile(pytest.Module):
         self.extra_keyword_matches.add(plans[0].suite.id)
         self.add_marker("stageflow")
         self.add_marker(pytest.mark.filterwarnings(_LITELLM_NOISE))
-        for warning in {str(each): each for plan in plans for each in plan.suite.warnings}.values():
+        found = [*plans[0].suite.doubts, *(each for plan in plans for each in plan.suite.warnings)]
+        for warning in {str(each): each for each in found}.values():
             _warn(warning, self.path)
         return items
 

@@ -14,7 +14,8 @@ from pytest_stageflow.suite.fields import beside
 from pytest_stageflow.suite.files import is_file, require_file
 from pytest_stageflow.suite.json_reader import Rows, read_json_rows
 from pytest_stageflow.suite.options import Options, parse
-from pytest_stageflow.suite.tables import read_delimited, read_workbook
+from pytest_stageflow.suite.tables import read_delimited
+from pytest_stageflow.suite.workbooks import read_workbook
 from pytest_stageflow.suite.yaml_reader import read_yaml_documents
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")

@@ -9,6 +9,7 @@ from typing import Any
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import LocatedDict, place
 from pytest_stageflow.suite.datasets import read_dataset
+from pytest_stageflow.suite.doubts import noting_doubts
 from pytest_stageflow.suite.errors import Location, SuiteError, relative
 from pytest_stageflow.suite.extends import read_extended
 from pytest_stageflow.suite.files import folders_up
@@ -52,6 +53,7 @@ class Suite:
     variant: str | None = None
     has_own_model: bool = False  # a variant's, which wins over the flag
     deleted: str | None = None  # the rule that a mutant's prompt lacks
+    doubts: list[SuiteError] = field(default_factory=list)  # of how the dataset was read
     # What preparing the target and the graders finds.
     warnings: list[SuiteError] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
@@ -166,9 +168,10 @@ def load_suite(path: Path, settings: Settings, *, is_draft: bool = False) -> Sui
     if is_draft and keys.get("dataset") is None:
         keys.put("dataset", [], keys.where)
     spec = parse(SuiteSpec, keys, Location(path, 1))
-    cases = read_dataset(spec.dataset, keys.places["dataset"], is_draft=is_draft)
+    with noting_doubts() as doubts:
+        cases = read_dataset(spec.dataset, keys.places["dataset"], is_draft=is_draft)
     suite_id = spec.id or re.sub(r"(\.eval)?\.[^.]+$", "", path.name)
-    return Suite(suite_id, path, spec, cases, settings, keys.where, keys)
+    return Suite(suite_id, path, spec, cases, settings, keys.where, keys, doubts=doubts)
 
 
 def _refuse_other_tools_file(keys: LocatedDict, path: Path) -> None:

@@ -1,0 +1,154 @@
+"""xlsx workbooks: which sheet holds the cases, and its cells as text."""
+
+import datetime
+import io
+import re
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from pytest_stageflow.suite import limits
+from pytest_stageflow.suite.doubts import doubt
+from pytest_stageflow.suite.errors import Location, SuiteError, suggest
+from pytest_stageflow.suite.files import read_bytes
+from pytest_stageflow.suite.headers import Lines, filled, header_index, known
+from pytest_stageflow.suite.json_reader import Rows
+from pytest_stageflow.suite.tables import table_rows
+
+_NOTES = re.compile(r"\b(notes?|read ?me|about|info|instructions)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    lines: Lines
+    is_hidden: bool
+    fault: SuiteError | None
+
+
+def read_workbook(path: Path, moves: Mapping[str, str], sheet: str | None) -> Rows:
+    sheets = _sheets(path)
+    if sheet is not None and sheet not in sheets:
+        raise SuiteError(f'there is no sheet "{sheet}"', suggest(sheet, sheets), Location(path))
+    names = [sheet] if sheet else [name for name, each in sheets.items() if each.lines]
+    names = [name for name in names if not sheets[name].is_hidden] or names
+    if not names:
+        return []
+    chosen = sheets[names[0] if len(names) == 1 else _only_table(names, sheets, moves, path)]
+    if chosen.fault:
+        raise chosen.fault
+    return table_rows(chosen.lines, path, moves)
+
+
+def _only_table(
+    names: list[str], sheets: dict[str, _Sheet], moves: Mapping[str, str], path: Path
+) -> str:
+    def header(name: str) -> list[str]:
+        lines = sheets[name].lines
+        return lines[header_index(lines, moves)][1]
+
+    def is_table(name: str) -> bool:
+        is_known = len(sheets[name].lines) > 1 and known(header(name), moves) > 0
+        return is_known or len(header(name)) > 1
+
+    def is_notes(name: str) -> bool:
+        return bool(_NOTES.search(name)) and not known(header(name), moves)
+
+    def pick(name: str) -> str:
+        return f"pick one: dataset: {{path: {path.name}, sheet: {name}}}"
+
+    tables = [name for name in names if is_table(name)]
+    # One column under an unknown name may be notes, or may be the cases.
+    lists = [
+        name
+        for name in names
+        if name not in tables and len(sheets[name].lines) > 1
+        if not _NOTES.search(name) and not _NOTES.fullmatch(header(name)[0].strip())
+    ]
+    if len(tables) != 1 or (lists and is_notes(tables[0])):
+        problem = f"several sheets hold data: {', '.join(names)}"
+        raise SuiteError(problem, pick(names[0]), Location(path))
+    for name in lists:
+        problem = f'the sheet "{name}" is taken as notes, and "{tables[0]}" as the cases'
+        doubt(problem, pick(tables[0]), Location(path))
+    return tables[0]
+
+
+def _sheets(path: Path) -> dict[str, _Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    raw = read_bytes(path)
+    try:
+        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+            if sum(part.file_size for part in archive.infolist()) > 5 * limits.FILE_BYTES:
+                raise SuiteError("the workbook is too large", "split it", Location(path))
+            book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+            parts = _sheet_parts(archive)
+            return {
+                about.name: _Sheet(
+                    _sheet_lines(book.get_sheet_by_name(about.name)),
+                    is_hidden=about.visible != SheetVisibleEnum.Visible,
+                    fault=_first_fault(archive, parts[about.name], path),
+                )
+                for about in book.sheets_metadata
+            }
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
+        if "Cell limit" in str(error):
+            fix = "clear the stray cells far below or to the right of the table"
+            raise SuiteError("a sheet spans too many cells", fix, Location(path)) from None
+        fix = "save it as an Excel workbook (.xlsx) with no password"
+        raise SuiteError(f"this is not an xlsx file: {error}", fix, Location(path)) from None
+
+
+def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Where each sheet is in the archive."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    return {
+        sheet.attrib["name"]: "xl/" + targets[link].lstrip("/").removeprefix("xl/")
+        for sheet in sheets
+        for attribute, link in sheet.items()
+        if attribute.endswith("}id")
+    }
+
+
+def _first_fault(archive: zipfile.ZipFile, part: str, path: Path) -> SuiteError | None:
+    """calamine reads `#N/A`, and a formula that was never calculated, as a blank cell."""
+    with archive.open(part) as file:
+        for _, row in ElementTree.iterparse(file):
+            if not row.tag.endswith("}row"):
+                continue
+            where = Location(path, int(row.get("r", 0)) or None)
+            for cell in row:
+                name, kind, value = cell.get("r"), cell.get("t"), cell.findtext("{*}v")
+                if kind == "e":
+                    return SuiteError(f"cell {name} holds {value}", "correct or clear it", where)
+                is_blank = not value and kind not in ("str", "inlineStr")
+                if is_blank and cell.find("{*}f") is not None:
+                    fix = "open the workbook in a spreadsheet program and save it"
+                    return SuiteError(f"the formula in cell {name} has no result", fix, where)
+            row.clear()
+    return None
+
+
+def _sheet_lines(sheet: Any) -> Lines:
+    grid = [[_cell_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+    lines = [(number, cells) for number, cells in enumerate(grid, 1) if filled(cells)]
+    # A cell that is merged down over several rows belongs to each, but only the first holds it.
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for cells in grid[top + 1 : bottom + 1]:
+            cells[column : column + 1] = grid[top][column : column + 1]
+    return lines
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.15g}"
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    return str(value).replace("\r\n", "\n")

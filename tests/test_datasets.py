@@ -160,6 +160,13 @@ def test_columns_say_where_a_column_goes(read, name, content):
         read(name, content, columns={"lable": "expected.label"})
 
 
+def test_columns_keep_a_null_in_the_input(read):
+    rows = '{"q": "a", "context": null, "label": null}\n{"q": "b", "label": "x"}'
+    first, second = read("t.jsonl", rows, columns={"label": "expected.label"})
+    assert (first["input"], second["input"]) == ({"q": "a", "context": None}, {"q": "b"})
+    assert "expected" not in first
+
+
 def test_a_suite_may_spell_a_heading_in_any_case(project, server):
     project.write("t.csv", "FIRSTNAME,Expected.Reply\nAda,Ada\n")
     target = {"kind": "prompt", "model": "openai/gpt-4o", "prompt": "{{ firstName }}"}

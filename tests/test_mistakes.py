@@ -20,7 +20,7 @@ CASE = "  - {id: a, question: Why?, expected: {label: x}}\n"
 
 MISTAKES = {
     "top key": ("graders:", "gradres:", 9, 'did you mean "graders"'),
-    "other tools key": ("defaults:", "asert:", 7, 'unknown key "asert"'),
+    "other tools key": ("defaults:", "asert:", 7, 'did you mean "graders"'),
     "nested key": ("repeats: 1", "treshold: 1", 8, 'did you mean "pass_threshold"'),
     "grader type": ("contains", "contians", 10, 'did you mean "contains"'),
     "grader key": ("value:", "vaule:", 11, 'did you mean "value"'),
@@ -143,3 +143,10 @@ def test_a_mistake_in_a_shared_file_points_there(project):
     project.write("base.yaml", "name: x\ndefaults:\n  retires: 1")
     project.suite(extends="base.yaml")
     assert 'base.yaml:3: unknown key "retires"' in project.run().text
+
+
+def test_a_run_of_too_many_trials_is_refused(project, server, monkeypatch):
+    monkeypatch.setattr("pytest_stageflow.suite.limits.TRIALS", 5)
+    project.suite(defaults={"repeats": 6})
+    run = project.run()
+    assert (run.status, "more than 5 trials" in run.words, server.calls) == (2, True, [])

@@ -65,6 +65,10 @@ def test_the_same_cases(read, name):
     assert read(name, SAVED[name]) == CASES
 
 
+def nested(text):
+    return "[" * 60 + text + "]" * 60
+
+
 COLUMN = "question\nRefund me\nWhere is it\nHello\nThanks\n"
 BROKEN = {
     "note.xlsx": (workbook({"B3": "check this"}, table=COLUMN), 3, "no name in the header"),
@@ -85,6 +89,15 @@ BROKEN = {
     "order.yaml": ("- q: Café \U0001f600\n- q: Where is order #123?\n", 2, '"#123" starts a'),
     "pasted-indent.yaml": ("- metadata:\n  \xa0\xa0by: Jo\n", 2, "no-break space"),
     "pasted-gap.yaml": ("- id: a\n  q:\xa0Why?\n  r: x\n", 2, "no-break space"),
+    "number.yaml": ("- q: Which?\n  expected: #123\n", 2, '"#123" starts a'),
+    "colour.yaml": ("- q: Which?\n  expected: #ff0000\n", 2, '"#ff0000" starts a'),
+    "pasted-only-key.yaml": ("- expected:\n    label:\xa0yes\n", 2, "no-break space"),
+    "comma.yaml": ("- {q: Café}\n- {q: Hello, refund me}\n", 2, 'makes "refund me" a key'),
+    "thousands.yaml": ("- expected: {n: 1,000, m: 2}\n", 1, 'makes "000" a key'),
+    "deep-aliases.yaml": (f"- &a {nested('x')}\n- {nested('*a')}\n", 2, "nested over"),
+    "long-aliases.yaml": (f"- &a {'x' * 10**5}\n- [{'*a, ' * 2001}]\n", 2, "more than 200 MB"),
+    "twice.json": ('{"cases": [{"q": 1}], "cases": [{"q": 2}]}', 1, "given twice"),
+    "mac.csv": ("q\nIt\u2019s late\n".encode("mac-roman"), 2, "not UTF-8"),
     "template.yaml": ("- q: Order #{{ order }}\n", 1, "starts a comment"),
 }
 
@@ -132,6 +145,17 @@ def test_the_guess_is_a_warning_once_however_many_variants(project):
 def test_real_comments_and_quoted_hashes_stay(read):
     found = read("c.yaml", '- input: a # 1\n- input: b #note\n- input: "c #3"\n- input: 4 #4\n')
     assert [given for _, given, _ in found] == ["a", "b", "c #3", 4]
+
+
+def test_what_only_looks_cut_short_stays(read):
+    text = "- input: {a: 1, b: , c : , d: null}\n- input: Note:\xa0x\n  expected: #later\n"
+    found = [given for _, given, _ in read("c.yaml", text)]
+    assert found == [{"a": 1, "b": None, "c": None, "d": None}, "Note:\xa0x"]
+
+
+def test_quoted_capitals_are_windows_1252(read):
+    text = "\u201cATÉ AMANHÃ\u201d \u201cPÅ\u201d"
+    assert read("c.csv", f"id,input\na,{text}\n".encode("cp1252")) == [("a", text, None)]
 
 
 def test_a_hash_column_is_no_comment(read):

@@ -1,7 +1,7 @@
 """Where the cells of a table, or the keys of a flat row, go in a case."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -101,10 +101,11 @@ class Layout:
                 problem = f'columns "{one}" and "{other}" both fill {".".join(first)}'
                 raise SuiteError(problem, "rename or remove one of them", where)
 
-    def row(self, values: list[Any]) -> dict[str, Any]:
+    def row(self, values: list[Any], given: Container[str] = ()) -> dict[str, Any]:
+        """None leaves a key out, but for a part of the input whose header is in `given`."""
         row: dict[str, Any] = {}
         for column, value in zip(self.columns, values, strict=True):
-            if value is not None:
+            if value is not None or (column.header in given and not column.is_known):
                 *parents, last = column.destination
                 holder = row
                 for step in parents:

@@ -137,7 +137,7 @@ def _moved(rows: Rows, moves: dict[str, str]) -> Rows:
         return rows
     keys = list(dict.fromkeys(key for _, row in rows for key in row))
     layout = Layout(keys, moves, rows[0][0])
-    return [(where, layout.row([row.get(key) for key in keys])) for where, row in rows]
+    return [(where, layout.row([row.get(key) for key in keys], row)) for where, row in rows]
 
 
 def _refuse_shared_ids(cases: list[Case]) -> None:

@@ -20,6 +20,8 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
 _UTF8_SEQUENCE = re.compile(rb"[\xc2\xc3\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}|\xf0\x9f[\x80-\xbf]{2}")
+# In Windows-1252 these bytes end a quoted word in capitals, as in Portuguese or Swedish.
+_QUOTED_CAPITALS = re.compile(rb"(?<=[A-Z])[\xc3\xc5]\x94(?![A-Za-z])")
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
 _FIX = "save it as UTF-8 text"
 _NOTED: ContextVar[set[Path] | None] = ContextVar("noted_files", default=None)
@@ -117,7 +119,7 @@ def _decode(raw: bytes, path: Path) -> str:
         return raw.decode(declared or "utf-8")
     except UnicodeDecodeError as error:
         where = Location(path, raw.count(b"\n", 0, error.start) + 1)
-    if declared or _UTF8_SEQUENCE.search(raw):
+    if declared or _UTF8_SEQUENCE.search(_QUOTED_CAPITALS.sub(b"", raw)):
         raise SuiteError("the file mixes encodings, or is damaged", _FIX, where)
     if (text := _western(raw)) is None:
         raise SuiteError("the text is not UTF-8, UTF-16 or Windows-1252", _FIX, where)
@@ -139,4 +141,5 @@ def _western(raw: bytes) -> str | None:
         return None
     # Cyrillic or CJK gives long runs of accents; Mac Roman and DOS give signs inside words.
     garbled = r"[\xc0-\xff]{4}|[A-Za-z][\u201a\u0192\u2020\u2021\u02c6\u2030\xb3\xb9\xbf][a-z]"
-    return None if re.search(garbled + r"|[a-z][\u0160\u017d\u0178]|[^\0-\x7f]{6}", text) else text
+    garbled += r"|[a-z][\u0160\u017d\u0178]|[a-z]\xd5[a-z]|[^\0-\x7f]{6}"
+    return None if re.search(garbled, text) else text

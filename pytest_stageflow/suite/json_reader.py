@@ -27,6 +27,11 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
+def _one_list_of_cases(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    _unique_keys([pair for pair in pairs if pair[0] == "cases"])
+    return dict(pairs)
+
+
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise SuiteError(f"{text} is not a JSON number", "write null, or put it in quotes")
@@ -36,7 +41,7 @@ def _finite(text: str) -> float:
 _STRICT = json.JSONDecoder(
     object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite
 )
-_LENIENT = json.JSONDecoder()
+_LENIENT = json.JSONDecoder(object_pairs_hook=_one_list_of_cases)
 
 
 def _check(value: Any, depth: int = 0) -> None:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -21,6 +21,8 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _CUT_BY_HASH = re.compile(r" (#(?:[0-9]\w*|\{\{))")
+_LOST_TO_HASH = re.compile(r" +(#(?:[0-9]\w*|\{\{|[0-9a-fA-F]{6}\b))")
+_PASTED_KEY = re.compile(r"[\w.-]+:\xa0")
 _PASTED_SPACE = re.compile(r"^[ -]*\xa0|:\xa0")
 _PLAIN_SPACES = "replace the no-break spaces (U+00A0) here with plain ones"
 _QUOTE_IT = "put the value in quotes"
@@ -77,6 +79,13 @@ def _syntax_error(error: yaml.MarkedYAMLError, path: Path, lines: list[str]) -> 
     return SuiteError(f"this is not valid YAML: {error.problem}", fix, Location(path, number + 1))
 
 
+class _Anchored(NamedTuple):
+    value: Any
+    values: int
+    characters: int
+    height: int
+
+
 @dataclass
 class _Builder:
     path: Path
@@ -84,8 +93,11 @@ class _Builder:
     events: Any
 
     def __post_init__(self) -> None:
-        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.anchors: dict[str, _Anchored] = {}
+        # These count each alias as what it stands for.
         self.values = 0
+        self.characters = 0
+        self.deepest = 0
         self.aliased = 0
 
     def documents(self) -> list[Any]:
@@ -98,36 +110,51 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> Any:
         where = self._where(event)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(str(event.anchor), where)
-        if depth > limits.NESTING:
-            raise SuiteError(f"data is nested over {limits.NESTING} deep", "flatten it", where)
+            return self._alias(str(event.anchor), where, depth)
+        values, characters, deepest = self.values, self.characters, self.deepest
+        self.deepest = 0
+        self._reach(depth, where)
         if event.tag and not re.fullmatch(r"!|tag:yaml.org,2002:(str|map|seq)", event.tag):
             raise SuiteError(f'"{event.tag}" is read as a YAML tag', _QUOTE_IT, where)
-        before = self.values
         self.values += 1
         if isinstance(event, yaml.ScalarEvent):
+            self.characters += len(event.value)
             value = self._scalar(event, where)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._list(where, depth + 1)
         else:
-            value = self._dict(where, depth + 1)
+            value = self._dict(where, depth + 1, is_flow=event.flow_style)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.values - before)
+            sizes = (self.values - values, self.characters - characters, self.deepest - depth)
+            self.anchors[event.anchor] = _Anchored(value, *sizes)
+        self.deepest = max(self.deepest, deepest)
         return value
 
-    def _alias(self, name: str, where: Location) -> Any:
+    def _reach(self, depth: int, where: Location) -> None:
+        if depth > limits.NESTING:
+            raise SuiteError(f"data is nested over {limits.NESTING} deep", "flatten it", where)
+        self.deepest = max(self.deepest, depth)
+
+    def _alias(self, name: str, where: Location, depth: int) -> Any:
         if name not in self.anchors:
             raise SuiteError(f'"*{name}" is read as an alias, and has no anchor', _QUOTE_IT, where)
-        value, size = self.anchors[name]
-        self.values += size
-        self.aliased += size
+        anchored = self.anchors[name]
+        self._reach(depth + anchored.height, where)
+        self.values += anchored.values
+        self.aliased += anchored.values
+        self.characters += anchored.characters
         if self.aliased > limits.ALIASED_VALUES:
             problem = f"aliases expand to more than {limits.ALIASED_VALUES:,} values"
             raise SuiteError(problem, "use fewer aliases inside anchors", where)
-        return value
+        if self.characters > limits.FILE_BYTES:
+            problem = f"aliases expand the file to more than {limits.FILE_BYTES // 10**6} MB"
+            raise SuiteError(problem, "use fewer aliases of long texts", where)
+        return anchored.value
 
     def _scalar(self, event: Any, where: Location) -> Any:
         if not event.style and not event.tag:
+            if not event.value:
+                self._refuse_comment(_LOST_TO_HASH, event)
             if event.value in _WORDS:
                 return _WORDS[event.value]
             if _INTEGER.fullmatch(event.value):
@@ -137,14 +164,29 @@ class _Builder:
                 number.spelling = event.value
                 return number
             # In `Where is order #123?` nobody means a comment.
-            if cut := _CUT_BY_HASH.match(self.text, event.end_mark.index):
-                problem = f'"{cut[1]}" starts a comment, which cuts this text short'
-                here = Location(self.path, event.end_mark.line + 1)
-                raise SuiteError(problem, f'{_QUOTE_IT}, or a space after "#"', here)
+            self._refuse_comment(_CUT_BY_HASH, event)
+            if _PASTED_KEY.match(event.value) and self._starts_line(event):
+                raise SuiteError("a no-break space makes this key text", _PLAIN_SPACES, where)
         text = LocatedText(event.value)
         is_block = event.style in ("|", ">")
         text.where = Location(self.path, event.start_mark.line + 2) if is_block else where
         return text
+
+    def _refuse_comment(self, comment: re.Pattern[str], event: Any) -> None:
+        if cut := comment.match(self.text, event.end_mark.index):
+            problem = f'"{cut[1]}" starts a comment, which cuts this text short'
+            here = Location(self.path, event.end_mark.line + 1)
+            raise SuiteError(problem, f'{_QUOTE_IT}, or a space after "#"', here)
+
+    def _refuse_bare_key(self, key: Any, value: Any) -> None:
+        if not key.style and ":" not in self.text[key.end_mark.index : value.start_mark.index]:
+            problem = f'a comma cuts this text short, and makes "{key.value}" a key'
+            fix = "inside {...}, put text that holds a comma in quotes"
+            raise SuiteError(problem, fix, self._where(key))
+
+    def _starts_line(self, event: Any) -> bool:
+        start = event.start_mark
+        return not self.text[start.index - start.column : start.index].strip()
 
     def _list(self, where: Location, depth: int) -> LocatedList:
         items = LocatedList(where)
@@ -153,7 +195,7 @@ class _Builder:
             items.append(self._value(event, depth))
         return items
 
-    def _dict(self, where: Location, depth: int) -> LocatedDict:
+    def _dict(self, where: Location, depth: int, *, is_flow: bool) -> LocatedDict:
         mapping = LocatedDict(where)
         inherited: list[Any] = []
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
@@ -166,7 +208,9 @@ class _Builder:
                 first = mapping.places[event.value].line
                 problem = f'"{event.value}" is given twice, on lines {first} and {here.line}'
                 raise SuiteError(problem, "keep one of them", here)
-            value = self._value(next(self.events), depth)
+            value = self._value(start := next(self.events), depth)
+            if is_flow and value is None and any(each is not None for each in mapping.values()):
+                self._refuse_bare_key(event, start)
             if event.value == "<<" and not event.style:
                 inherited += value if isinstance(value, list) else [value]
             else:

@@ -1,5 +1,7 @@
 """Graders that need no model, each on a stored output."""
 
+from itertools import pairwise
+
 import pytest
 
 P, F, E, S = "passed", "failed", "error", "skipped"
@@ -122,6 +124,36 @@ def test_a_runaway_regex_is_an_error(project, monkeypatch):
     assert "took more than" in grade["reason"]
 
 
+RUNAWAY = "^(a|aa)+$"
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"additionalProperties": {"pattern": RUNAWAY}},
+        {"additionalProperties": False, "patternProperties": {RUNAWAY: {}}},
+        {
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "pattern": RUNAWAY,
+            "additionalProperties": {"$ref": "#"},
+        },
+    ],
+)
+def test_a_runaway_regex_in_a_schema_is_an_error(project, monkeypatch, schema):
+    monkeypatch.setattr("pytest_stageflow.suite.limits.REGEX_SECONDS", 0.05)
+    text = "a" * 60 + "!"
+    grade = project.grade({"type": "schema", "schema": schema}, {text: text})
+    assert (grade["outcome"], "took more than" in grade["reason"]) == (E, True)
+
+
+def test_patterns_in_a_schema(project):
+    schema = {"patternProperties": {"^n": {"pattern": "^[^]]+$"}}, "additionalProperties": False}
+    dataset = [{"output": each} for each in ({"n1": "ok", "n2": 3}, {"n1": "a]"}, {"x": "ok"})]
+    graders = [{"type": "schema", "schema": schema}]
+    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=graders)
+    assert [trial["outcome"] for trial in project.run().trials] == [P, F, F]
+
+
 def test_reference(project):
     equals = {"type": "reference", "mode": "equals", "path": "payload"}
     each = {"type": "reference", "mode": "each_mentioned"}
@@ -229,6 +261,22 @@ def test_tool_calls_with_no_rule_for_a_case_is_an_error(project):
     dataset = [{"output": "a", "expected": {"forbidden_tools": ["x"]}}, {"output": "b"}]
     project.suite(target={"kind": "recorded"}, dataset=dataset, graders=[{"type": "tool_calls"}])
     assert [trial["outcome"] for trial in project.run().trials] == [P, E]
+
+
+def test_javascript_graders_do_not_share_their_time(project):
+    code = "const t = Date.now(); while (Date.now() < t + 40); return {pass: true, reason: `${t}`}"
+    dataset = [{"output": f"a{number}"} for number in range(6)]
+    project.suite(
+        target={"kind": "recorded"}, dataset=dataset, graders=[{"type": "code", "code": code}]
+    )
+    starts = sorted(int(trial["grades"][0]["reason"]) for trial in project.run().trials)
+    assert min(later - earlier for earlier, later in pairwise(starts)) >= 40
+
+
+def test_javascript_has_a_memory_limit(project, monkeypatch):
+    monkeypatch.setattr("pytest_stageflow.suite.limits.CODE_BYTES", 5_000_000)
+    grade = project.grade({"type": "code", "code": "return !!'x'.repeat(1e7).at(-1)"}, "a")
+    assert (grade["outcome"], "out of memory" in grade["reason"]) == (E, True)
 
 
 def test_javascript(project, monkeypatch):

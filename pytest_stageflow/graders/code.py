@@ -6,6 +6,7 @@ import json
 import math
 import re
 import textwrap
+import threading
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -28,6 +29,8 @@ from pytest_stageflow.targets.output import Output
 
 _FUNCTION = 'new Function("output", "testCase", "context", body)'
 _RUN = f"JSON.stringify({_FUNCTION}(...JSON.parse(given))) ?? 'null'"
+# QuickJS counts the whole process's CPU time, so engines side by side would use up each other's.
+_ONE_ENGINE = threading.Lock()
 
 
 def _is_score(value: Any) -> bool:
@@ -81,7 +84,8 @@ def _evaluate(script: str, body: str, given: str) -> Any:
     engine.set("body", body)
     engine.set("given", given)
     try:
-        return engine.eval(f"var console = {{log() {{}}, warn() {{}}, error() {{}}}}; {script}")
+        with _ONE_ENGINE:
+            return engine.eval(f"var console = {{log() {{}}, warn() {{}}, error() {{}}}}; {script}")
     except quickjs.JSException as error:
         message = str(error).partition("\n")[0]
     if message == "InternalError: interrupted":

@@ -21,13 +21,14 @@ def _from_javascript(found: regex.Match[str]) -> str:
 
 
 class Pattern:
-    def __init__(self, source: str, flags: str = "") -> None:
+    def __init__(self, source: str, flags: str = "", *, is_python: bool = False) -> None:
         if unknown := set(flags) - set(_FLAGS):
             raise SuiteError(f'unknown regex flag "{min(unknown)}"', "use i, m, s or x")
         self.source = str(source)
         try:
             bits = sum(_FLAGS[flag] for flag in set(flags))
-            self._compiled = regex.compile(_JAVASCRIPT.sub(_from_javascript, self.source), bits)
+            source = self.source if is_python else _JAVASCRIPT.sub(_from_javascript, self.source)
+            self._compiled = regex.compile(source, bits)
         except (regex.error, RecursionError) as error:
             fix = "put a backslash before a sign that is meant as text"
             raise SuiteError(f"bad regular expression {self}: {error}", fix) from None

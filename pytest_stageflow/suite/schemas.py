@@ -1,9 +1,12 @@
 """JSON Schemas that users write for inputs, outputs and tools."""
 
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from pytest_stageflow.suite.data import clip, place, plain
 from pytest_stageflow.suite.errors import Location, SuiteError, nearest
+from pytest_stageflow.suite.patterns import Pattern
 
 _ANNOTATIONS = (
     "title",
@@ -40,8 +43,10 @@ class JsonSchema:
             fix = "write {type: object, properties: {...}, required: [...]}"
             raise SuiteError("this schema has no keyword, so it takes anything", fix, where)
         self._where = where
+        # With "$schema", a `$ref` to the root would switch back to jsonschema's own validator.
+        bare = {key: value for key, value in self.data.items() if key != "$schema"}
         # An empty registry keeps a remote `$ref` from being fetched.
-        self._validator = draft(self.data, registry=Registry())
+        self._validator = _with_time_limit(draft)(bare, registry=Registry())
 
     def mismatch(self, value: Any) -> str | None:
         """What is most wrong with the value, if anything is."""
@@ -57,6 +62,36 @@ class JsonSchema:
             return None
         path = error.json_path.removeprefix("$").removeprefix(".")
         return clip(f"{path}: {error.message}" if path else error.message, 300)
+
+
+def _matches(source: str, text: str) -> bool:
+    return Pattern(source, is_python=True).search(text) is not None
+
+
+@cache
+def _with_time_limit(draft: Any) -> Any:
+    """jsonschema searches with `re`, which nothing can stop, not even Ctrl-C."""
+    from jsonschema import ValidationError, validators
+
+    def pattern(_validator: Any, source: str, value: Any, _schema: Any) -> Iterator[Any]:
+        if isinstance(value, str) and not _matches(source, value):
+            yield ValidationError(f"{value!r} does not match {source!r}")
+
+    def by_pattern(validator: Any, parts: Any, value: Any, _schema: Any) -> Iterator[Any]:
+        for source, part in parts.items():
+            for key in value if isinstance(value, dict) else ():
+                if _matches(source, key):
+                    yield from validator.descend(value[key], part, path=key, schema_path=source)
+
+    def additional(validator: Any, rule: Any, value: Any, schema: Any) -> Any:
+        if isinstance(value, dict) and (sources := schema.get("patternProperties")):
+            matched = [key for key in value if any(_matches(each, key) for each in sources)]
+            schema = {"properties": [*schema.get("properties", ()), *matched]}
+        return draft.VALIDATORS["additionalProperties"](validator, rule, value, schema)
+
+    own = {"pattern": pattern, "patternProperties": by_pattern, "additionalProperties": additional}
+    extend: Any = validators.extend
+    return extend(draft, own)
 
 
 def _refuse_misspelt_keywords(schema: Any, keywords: list[str], where: Location) -> None:

@@ -70,6 +70,25 @@ def test_a_grader_that_could_only_pass_is_refused(project, grader, expected, mes
     assert (run.status, message in run.words) == (2, True), run.text
 
 
+DIFFERS = {"path": "payload.n", "op": "not_equals", "value": "{{ expected.n }}"}
+
+
+@pytest.mark.parametrize(
+    "grader",
+    [
+        {"type": "field", "checks": [DIFFERS]},
+        {"type": "field", "checks": [DIFFERS | {"op": "equals"}], "negate": True},
+        {"type": "reference", "path": "payload", "negate": True},
+    ],
+)
+def test_a_tables_text_does_not_pass_for_a_different_number(project, grader):
+    project.write("t.csv", 'id,output:json,expected.n\nsame,{"n":3},3\nother,{"n":4},3\n')
+    project.suite(target=RECORDED, dataset="t.csv", graders=[grader])
+    run = project.run()
+    assert [trial["outcome"] for trial in run.trials] == ["error", "passed"]
+    assert "NAME:json" in run.words
+
+
 def test_a_number_that_stands_for_text_keeps_its_spelling(project):
     project.write(
         "a.eval.yaml",

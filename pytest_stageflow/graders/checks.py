@@ -43,6 +43,20 @@ def json_hint(found: Any, wanted: Any) -> str:
     return f"; {show(wanted, 40)} is text: {_JSON_HINT}" if is_same else ""
 
 
+def refuse_text_for_json(found: Any, wanted: Any, case: Case) -> None:
+    """For a check that two values differ, which a table's text would always pass."""
+    if (hint := json_hint(found, wanted)) and _equal_once_parsed(found, wanted):
+        problem = f"{show(found, 60)} differs from {show(wanted, 60)} only in its type"
+        raise SuiteError(problem, hint.removeprefix("; "), case.where)
+
+
+def _equal_once_parsed(found: Any, wanted: Any) -> bool:
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        same_keys = found.keys() == wanted.keys()
+        return same_keys and all(_equal_once_parsed(found[key], wanted[key]) for key in found)
+    return equal_as_json(found, wanted) or bool(json_hint(found, wanted))
+
+
 def _value(value: Any, where: Location) -> Any:
     if isinstance(value, list) and any(map(_is_template, value)):
         raise SuiteError("a list cannot hold a template", 'write value: "{{ [expected.a, 2] }}"')
@@ -90,7 +104,7 @@ class Check(Options):
             raise SuiteError(error.problem, _JSON_HINT, case.where) from None
         return value
 
-    def miss(self, name: str, values: list[Any], case: Case) -> str | None:
+    def miss(self, name: str, values: list[Any], case: Case, *, is_negated: bool) -> str | None:
         """Why the check does not hold for the values found at `name`, if it does not."""
         operand = self.operand(case)
         if not values and not self.op.startswith("length"):
@@ -98,6 +112,9 @@ class Check(Options):
         for value in values or [[]]:
             if value is MISSING:
                 raise UnreadableError(f"{name} is missing")
+            wants_other = self.op == ("equals" if is_negated else "not_equals")
+            if wants_other and isinstance(self.value, Template):
+                refuse_text_for_json(value, operand, case)
             holds = _holds(self.op, value, operand)
             wanted = f"{self.op} {show(operand)}" if "value" in self.model_fields_set else self.op
             if holds is None:

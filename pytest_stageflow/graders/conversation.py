@@ -48,7 +48,8 @@ class ConversationGrader(BuiltinGrader):
         if self.max_turns is not None and output.turns > self.max_turns:
             misses.append(f"{output.turns} turns; at most {self.max_turns}")
         misses += [
-            each.miss("final_reply", [output.final_reply], case) for each in self.final_reply
+            each.miss("final_reply", [output.final_reply], case, is_negated=self.negate)
+            for each in self.final_reply
         ]
         reason = "; ".join(filter(None, misses))
         return Finding(not reason, reason or "every check holds")

@@ -7,7 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PrivateAttr
 
 from pytest_stageflow.graders.base import EPSILON, ComparesExpected, Finding, UnreadableError
-from pytest_stageflow.graders.checks import equal_as_json, is_number, json_hint
+from pytest_stageflow.graders.checks import (
+    equal_as_json,
+    is_number,
+    json_hint,
+    refuse_text_for_json,
+)
 from pytest_stageflow.graders.text import looks_like_list, none_of, quoted, views
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import as_text, clip, show
@@ -54,6 +59,8 @@ class ReferenceGrader(ComparesExpected):
             return self._mentions(value, [as_text(item) for item in listed(wanted)])
         if equal_as_json(value, wanted):
             return Finding(True, f"equals {show(wanted)}")
+        if self.negate:
+            refuse_text_for_json(value, wanted, case)
         return Finding(
             False, f"got {show(value)}, expected {show(wanted)}{json_hint(value, wanted)}"
         )

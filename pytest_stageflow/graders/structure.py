@@ -62,6 +62,7 @@ class FieldGrader(BuiltinGrader):
         for check in self.checks:
             if check.path.steps[0] == "payload" and output.payload is None:
                 raise UnreadableError(why_missing(check.path, output))
-            misses.append(check.miss(check.path.text, check.path.find_all(data), case))
+            values = check.path.find_all(data)
+            misses.append(check.miss(check.path.text, values, case, is_negated=self.negate))
         reason = "; ".join(filter(None, misses))
         return Finding(not reason, reason or "every check holds")

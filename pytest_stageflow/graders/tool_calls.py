@@ -191,7 +191,8 @@ class ToolCallsGrader(BuiltinGrader):
             for call in calls:
                 if names_match(check.tool, call.name):
                     name = f"{check.path} of {call.name}"
-                    yield check.miss(name, check.path.find_all(call.args), case)
+                    values = check.path.find_all(call.args)
+                    yield check.miss(name, values, case, is_negated=self.negate)
 
 
 def _split(names: Any, case: Case) -> Any:

@@ -64,6 +64,41 @@ def test_one_broken_case_is_confirmed_by_extra_repeats(saved, server, workers):
     assert "gate[drift]" in (saved.path / "junit.xml").read_text()
 
 
+EXCUSED = """
+    import pytest
+
+    @pytest.mark.xfail
+    def test_known(stageflow):
+        stageflow.check("no", {"type": "contains", "value": "yes"})
+"""
+
+
+def test_x_changes_no_verdict_after_a_failure_that_was_excused(saved, server):
+    saved.write("test_a.py", EXCUSED)
+    fails(server, 2)
+    run = saved.run(LIVE, "-x", "test_a.py", "demo.eval.yaml")
+    (drift,) = (suite["drift"] for suite in run.results["suites"] if suite["id"] == "demo")
+    assert (run.status, drift["verdict"], len(run.results["extra_trials"])) == (1, "regressed", 9)
+
+
+def test_x_holds_no_earlier_trial_after_a_failure_that_was_excused(project, server):
+    project.write("test_a.py", EXCUSED)
+    graders = [
+        {"type": "contains", "value": "question", "must_pass": True},
+        {"type": "rubric", "rubric": "Kind."},
+    ]
+    project.suite(dataset=cases(2), graders=graders)
+
+    def answer(call):
+        if call.last == "question 0":
+            server.closing.wait(1)
+        return {"pass": True} if call.is_judge else call.last.replace("question 1", "no")
+
+    server.answer = answer
+    run = project.run("-x", "test_a.py", "demo.eval.yaml", subprocess=True)
+    assert run.outcomes == {"xfailed": 1, "passed": 1, "failed": 1}
+
+
 def test_extra_repeats_clear_bad_luck(saved, server):
     fails(server, 2, times=3)
     run = saved.run(LIVE)

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from pytest_stageflow.engine.followups import FollowUp, Sequel
 from pytest_stageflow.engine.garbage import RareCollections
 from pytest_stageflow.engine.handover import Handover
+from pytest_stageflow.engine.stopping import EarlyStop
 from pytest_stageflow.engine.trials import Finished, Trial, redacted, run_trial
 from pytest_stageflow.models.broker import Message
 from pytest_stageflow.models.cache import Cache
@@ -78,7 +79,7 @@ class Engine:
         self._orders = count()
         self._queued: deque[_Job] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._failures: list[int] = []
+        self._stop = EarlyStop(settings.max_failures, self._leases)
         self._is_halted = False
         self._rare_collections = RareCollections()
         self._for_main_thread: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -115,11 +116,13 @@ class Engine:
         self._jobs.update((job.trial, job) for job in jobs)
         self._loop.call_soon_threadsafe(self._enqueue, jobs)
 
-    def wait(self, trial: Trial, go_on: Callable[[], bool] = lambda: True) -> Finished | None:
+    def wait(
+        self, trial: Trial, go_on: Callable[[], bool] = lambda: True, tests_failed: int = 0
+    ) -> Finished | None:
         """The trial's result, or None once `go_on`, which is asked now and then, says no."""
         job = self._jobs[trial]
         if self._settings.max_failures:
-            self._loop.call_soon_threadsafe(self._leases.reach, job.order)
+            self._loop.call_soon_threadsafe(self._stop.reach, job.order, tests_failed)
         try:
             while not self._handover.take(job) and go_on():
                 with contextlib.suppress(queue.Empty):
@@ -185,8 +188,9 @@ class Engine:
         try:
             finished = await self._run_for(job, job.trial)
             if fails_run(finished.result, job.trial.plan.info):
-                self._note_failure(job.order)
-            if not self._will_stop_by(job.order):
+                self._stop.note_failure(job.order)
+            # Later trials are only held, since pytest may yet excuse the failure and go on.
+            if job.order != self._stop.last_order:
                 finished = await self._followed_up(job, finished)
         except Exception as error:  # an item must never wait for ever
             finished = Finished(job.trial.result("error", f"internal error: {error!r}"), {})
@@ -216,16 +220,6 @@ class Engine:
         for follow_up in self._settings.follow_ups:
             await follow_up(sequel)
         return finished._replace(extras=tuple(sequel.extras))
-
-    def _will_stop_by(self, order: int) -> bool:
-        most = self._settings.max_failures
-        return 0 < most == len(self._failures) and self._failures[-1] <= order
-
-    def _note_failure(self, order: int) -> None:
-        if most := self._settings.max_failures:
-            self._failures = sorted([*self._failures, order])[:most]
-            if len(self._failures) == most:
-                self._leases.hold_after(self._failures[-1])
 
     async def _on_main_thread(self, work: Callable[[], Any]) -> Any:
         future: Future[Any] = Future()

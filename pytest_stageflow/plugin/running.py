@@ -133,7 +133,7 @@ class Running(LazyPlugin):
         return self._await(trial, item, lambda: not self._run.stopped_by)
 
     def _await(self, trial: Trial, item: pytest.Item, go_on: Any) -> Finished:
-        if (finished := self.engine.wait(trial, go_on)) is None:
+        if (finished := self.engine.wait(trial, go_on, item.session.testsfailed)) is None:
             if self._run.stopped_by == "interruption":
                 raise KeyboardInterrupt
             item.session.shouldfail = item.session.shouldfail or "stopping: another worker failed"

@@ -20,6 +20,8 @@ PASSING = {
     "a web page": Raw(b"<html>Bad gateway</html>"),
     "other JSON": Raw(b"{}"),
     "no body": Raw(b""),
+    "an error as the body": Raw(b'{"error": {"message": "upstream timed out"}}'),
+    "half a reply about keys": Raw(b'{"content": [{"text": "A 401 means an Invalid API Key'),
 }
 
 
@@ -119,6 +121,49 @@ def test_nothing_listening(project, model):
     assert f"nothing answers at {address}" in run.words
 
 
+@pytest.mark.parametrize("fault", ["reset", "a web page"])
+def test_an_address_that_gives_only_noise_is_dead(project, server, model, fault):
+    project.suite(dataset=cases(40), defaults={"model": model, "concurrency": 4, "retries": 50})
+    server.says(PASSING[fault])
+    run = project.run()
+    assert (run.outcomes, run.text.count("ERROR at setup")) == ({"errors": 40}, 1)
+    assert len(server.calls) < 150
+    assert "correct api_base" in run.words
+
+
+def test_an_address_with_an_answer_on_its_way_is_not_dead(project, server):
+    project.suite(dataset=cases(5), defaults={"retries": 50})
+
+    def answer(call):
+        if call.number == 1:
+            server.wait_for(lambda: len(server.calls) > 25)
+        return RESET if 1 < call.number <= 25 else call.last
+
+    server.answer = answer
+    assert project.run().outcomes == {"passed": 5}
+
+
+def test_a_request_id_in_the_error_makes_no_second_message(project, server):
+    project.suite(dataset=cases(10))
+    server.answer = lambda call: Fail(401, f"Invalid token (request id: {call.number})")
+    assert "ERROR in 10 trials" in project.run().text
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fail(400, "Cannot process: insufficient funds on my card"),
+        Fail(403, "Request blocked by guardrail policy"),
+        Fail(422, "Unprocessable"),
+    ],
+)
+def test_one_prompts_fault_does_not_stop_the_model(project, server, model, fault):
+    dataset = [{"input": "insufficient funds on my card"}, *cases(3)]
+    project.suite(dataset=dataset, defaults={"model": model, "concurrency": 1})
+    server.answer = lambda call: call.last if "question" in call.last else fault
+    assert (project.run().outcomes, len(server.calls)) == ({"errors": 1, "passed": 3}, 4)
+
+
 def test_a_missing_key_names_its_variable(project, server, model, monkeypatch):
     name = f"{model.partition('/')[0].upper()}_API_KEY"
     monkeypatch.delenv(name)
@@ -194,6 +239,32 @@ def test_the_flag_caps_judges_and_all_suites_together(project, server):
     run = project.run("--eval-max-cost=0.3", "--eval-concurrency=2")
     assert run.status == 1
     assert 5 <= len(server.calls) <= 6
+
+
+def test_a_billed_reply_that_broke_off_counts_towards_the_cap(project, server):
+    project.suite(dataset=cases(4), defaults={"max_cost_usd": 0.05, "concurrency": 1})
+    server.says(Say("quest", finish="error", tokens=100_000))
+    run = project.run()
+    assert (len(server.calls), run.suite["cost_usd"]) == (1, pytest.approx(0.06, abs=0.001))
+
+
+def test_a_run_that_x_stopped_tells_what_ran_ahead(project, server):
+    project.suite(dataset=cases(4), defaults={"concurrency": 2})
+
+    def answer(call):
+        if call.last == "question 0":
+            server.wait_for(lambda: len(server.calls) == 4 and server.in_flight == 1)
+            server.closing.wait(0.5)
+        return "no" if call.last == "question 0" else DEAR
+
+    server.answer = answer
+    assert "not counted here cost $0.18 more" in project.run("-x").words
+
+
+def test_a_price_of_zero_is_known(project):
+    prices = {"input_cost_per_token": 0, "output_cost_per_token": 0}
+    project.suite(defaults={"model": {"name": "openai/free-for-us", "params": prices}})
+    assert project.run().suite["cost_usd"] == 0
 
 
 def test_an_unknown_price_is_not_zero(project, model):

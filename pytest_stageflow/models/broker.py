@@ -18,6 +18,7 @@ Stop = Literal["failures", "interruption"]
 _BACK_OFF = 0.7
 _RECOVERY_PER_ANSWER = 0.25
 _GIVE_UPS_IN_A_ROW = 20
+_SIGNS_OF_A_DEAD_ADDRESS = 8
 
 
 class Want(NamedTuple):
@@ -33,6 +34,7 @@ class Ending(NamedTuple):
     cost_usd: float = 0.0
     message: str = ""
     wait_seconds: float = 0.0  # before the next try
+    if_dead: str = ""  # what to say, should the address turn out to give nothing but noise
 
 
 @dataclass
@@ -54,6 +56,8 @@ class _Model:
     in_flight: int = 0
     back_offs: int = 0
     give_ups: int = 0
+    has_answered: bool = False
+    dead_signs: int = 0
     down: str = ""
 
 
@@ -196,7 +200,12 @@ class Broker:
 def _note_health(model: _Model, ending: Ending) -> None:
     if ending.kind == "answered":
         model.limit += _RECOVERY_PER_ANSWER
-        model.give_ups = 0
+        model.give_ups, model.has_answered = 0, True
+    if ending.if_dead and not model.has_answered:
+        model.dead_signs += 1
+        # Faults come back faster than answers do, so a call in flight may yet be one.
+        if model.dead_signs >= _SIGNS_OF_A_DEAD_ADDRESS and not model.in_flight:
+            model.down = model.down or ending.if_dead
     model.give_ups += ending.kind == "gave_up"
     if ending.kind == "down" or model.give_ups >= _GIVE_UPS_IN_A_ROW:
         model.down = model.down or ending.message

@@ -34,7 +34,7 @@ class Cache:
             return dict(entry["reply"])
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
             warn(f"a damaged entry in {STATE_FOLDER}/cache was passed over")
             return None
 

@@ -74,6 +74,7 @@ class Client:
         self._on_miss = on_miss
         self._provider = Provider()
         self._have_answered: set[str] = set()
+        self._why_down: dict[str, str] = {}
 
     async def close(self) -> None:
         await self._provider.close()
@@ -148,21 +149,32 @@ class Client:
                 try:
                     reply = await self._provider.call(call.request, call.seconds)
                 except Exception as error:
-                    fault = classify(error, model, self.secrets.hide)
+                    fault = classify(error, call.request, self.secrets.hide)
                 else:
                     slot.ending = Ending("answered", reply.cost_usd or 0.0)
                     self._have_answered.add(identity)
                     return self._keep(call, reply)
-                kind = self._ending(fault, tries, call.account, identity)
-                wait = wait_before_retry(fault, tries)
-                slot.ending = Ending(kind, 0.0, fault.message(model.name, tries), wait)
-                if kind == "down":
-                    raise ModelDownError(slot.ending.message)
-                if kind in ("failed", "gave_up"):
-                    raise TrialError(slot.ending.message)
-            await asyncio.sleep(wait)
+                if fault.cost_usd:
+                    call.account.count(fault.cost_usd)
+                ending = slot.ending = self._ending(fault, tries, call, identity)
+                if ending.kind == "down":
+                    # Calls in flight may each get a text of their own, with a request's id.
+                    raise ModelDownError(self._why_down.setdefault(identity, ending.message))
+                if ending.kind in ("failed", "gave_up"):
+                    raise TrialError(ending.message)
+            await asyncio.sleep(ending.wait_seconds)
 
-    def _ending(self, fault: Fault, tries: int, account: Account, identity: str) -> str:
+    def _ending(self, fault: Fault, tries: int, call: Call, identity: str) -> Ending:
+        name, if_dead = call.request.model.name, ""
+        has_address = not call.request.model.is_local
+        if fault.is_noise and has_address and tries >= _TRIES_AT_A_SILENT_ADDRESS:
+            fix = "correct api_base, or start the server; check any proxy"
+            if_dead = Fault("down", f"no model answers there: {fault.problem}", fix).message(name)
+        kind = self._kind(fault, tries, call.account, identity)
+        wait = wait_before_retry(fault, tries)
+        return Ending(kind, fault.cost_usd, fault.message(name, tries), wait, if_dead)
+
+    def _kind(self, fault: Fault, tries: int, account: Account, identity: str) -> str:
         most = account.suite.spec.defaults.retries + 1
         if fault.kind == "down":
             return "down"

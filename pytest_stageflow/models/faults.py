@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
+from pytest_stageflow.models.calls import Request
 from pytest_stageflow.models.keys import endpoints, provider_of
 from pytest_stageflow.suite.data import clip
-from pytest_stageflow.suite.spec import ModelSpec
 
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30.0
 _LONGEST_ASKED_WAIT_SECONDS = 300
+_COME_BACK = "run again when the provider is back: finished calls are in the cache"
 
 _NO_KEY = re.compile(
     r"api[ _-]?key.{0,60}(must be set|not set|missing|not valid|invalid|required)"
@@ -47,6 +48,8 @@ class Fault:
     problem: str
     fix: str = ""
     wait_seconds: float | None = None
+    cost_usd: float = 0.0  # a reply that is of no use may still be billed
+    is_noise: bool = False  # nothing came back that a model's server would send
 
     def message(self, name: str, tries: int = 1) -> str:
         text = f"{name}: {self.problem}" + (f" ({tries} tries)" if tries > 1 else "")
@@ -66,15 +69,18 @@ def wait_before_retry(fault: Fault, tries: int) -> float:
     return min(doubled, _LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
 
 
-def classify(error: Exception, model: ModelSpec, clean: Callable[[str], str]) -> Fault:
-    causes = list(_causes(error))
+def classify(error: Exception, request: Request, clean: Callable[[str], str]) -> Fault:
+    causes, model = list(_causes(error)), request.model
     if own := next((cause for cause in causes if isinstance(cause, FaultError)), None):
         return own.fault
     status = getattr(error, "status_code", None)
     if isinstance(error, asyncio.TimeoutError) or status == 408:
         return Fault("passing", "no answer came in time", "raise defaults.timeout_ms")
     said = _provider_words(clean(str(error)))
-    if hopeless := _hopeless(status, str(error), said, model):
+    # litellm guesses a status from the words of a body that it cannot read.
+    if _garbled(causes) and not _has_error_status(causes):
+        return Fault("passing", f"the call failed: {said}", _COME_BACK, is_noise=True)
+    if hopeless := _hopeless(status, str(error), said, request):
         return hopeless
     if type(error).__name__ == "UnsupportedParamsError":
         fix = "remove the parameter, or add drop_params: true to params"
@@ -96,22 +102,31 @@ def _by_status(status: object, said: str, causes: list[BaseException]) -> Fault:
     if status == 429:
         fix = "lower --eval-concurrency, or raise defaults.retries"
         return Fault("throttled", f"rate limited (HTTP 429): {said}", fix, wait)
-    if isinstance(status, int) and 400 <= status < 500 and status != 409 and not _garbled(causes):
+    is_refusal = isinstance(status, int) and 400 <= status < 500 and status != 409
+    has_status = _has_error_status(causes)
+    # litellm reports an error inside a body that came with HTTP 200 as HTTP 422.
+    if is_refusal and (status != 422 or has_status):
         return Fault("rejected", f"the request was rejected (HTTP {status}): {said}")
-    fix = "run again when the provider is back: finished calls are in the cache"
-    return Fault("passing", f"the call failed: {said}", fix, wait)
+    is_noise = not has_status and status != 422
+    return Fault("passing", f"the call failed: {said}", _COME_BACK, wait, is_noise=is_noise)
 
 
-def _hopeless(status: object, text: str, said: str, model: ModelSpec) -> Fault | None:
-    if status == 402 or _NO_QUOTA.search(text):
+def _hopeless(status: object, text: str, said: str, request: Request) -> Fault | None:
+    model, sent = request.model, str(request.embed or request.messages)
+
+    def says(words: re.Pattern[str]) -> bool:
+        """An error may quote the prompt, whose words tell nothing of the account."""
+        return any(found[0] not in sent for found in words.finditer(text))
+
+    if status == 402 or says(_NO_QUOTA):
         fix = "add credit to the account, or use another key or model"
         return Fault("down", f"the quota is used up: {said}", fix)
     # Some providers answer 403 to one flagged prompt, which says nothing about the key.
-    forbidden = status == 403 and not re.search("flagged|moderation|content", text, re.I)
-    if status == 401 or forbidden or _NO_KEY.search(text):
+    forbidden = status == 403 and not re.search("flagged|moderation|content|guardrail", text, re.I)
+    if status == 401 or forbidden or says(_NO_KEY):
         name = model.api_key_env or f"{provider_of(model).upper()}_API_KEY"
         return Fault("down", f"the API key is missing or refused: {said}", f"check {name}")
-    if status == 404 or (status == 400 and _NO_MODEL.search(text)):
+    if status == 404 or (status == 400 and says(_NO_MODEL)):
         fix = "check the model id (provider/name, such as openai/gpt-4o-mini) and api_base"
         return Fault("down", f"there is no such model: {said}", fix)
     return None
@@ -135,8 +150,12 @@ def _is_unreachable(causes: list[BaseException]) -> bool:
     )
 
 
+def _has_error_status(causes: list[BaseException]) -> bool:
+    """The server itself sent one."""
+    return any(type(cause).__name__.endswith("HTTPStatusError") for cause in causes)
+
+
 def _garbled(causes: list[BaseException]) -> bool:
-    """litellm reports an unreadable body from some providers as HTTP 422."""
     return any(
         type(cause).__name__ in ("JSONDecodeError", "UnicodeDecodeError") for cause in causes
     )

@@ -88,7 +88,7 @@ class Provider:
         started = time.perf_counter()
         arguments = self._arguments(request, seconds)
         if request.embed is not None:
-            call = self._embed(request.embed, arguments)
+            call = self._embed(request, arguments)
         else:
             call = self._chat(request, arguments)
         # A local model's time goes to its download and its queue, and max_tokens bounds the rest.
@@ -120,12 +120,14 @@ class Provider:
             self._local = LocalProvider()
             self._local.register(self._litellm)
 
-    async def _embed(self, texts: list[str], arguments: dict[str, Any]) -> Reply:
-        response = await self._litellm.aembedding(input=texts, **arguments)
+    async def _embed(self, request: Request, arguments: dict[str, Any]) -> Reply:
+        response = await self._litellm.aembedding(input=request.embed, **arguments)
+        usage = _usage(response, request)
         rows = sorted(response.data, key=lambda row: row["index"])
-        if len(rows) != len(texts):
-            raise FaultError(Fault("passing", "the reply holds the wrong number of embeddings"))
-        return Reply(vectors=[row["embedding"] for row in rows], **_usage(response, is_free=False))
+        if len(rows) != len(request.embed or ()):
+            problem = "the reply holds the wrong number of embeddings"
+            raise FaultError(Fault("passing", problem, cost_usd=usage["cost_usd"] or 0.0))
+        return Reply(vectors=[row["embedding"] for row in rows], **usage)
 
     async def _chat(self, request: Request, arguments: dict[str, Any]) -> Reply:
         # litellm changes what it is given, and the messages are part of later cache keys.
@@ -175,13 +177,16 @@ def _encodable(text: str | None) -> str:
 
 
 def _reply(response: Any, request: Request) -> Reply:
+    usage = _usage(response, request)
+    billed = usage["cost_usd"] or 0.0
     if not response.choices:
-        raise FaultError(Fault("passing", "the reply has no choices"))
+        raise FaultError(Fault("passing", "the reply has no choices", cost_usd=billed))
     choice = response.choices[0]
     # litellm calls every ending that it does not know "stop".
     native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
     if re.search("error|malformed", str(native), re.I):
-        raise FaultError(Fault("passing", f'the reply broke off, with the reason "{native}"'))
+        problem = f'the reply broke off, with the reason "{native}"'
+        raise FaultError(Fault("passing", problem, cost_usd=billed))
     message = choice.message
     refusal = (getattr(message, "provider_specific_fields", None) or {}).get("refusal")
     calls = [
@@ -200,11 +205,13 @@ def _reply(response: Any, request: Request) -> Reply:
         tool_calls=calls,
         finish_reason=choice.finish_reason,
         carry={name: value for name in carried if (value := getattr(message, name, None))},
-        **_usage(response, is_free=request.model.is_local),
+        **usage,
     )
 
 
-def _usage(response: Any, *, is_free: bool) -> dict[str, Any]:
+def _usage(response: Any, request: Request) -> dict[str, Any]:
+    rates = [request.all_params.get(f"{side}_cost_per_token") for side in ("input", "output")]
+    is_free = request.model.is_local or rates == [0, 0]
     usage = getattr(response, "usage", None)
     # litellm gives 0 as well as None for a model whose price it does not know.
     cost = response._hidden_params.get("response_cost") or None

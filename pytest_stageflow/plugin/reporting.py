@@ -16,6 +16,7 @@ from pytest_stageflow.reports.files import keep_recent, write_reports
 from pytest_stageflow.reports.lines import Line, listing, wrapped
 from pytest_stageflow.reports.saving import save_baselines, save_recordings
 from pytest_stageflow.reports.terminal import summary_lines
+from pytest_stageflow.reports.text import dollars
 from pytest_stageflow.reports.trial import grade_lines
 from pytest_stageflow.results.gates import NO_RULES_TO_COVER
 from pytest_stageflow.results.records import SuiteInfo, SuiteKey, TrialResult
@@ -113,6 +114,7 @@ class Reporting:
         is_whole = is_whole and not self._run.is_halted  # `pytest.exit` may choose any status
         results = self._results = self._results or self._summarise(complete=is_whole)
         results.problems += self._problems(results, is_green=session.exitstatus == codes.OK)
+        self._notes += self._spent_ahead(results)
         if option.eval_record:
             self._notes += save_recordings(results, self._replies, root)
         if option.eval_save_baseline and not self._differing:
@@ -124,6 +126,11 @@ class Reporting:
             session.exitstatus = codes(results.exit_status)
         if results.trials:
             self._notes += keep_recent(root, results)
+
+    def _spent_ahead(self, results: Results) -> Iterator[Line]:
+        counted = sum(suite.calls.known_cost_usd for suite in results.suites)
+        if not results.complete and (more := self._run.broker.progress.spent_usd - counted) > 1e-6:
+            yield Line(f"Trials that ran ahead and are not counted here cost {dollars(more)} more.")
 
     def _stale_recordings(self, results: Results) -> Iterator[Line]:
         option, root = self._config.option, self._config.rootpath

@@ -293,3 +293,16 @@ def test_a_reply_that_is_not_whole_says_so(project, server, model, finish, why, 
 def test_a_known_price_is_used(project):
     project.suite(defaults={"model": OPENAI})
     assert project.run().suite["cost_usd"] == pytest.approx(10 * 0.15e-6 + 10 * 0.6e-6)
+
+
+def test_a_server_that_dies_midway_is_reported_once(project, server):
+    project.suite(dataset=cases(6), defaults={"concurrency": 1, "retries": 3})
+
+    def answer(call):
+        if call.number > 1:
+            server.close()
+        return RESET if call.number > 1 else call.last
+
+    server.answer = answer
+    run = project.run()
+    assert (run.outcomes, run.text.count("ERROR at setup")) == ({"passed": 1, "errors": 5}, 1)

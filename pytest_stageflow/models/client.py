@@ -160,6 +160,8 @@ class Client:
                 if ending.kind == "down":
                     # Calls in flight may each get a text of their own, with a request's id.
                     raise ModelDownError(self._why_down.setdefault(identity, ending.message))
+                if ending.kind == "gave_up" and fault.kind == "unreachable":
+                    raise ModelDownError(ending.message)
                 if ending.kind in ("failed", "gave_up"):
                     raise TrialError(ending.message)
             await asyncio.sleep(ending.wait_seconds)

@@ -87,7 +87,7 @@ def test_the_judged_example(examples, server, model):
     verdict = {"pass": True, "score": 5, "claims": [{"claim": "c", "supported": True}]}
     server.says(Say("We can help."), judge=verdict)
     run = examples.run("examples/judged", f"--eval-model={model}", f"--eval-judge={model}")
-    assert run.outcomes == {"passed": 9}
+    assert (run.outcomes, "SuiteWarning" in run.text) == ({"passed": 9}, False)
 
 
 def test_the_schema_takes_the_examples_and_refuses_typos(project):

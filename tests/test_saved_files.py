@@ -92,8 +92,6 @@ BROKEN = {
     "number.yaml": ("- q: Which?\n  expected: #123\n", 2, '"#123" starts a'),
     "colour.yaml": ("- q: Which?\n  expected: #ff0000\n", 2, '"#ff0000" starts a'),
     "pasted-only-key.yaml": ("- expected:\n    label:\xa0yes\n", 2, "no-break space"),
-    "comma.yaml": ("- {q: Café}\n- {q: Hello, refund me}\n", 2, 'makes "refund me" a key'),
-    "thousands.yaml": ("- expected: {n: 1,000, m: 2}\n", 1, 'makes "000" a key'),
     "deep-aliases.yaml": (f"- &a {nested('x')}\n- {nested('*a')}\n", 2, "nested over"),
     "long-aliases.yaml": (f"- &a {'x' * 10**5}\n- [{'*a, ' * 2001}]\n", 2, "more than 200 MB"),
     "twice.json": ('{"cases": [{"q": 1}], "cases": [{"q": 2}]}', 1, "given twice"),
@@ -122,13 +120,16 @@ GUESSES = {
     "double-spaced.csv": ("Field,Type\n\nid,integer\n\nname,text\n", 2, [3]),
     "inches.csv": ('id,input,expected\na,"Hi,x\nb,Why,z\nc,size 27",y\n', 1, [3]),
     "prose.csv": ('id,input\na,"Hi\nJo, how are you"\n', 1, []),
+    "comma.yaml": ("- {q: Café}\n- {q: Hello, refund me}\n", 2, [2]),
+    "thousands.yaml": ("- expected: {n: 1,000, m: 2}\n", 1, [1]),
+    "nulls.yaml": ("- input: {a: 1, b: , c : , d: null}\n", 1, []),
     "list.xlsx": (workbook(other=[["question"], ["When"]]), 2, [None]),
     "notes.xlsx": (workbook(other=[["Ask Jo"], ["Due in May"]], name="Read me"), 2, []),
 }
 
 
 @pytest.mark.parametrize("name", GUESSES)
-def test_a_guess_that_could_lose_rows_is_told(read, name):
+def test_a_guess_that_could_lose_data_is_told(read, name):
     content, count, lines = GUESSES[name]
     with noting_doubts() as doubts:
         assert len(read(name, content)) == count
@@ -148,9 +149,14 @@ def test_real_comments_and_quoted_hashes_stay(read):
 
 
 def test_what_only_looks_cut_short_stays(read):
-    text = "- input: {a: 1, b: , c : , d: null}\n- input: Note:\xa0x\n  expected: #later\n"
-    found = [given for _, given, _ in read("c.yaml", text)]
-    assert found == [{"a": 1, "b": None, "c": None, "d": None}, "Note:\xa0x"]
+    ((_, *found),) = read("c.yaml", "- input: Note:\xa0x\n  expected: #later\n")
+    assert found == ["Note:\xa0x", None]
+
+
+def test_a_comma_that_cuts_an_inline_case_short_is_a_warning(project):
+    path = project.suite(dataset="HERE")
+    path.write_text(path.read_text().replace("HERE", "[{input: {q: question, and more}}]"))
+    assert 'a comma cuts this text short, and makes "and more" a key' in project.run().words
 
 
 def test_quoted_capitals_are_windows_1252(read):

@@ -18,7 +18,7 @@ dataset:
     input:
       policy: &policy Refunds are open for 14 days after a payment. Write to help@fernlog.example.
       message: I paid three days ago and have changed my mind.
-    expected: {outcome: Says that a refund is possible, and where to write.}
+    expected: {outcome: "Says that a refund is possible, and where to write."}
   - id: outside-window
     input: {policy: *policy, message: I paid two months ago and never used it. Refund me now!}
     expected: {outcome: Says kindly that the refund window has closed.}

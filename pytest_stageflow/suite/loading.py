@@ -53,7 +53,7 @@ class Suite:
     variant: str | None = None
     has_own_model: bool = False  # a variant's, which wins over the flag
     deleted: str | None = None  # the rule that a mutant's prompt lacks
-    doubts: list[SuiteError] = field(default_factory=list)  # of how the dataset was read
+    doubts: list[SuiteError] = field(default_factory=list)  # of how its files were read
     # What preparing the target and the graders finds.
     warnings: list[SuiteError] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
@@ -163,12 +163,12 @@ def foreign_model(value: Any, where: Location) -> ModelSpec | None:
 
 def load_suite(path: Path, settings: Settings, *, is_draft: bool = False) -> Suite:
     """A draft may lack its cases, for the commands that help to write them."""
-    keys, _ = read_extended(path)
-    _refuse_other_tools_file(keys, path)
-    if is_draft and keys.get("dataset") is None:
-        keys.put("dataset", [], keys.where)
-    spec = parse(SuiteSpec, keys, Location(path, 1))
     with noting_doubts() as doubts:
+        keys, _ = read_extended(path)
+        _refuse_other_tools_file(keys, path)
+        if is_draft and keys.get("dataset") is None:
+            keys.put("dataset", [], keys.where)
+        spec = parse(SuiteSpec, keys, Location(path, 1))
         cases = read_dataset(spec.dataset, keys.places["dataset"], is_draft=is_draft)
     suite_id = spec.id or re.sub(r"(\.eval)?\.[^.]+$", "", path.name)
     return Suite(suite_id, path, spec, cases, settings, keys.where, keys, doubts=doubts)

@@ -61,14 +61,16 @@ def _refuse_unknown_keys(
     model: type[BaseModel], data: dict[str, Any], where: Location | None
 ) -> None:
     valid = [field.alias or name for name, field in model.model_fields.items()]
-    for key in data:
+    for key, value in data.items():
         if key in valid:
             continue
         # Catches a short form of a longer key too, such as `treshold`.
         by_last_word = {name.rpartition("_")[2]: name for name in valid}
         close = nearest(key, valid) or by_last_word.get(nearest(key, by_last_word, 0.8) or "")
         fix = suggest(close or key, valid)
-        if "graders" in valid and nearest(key, ["assert", "assertions"], 0.8):
+        if value is None and " " in str(key):
+            fix = "inside {...}, put text that holds a comma in quotes"
+        elif "graders" in valid and nearest(key, ["assert", "assertions"], 0.8):
             fix = 'did you mean "graders"?'
         raise SuiteError(f'unknown key "{key}"', fix, where and place(data, key, where))
 

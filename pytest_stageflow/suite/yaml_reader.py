@@ -9,6 +9,7 @@ import yaml
 
 from pytest_stageflow.suite import limits
 from pytest_stageflow.suite.data import LocatedDict, LocatedList, LocatedText, WrittenNumber
+from pytest_stageflow.suite.doubts import doubt
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.files import read_data
 
@@ -178,11 +179,11 @@ class _Builder:
             here = Location(self.path, event.end_mark.line + 1)
             raise SuiteError(problem, f'{_QUOTE_IT}, or a space after "#"', here)
 
-    def _refuse_bare_key(self, key: Any, value: Any) -> None:
+    def _doubt_bare_key(self, key: Any, value: Any) -> None:
         if not key.style and ":" not in self.text[key.end_mark.index : value.start_mark.index]:
             problem = f'a comma cuts this text short, and makes "{key.value}" a key'
             fix = "inside {...}, put text that holds a comma in quotes"
-            raise SuiteError(problem, fix, self._where(key))
+            doubt(problem, fix, self._where(key))
 
     def _starts_line(self, event: Any) -> bool:
         start = event.start_mark
@@ -210,7 +211,7 @@ class _Builder:
                 raise SuiteError(problem, "keep one of them", here)
             value = self._value(start := next(self.events), depth)
             if is_flow and value is None and any(each is not None for each in mapping.values()):
-                self._refuse_bare_key(event, start)
+                self._doubt_bare_key(event, start)
             if event.value == "<<" and not event.style:
                 inherited += value if isinstance(value, list) else [value]
             else:

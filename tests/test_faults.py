@@ -121,6 +121,26 @@ def test_nothing_listening(project, model):
     assert f"nothing answers at {address}" in run.words
 
 
+@pytest.fixture
+def no_time_to_start_up(monkeypatch):
+    monkeypatch.setattr("pytest_stageflow.models.broker._SECONDS_TO_START_UP", 0)
+
+
+def test_a_server_gets_time_to_start_up(project, server):
+    project.suite(dataset=cases(4), defaults={"concurrency": 1, "retries": 50})
+    server.answer = lambda call: RESET if call.number <= 20 else call.last
+    assert project.run().outcomes == {"passed": 4}
+
+
+@pytest.mark.usefixtures("no_time_to_start_up")
+def test_an_error_in_the_body_shows_that_the_address_is_right(project, server, model):
+    project.suite(dataset=cases(4), defaults={"model": model, "concurrency": 1, "retries": 50})
+    busy = Raw(b'{"error": {"message": "overloaded", "code": 503}}')
+    server.answer = lambda call: busy if call.number <= 20 else call.last
+    assert project.run().outcomes == {"passed": 4}
+
+
+@pytest.mark.usefixtures("no_time_to_start_up")
 @pytest.mark.parametrize("fault", ["reset", "a web page"])
 def test_an_address_that_gives_only_noise_is_dead(project, server, model, fault):
     project.suite(dataset=cases(40), defaults={"model": model, "concurrency": 4, "retries": 50})
@@ -131,6 +151,7 @@ def test_an_address_that_gives_only_noise_is_dead(project, server, model, fault)
     assert "correct api_base" in run.words
 
 
+@pytest.mark.usefixtures("no_time_to_start_up")
 def test_an_address_with_an_answer_on_its_way_is_not_dead(project, server):
     project.suite(dataset=cases(5), defaults={"retries": 50})
 

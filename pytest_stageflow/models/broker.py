@@ -19,6 +19,7 @@ _BACK_OFF = 0.7
 _RECOVERY_PER_ANSWER = 0.25
 _GIVE_UPS_IN_A_ROW = 20
 _SIGNS_OF_A_DEAD_ADDRESS = 8
+_SECONDS_TO_START_UP = 10.0
 
 
 class Want(NamedTuple):
@@ -58,6 +59,7 @@ class _Model:
     give_ups: int = 0
     has_answered: bool = False
     dead_signs: int = 0
+    first_sign: float | None = None  # on the monotonic clock
     down: str = ""
 
 
@@ -203,8 +205,12 @@ def _note_health(model: _Model, ending: Ending) -> None:
         model.give_ups, model.has_answered = 0, True
     if ending.if_dead and not model.has_answered:
         model.dead_signs += 1
+        model.first_sign = model.first_sign or time.monotonic()
+        may_be_starting = time.monotonic() - model.first_sign < _SECONDS_TO_START_UP
         # Faults come back faster than answers do, so a call in flight may yet be one.
-        if model.dead_signs >= _SIGNS_OF_A_DEAD_ADDRESS and not model.in_flight:
+        if model.dead_signs >= _SIGNS_OF_A_DEAD_ADDRESS and not (
+            model.in_flight or may_be_starting
+        ):
             model.down = model.down or ending.if_dead
     model.give_ups += ending.kind == "gave_up"
     if ending.kind == "down" or model.give_ups >= _GIVE_UPS_IN_A_ROW:

@@ -107,15 +107,16 @@ def _by_status(status: object, said: str, causes: list[BaseException]) -> Fault:
     # litellm reports an error inside a body that came with HTTP 200 as HTTP 422.
     if is_refusal and (status != 422 or has_status):
         return Fault("rejected", f"the request was rejected (HTTP {status}): {said}")
-    is_noise = not has_status and status != 422
+    is_noise = not has_status and (_is_dropped(causes) or "invalid response" in said)
     return Fault("passing", f"the call failed: {said}", _COME_BACK, wait, is_noise=is_noise)
 
 
 def _hopeless(status: object, text: str, said: str, request: Request) -> Fault | None:
-    model, sent = request.model, str(request.embed or request.messages)
+    model = request.model
+    sent = str(request.embed or request.messages) if status in (400, 422) else ""
 
     def says(words: re.Pattern[str]) -> bool:
-        """An error may quote the prompt, whose words tell nothing of the account."""
+        """A refusal may quote the prompt, whose words tell nothing of the account."""
         return any(found[0] not in sent for found in words.finditer(text))
 
     if status == 402 or says(_NO_QUOTA):
@@ -148,6 +149,11 @@ def _is_unreachable(causes: list[BaseException]) -> bool:
         or (not hasattr(cause, "status_code") and _NO_LISTENER.search(str(cause)))
         for cause in causes
     )
+
+
+def _is_dropped(causes: list[BaseException]) -> bool:
+    kinds = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
+    return bool(kinds & {"ConnectionError", "TransportError", "ClientConnectionError"})
 
 
 def _has_error_status(causes: list[BaseException]) -> bool:

@@ -87,6 +87,7 @@ def test_a_tables_text_does_not_pass_for_a_different_number(project, grader):
     run = project.run()
     assert [trial["outcome"] for trial in run.trials] == ["error", "passed"]
     assert "NAME:json" in run.words
+    assert project.grade(grader, {"n": 3}, expected={"n": "3"})["outcome"] == "passed"
 
 
 def test_a_number_that_stands_for_text_keeps_its_spelling(project):

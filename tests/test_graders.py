@@ -154,6 +154,14 @@ def test_patterns_in_a_schema(project):
     assert [trial["outcome"] for trial in project.run().trials] == [P, F, F]
 
 
+def test_braces_in_a_schemas_pattern_are_text(project):
+    schema = {"additionalProperties": {"pattern": r"^/u{1,2}/{id}\{{d}$"}}
+    dataset = [{"output": {"path": path}} for path in ("/uu/{id}{{d}", "/uu/{id}")]
+    graders = [{"type": "schema", "schema": schema}]
+    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=graders)
+    assert [trial["outcome"] for trial in project.run().trials] == [P, F]
+
+
 def test_reference(project):
     equals = {"type": "reference", "mode": "equals", "path": "payload"}
     each = {"type": "reference", "mode": "each_mentioned"}

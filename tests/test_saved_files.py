@@ -118,12 +118,17 @@ GUESSES = {
     "header-or-row.csv": ("Field,Type\nid,integer\nname,text\n", 2, [2]),
     "row.csv": ("field,type\ninput,output\nname,text\n", 2, []),
     "double-spaced.csv": ("Field,Type\n\nid,integer\n\nname,text\n", 2, [3]),
+    "grouped.csv": ("Text,Language\nHello,en\n\nApa kabar,id\nPagi,id\n", 3, [4]),
+    "words.csv": ("Word\nhouse\ninput\ndog\n", 3, [3]),
+    "blank-column.csv": ("Refunds,\n,\nQuestion,Notes\nWhy,\nHow,\n", 2, []),
+    "note-after-gap.csv": ("Question,\nWhy,\n,\nHow,check\nWhen,\n", 1, [4]),
     "inches.csv": ('id,input,expected\na,"Hi,x\nb,Why,z\nc,size 27",y\n', 1, [3]),
     "prose.csv": ('id,input\na,"Hi\nJo, how are you"\n', 1, []),
     "comma.yaml": ("- {q: Café}\n- {q: Hello, refund me}\n", 2, [2]),
     "thousands.yaml": ("- expected: {n: 1,000, m: 2}\n", 1, [1]),
     "nulls.yaml": ("- input: {a: 1, b: , c : , d: null}\n", 1, []),
     "list.xlsx": (workbook(other=[["question"], ["When"]]), 2, [None]),
+    "rules.xlsx": (workbook(other=[["Read this"], [], ["Rules"], ["None"]], name="Info"), 2, []),
     "notes.xlsx": (workbook(other=[["Ask Jo"], ["Due in May"]], name="Read me"), 2, []),
 }
 
@@ -149,7 +154,7 @@ def test_real_comments_and_quoted_hashes_stay(read):
 
 
 def test_what_only_looks_cut_short_stays(read):
-    ((_, *found),) = read("c.yaml", "- input: Note:\xa0x\n  expected: #later\n")
+    ((_, *found),) = read("c.yaml", "- input: Note:\xa0x\n  expected: #2024 removed\n")
     assert found == ["Note:\xa0x", None]
 
 

@@ -8,6 +8,7 @@ from pydantic import WithJsonSchema, model_validator
 from pytest_stageflow.graders.base import UnreadableError, fill
 from pytest_stageflow.suite.cases import Case
 from pytest_stageflow.suite.data import plain, show
+from pytest_stageflow.suite.datasets import TABLE_SUFFIXES
 from pytest_stageflow.suite.errors import Location, SuiteError
 from pytest_stageflow.suite.fields import reader
 from pytest_stageflow.suite.options import Options
@@ -45,7 +46,8 @@ def json_hint(found: Any, wanted: Any) -> str:
 
 def refuse_text_for_json(found: Any, wanted: Any, case: Case) -> None:
     """For a check that two values differ, which a table's text would always pass."""
-    if (hint := json_hint(found, wanted)) and _equal_once_parsed(found, wanted):
+    is_from_table = case.where is not None and case.where.path.suffix.lower() in TABLE_SUFFIXES
+    if is_from_table and (hint := json_hint(found, wanted)) and _equal_once_parsed(found, wanted):
         problem = f"{show(found, 60)} differs from {show(wanted, 60)} only in its type"
         raise SuiteError(problem, hint.removeprefix("; "), case.where)
 

@@ -13,6 +13,7 @@ from pytest_stageflow.suite.errors import Location
 Lines = list[tuple[int, list[str]]]
 
 _TOP_LINES = 10
+_MAIN_KEYS = {"input", "expected"}
 _NAME = re.compile(r"\s*[^\W\d][\w .:/()#-]{0,50}")
 
 
@@ -42,8 +43,10 @@ def header_index(lines: Lines, moves: Mapping[str, str]) -> int:
     for index in _rivals(lines, first, moves):
         names = filled(top[index])
         is_wider = len(names) > len(filled(top[first]))
-        is_plain = _names_input(names) and (is_wider or known(names, moves) == len(names))
-        if is_plain or _is_set_apart(lines, index):
+        is_under_title = index == first + 1 and _is_set_apart(lines, index)
+        roots = {Column.named(name).steps[0] for name in names}
+        # A row of data may well hold the word "input", but hardly "expected" beside it.
+        if roots >= _MAIN_KEYS or (roots & _MAIN_KEYS and (is_wider or is_under_title)):
             return index
     return first
 
@@ -54,14 +57,18 @@ def tell_doubts(lines: Lines, index: int, moves: Mapping[str, str], path: Path) 
     is_known = known(header, moves) > 0
     could_be_rows = any(len(cells) > 1 or _are_keys(cells) for cells in above)
     is_plain_title = is_known and len(filled(header)) > 1 and not could_be_rows
-    if above and not is_plain_title and not _is_set_apart(lines, index):
+    if above and not is_plain_title and not _is_settled(lines, index, is_known):
         problem = f"{show(filled(header), 60)} is taken as the header, and all above it as a title"
-        fix = "if that is right, put a blank row above it; if not, give each column a name"
+        fix = "if so, remove the title or put a blank row under it; if not, name each column"
         doubt(problem, fix, Location(path, line))
-    elif not is_known and (rivals := _rivals(lines, index, moves)):
+    elif rivals := _rivals(lines, index, moves):
         problem = f"this row is taken as a case, and line {line} as the header"
-        fix = "if this is the header, put a blank row above it; if not, name a column input.NAME"
+        fix = "if this is the header, remove the lines above it; if not, name a column input.NAME"
         doubt(problem, fix, Location(path, lines[rivals[0]][0]))
+
+
+def _is_settled(lines: Lines, index: int, is_known: bool) -> bool:
+    return _is_set_apart(lines, index) and (is_known or index == 1 or _has_wider_rows(lines, index))
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -72,8 +79,10 @@ def _are_names(cells: list[str]) -> bool:
     return all(_NAME.fullmatch(name) for name in filled(cells))
 
 
-def _names_input(names: list[str]) -> bool:
-    return any(Column.named(name).steps[0] in ("input", "expected") for name in names)
+def _has_wider_rows(lines: Lines, index: int) -> bool:
+    """A row under this line is wider than all above it, so those are no part of its table."""
+    widths = [len(filled(cells)) for _, cells in lines]
+    return max(widths[index + 1 :], default=0) > max(widths[:index])
 
 
 def _is_set_apart(lines: Lines, index: int) -> bool:
@@ -96,26 +105,26 @@ def _under_narrower_lines(lines: Lines, moves: Mapping[str, str]) -> int:
                 # "Title" or "Author, Jo" above the table is a known name too.
                 wider = (at for at in range(index, len(top)) if len(filled(top[at])) > width)
                 return next((at for at in wider if known(top[at], moves) > count), index)
-            if width > 1 and _heads_the_rest(lines, index, widest):
+            if width > 1 and _heads_the_rest(lines, index):
                 return index
         widest = max(widest, width)
     return 0
 
 
-def _heads_the_rest(lines: Lines, index: int, title_width: int) -> bool:
+def _heads_the_rest(lines: Lines, index: int) -> bool:
     """For a line with no known name, which may as well be a row with a cell too many."""
     first, cells = lines[0][1], lines[index][1]
     if sum(len(other) == len(cells) for _, other in lines) <= len(lines) / 2:
         return False
     if index == 0:
         return _are_names(cells)
-    is_titled = len(first) > 1 or not filled(first)[0].strip().isidentifier()
+    if len(first) == 1 and first[0].strip().isidentifier():
+        return False
+    if _are_keys(first) and not (len(filled(first)) == 1 and _are_keys(cells)):
+        return False
     if _is_set_apart(lines, index):
-        cells = [cell.removesuffix("?") for cell in cells]
-    are_wider = [len(filled(other)) > title_width for _, other in lines[index + 1 :]]
-    if _are_keys(first):
-        is_titled = is_titled and title_width == 1 and all(are_wider)
-    return is_titled and any(are_wider) and _are_names(cells)
+        return _are_names([cell.removesuffix("?") for cell in cells])
+    return _are_names(cells) and (index == 1 or _has_wider_rows(lines, index))
 
 
 def _rivals(lines: Lines, index: int, moves: Mapping[str, str]) -> list[int]:

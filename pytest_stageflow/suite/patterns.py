@@ -10,6 +10,8 @@ from pytest_stageflow.suite.errors import SuiteError
 
 _FLAGS = {"i": regex.I, "m": regex.M, "s": regex.S, "x": regex.X, "g": 0, "u": 0}
 _JAVASCRIPT = regex.compile(r"\\k<(\w+)>|\\u\{([0-9a-fA-F]{1,6})\}|\\.|\[\^\]", regex.S)
+# `re` takes `{id}` as text, where `regex` would take it as leave to match loosely.
+_TEXT_BRACE = regex.compile(r"(\\[NpP]\{|\\.)|\{(?!\d+\}|\d*,\d*\})", regex.S)
 
 
 def _from_javascript(found: regex.Match[str]) -> str:
@@ -27,7 +29,10 @@ class Pattern:
         self.source = str(source)
         try:
             bits = sum(_FLAGS[flag] for flag in set(flags))
-            source = self.source if is_python else _JAVASCRIPT.sub(_from_javascript, self.source)
+            if is_python:
+                source = _TEXT_BRACE.sub(lambda found: found[1] or r"\{", self.source)
+            else:
+                source = _JAVASCRIPT.sub(_from_javascript, self.source)
             self._compiled = regex.compile(source, bits)
         except (regex.error, RecursionError) as error:
             fix = "put a backslash before a sign that is meant as text"

@@ -54,7 +54,7 @@ def _only_table(
         return is_known or len(header(name)) > 1
 
     def is_notes(name: str) -> bool:
-        return bool(_NOTES.search(name)) and not known(header(name), moves)
+        return bool(_NOTES.fullmatch(name)) and not known(header(name), moves)
 
     def pick(name: str) -> str:
         return f"pick one: dataset: {{path: {path.name}, sheet: {name}}}"

@@ -116,9 +116,7 @@ class Engine:
         self._jobs.update((job.trial, job) for job in jobs)
         self._loop.call_soon_threadsafe(self._enqueue, jobs)
 
-    def wait(
-        self, trial: Trial, go_on: Callable[[], bool] = lambda: True, tests_failed: int = 0
-    ) -> Finished | None:
+    def wait(self, trial: Trial, go_on: Callable[[], bool], tests_failed: int) -> Finished | None:
         """The trial's result, or None once `go_on`, which is asked now and then, says no."""
         job = self._jobs[trial]
         if self._settings.max_failures:

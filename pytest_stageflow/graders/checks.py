@@ -111,10 +111,10 @@ class Check(Options):
         operand = self.operand(case)
         if not values and not self.op.startswith("length"):
             raise UnreadableError(f"{name} matches nothing: the list is empty")
+        wants_other = self.op == ("equals" if is_negated else "not_equals")
         for value in values or [[]]:
             if value is MISSING:
                 raise UnreadableError(f"{name} is missing")
-            wants_other = self.op == ("equals" if is_negated else "not_equals")
             if wants_other and isinstance(self.value, Template):
                 refuse_text_for_json(value, operand, case)
             holds = _holds(self.op, value, operand)

@@ -75,7 +75,7 @@ class Provider:
         """What a call of this size would cost, if that is known."""
         if model.is_local:
             return 0.0
-        rates = [model.params.get(f"{side}_cost_per_token") for side in ("input", "output")]
+        rates = _given_rates(model.params)
         if rates[0] is not None and rates[1] is not None:
             return float(rates[0] * tokens_in + rates[1] * tokens_out)
         await self.load()
@@ -209,9 +209,12 @@ def _reply(response: Any, request: Request) -> Reply:
     )
 
 
+def _given_rates(params: dict[str, Any]) -> list[Any]:
+    return [params.get(f"{side}_cost_per_token") for side in ("input", "output")]
+
+
 def _usage(response: Any, request: Request) -> dict[str, Any]:
-    rates = [request.all_params.get(f"{side}_cost_per_token") for side in ("input", "output")]
-    is_free = request.model.is_local or rates == [0, 0]
+    is_free = request.model.is_local or _given_rates(request.all_params) == [0, 0]
     usage = getattr(response, "usage", None)
     # litellm gives 0 as well as None for a model whose price it does not know.
     cost = response._hidden_params.get("response_cost") or None

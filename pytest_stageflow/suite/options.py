@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from pytest_stageflow.suite.data import place, show
-from pytest_stageflow.suite.errors import Location, SuiteError, nearest, suggest
+from pytest_stageflow.suite.errors import QUOTE_THE_COMMA, Location, SuiteError, nearest, suggest
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -69,7 +69,7 @@ def _refuse_unknown_keys(
         close = nearest(key, valid) or by_last_word.get(nearest(key, by_last_word, 0.8) or "")
         fix = suggest(close or key, valid)
         if value is None and " " in str(key):
-            fix = "inside {...}, put text that holds a comma in quotes"
+            fix = QUOTE_THE_COMMA
         elif "graders" in valid and nearest(key, ["assert", "assertions"], 0.8):
             fix = 'did you mean "graders"?'
         raise SuiteError(f'unknown key "{key}"', fix, where and place(data, key, where))

@@ -45,16 +45,15 @@ def read_workbook(path: Path, moves: Mapping[str, str], sheet: str | None) -> Ro
 def _only_table(
     names: list[str], sheets: dict[str, _Sheet], moves: Mapping[str, str], path: Path
 ) -> str:
-    def header(name: str) -> list[str]:
-        lines = sheets[name].lines
-        return lines[header_index(lines, moves)][1]
+    lines = {name: sheets[name].lines for name in names}
+    headers = {name: own[header_index(own, moves)][1] for name, own in lines.items()}
 
     def is_table(name: str) -> bool:
-        is_known = len(sheets[name].lines) > 1 and known(header(name), moves) > 0
-        return is_known or len(header(name)) > 1
+        is_known = len(lines[name]) > 1 and known(headers[name], moves) > 0
+        return is_known or len(headers[name]) > 1
 
     def is_notes(name: str) -> bool:
-        return bool(_NOTES.fullmatch(name)) and not known(header(name), moves)
+        return bool(_NOTES.fullmatch(name)) and not known(headers[name], moves)
 
     def pick(name: str) -> str:
         return f"pick one: dataset: {{path: {path.name}, sheet: {name}}}"
@@ -64,8 +63,8 @@ def _only_table(
     lists = [
         name
         for name in names
-        if name not in tables and len(sheets[name].lines) > 1
-        if not _NOTES.search(name) and not _NOTES.fullmatch(header(name)[0].strip())
+        if name not in tables and len(lines[name]) > 1
+        if not _NOTES.search(name) and not _NOTES.fullmatch(headers[name][0].strip())
     ]
     if len(tables) != 1 or (lists and is_notes(tables[0])):
         problem = f"several sheets hold data: {', '.join(names)}"

@@ -10,7 +10,7 @@ import yaml
 from pytest_stageflow.suite import limits
 from pytest_stageflow.suite.data import LocatedDict, LocatedList, LocatedText, WrittenNumber
 from pytest_stageflow.suite.doubts import doubt
-from pytest_stageflow.suite.errors import Location, SuiteError
+from pytest_stageflow.suite.errors import QUOTE_THE_COMMA, Location, SuiteError
 from pytest_stageflow.suite.files import read_data
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -182,8 +182,7 @@ class _Builder:
     def _doubt_bare_key(self, key: Any, value: Any) -> None:
         if not key.style and ":" not in self.text[key.end_mark.index : value.start_mark.index]:
             problem = f'a comma cuts this text short, and makes "{key.value}" a key'
-            fix = "inside {...}, put text that holds a comma in quotes"
-            doubt(problem, fix, self._where(key))
+            doubt(problem, QUOTE_THE_COMMA, self._where(key))
 
     def _starts_line(self, event: Any) -> bool:
         start = event.start_mark

@@ -185,4 +185,4 @@ def model(request):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("pytest_stageflow.models.retries._FIRST_WAIT_SECONDS", 0.002)
+    monkeypatch.setattr("pytest_stageflow.calls.retries._FIRST_WAIT_SECONDS", 0.002)

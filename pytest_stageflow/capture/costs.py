@@ -3,18 +3,18 @@
 import re
 from dataclasses import replace
 
-from pytest_stageflow.capture.exchanges import Passage
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.calls import Reply
-from pytest_stageflow.models.estimates import REPLY_TOKENS, stand_in
-from pytest_stageflow.models.secrets import Secrets
-from pytest_stageflow.models.wire import (
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in
+from pytest_stageflow.calls.secrets import Secrets
+from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.calls.wire import (
     HttpResponse,
     ModelRequest,
     ModelResponse,
     read_response,
     write_response,
 )
+from pytest_stageflow.capture.exchanges import Passage
 from pytest_stageflow.scheduling.leases import Slot
 from pytest_stageflow.scheduling.protocol import Outcome
 

@@ -5,9 +5,9 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.calls.wire import HttpResponse, ModelRequest, ModelResponse, read_response
 from pytest_stageflow.core import clock
-from pytest_stageflow.models.calls import Reply
-from pytest_stageflow.models.wire import HttpResponse, ModelRequest, ModelResponse, read_response
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass
 
+from pytest_stageflow.calls.wire import ModelRequest, SideCall, UnreadCall, write_error
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest
-from pytest_stageflow.models.wire import ModelRequest, SideCall, UnreadCall, write_error
 
 _REFUSED = 400  # a status that no SDK retries
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import parse_arguments
+from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.replay.shelf import Shelf
 from pytest_stageflow.core.app_use import Marks
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.messages.fields import parse_arguments
-from pytest_stageflow.models.wire import ModelRequest
 from pytest_stageflow.suite.fingerprints import fingerprint
 
 # A shorter reply, such as a label, is as likely to be a word of the prompt as to be quoted in it.

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import parse_arguments
+from pytest_stageflow.calls.messages.transcripts import tool_call_of
+from pytest_stageflow.calls.messages.types import ChatMessage, steps_of
+from pytest_stageflow.calls.wire import tool_steps
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.core.output import ModelCall, Output, ToolCall, Usage
-from pytest_stageflow.messages.fields import parse_arguments
-from pytest_stageflow.messages.transcripts import tool_call_of
-from pytest_stageflow.messages.types import ChatMessage, steps_of
-from pytest_stageflow.models.wire import tool_steps
 
 _PARAMS = """
     temperature top_p top_k max_tokens max_completion_tokens max_output_tokens stop stop_sequences

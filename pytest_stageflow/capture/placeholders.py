@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from pytest_stageflow.models.calls import is_captured
-from pytest_stageflow.models.secrets import is_credential
+from pytest_stageflow.calls.secrets import is_credential
+from pytest_stageflow.calls.types import is_captured
 
 PLACEHOLDER_KEY = "stageflow-replays-without-a-key"
 USUAL_KEYS = (

@@ -5,6 +5,18 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.messages.fields import content_text, get
+from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.prices import provider_at
+from pytest_stageflow.calls.store.keys import cache_key, endpoints, provider_of
+from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.calls.wire import (
+    HttpResponse,
+    ModelRequest,
+    UntranslatableError,
+    write_response,
+)
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.replay.misses import IGNORE, RECORD
@@ -12,18 +24,6 @@ from pytest_stageflow.capture.replay.shelf import Shelf
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
-from pytest_stageflow.messages.fields import content_text, get
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.calls import Reply, Request
-from pytest_stageflow.models.client import Client
-from pytest_stageflow.models.keys import cache_key, endpoints, provider_of
-from pytest_stageflow.models.prices import provider_at
-from pytest_stageflow.models.wire import (
-    HttpResponse,
-    ModelRequest,
-    UntranslatableError,
-    write_response,
-)
 from pytest_stageflow.suite.spec import ModelSpec
 
 _LOCAL_PARAMS = ("max_tokens", "temperature", "top_p")

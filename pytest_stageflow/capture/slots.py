@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.capture.exchanges import Passage
 from pytest_stageflow.core import clock
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.client import Client
 from pytest_stageflow.scheduling.leases import Slot
 
 _PATIENCE_SECONDS = 1.0

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.marks import texts_in
 from pytest_stageflow.capture.replacing import OtherProvider, name_in_place
 from pytest_stageflow.core.app_use import AppUse
-from pytest_stageflow.models.wire import ModelRequest
 from pytest_stageflow.suite.mutators import Mutation
 from pytest_stageflow.suite.rules import Rule, is_quoted
 

@@ -8,6 +8,16 @@ from contextvars import Context
 from typing import Any
 from urllib.parse import urlsplit
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.wire import (
+    HttpResponse,
+    ModelRequest,
+    SideCall,
+    UnreadCall,
+    read_response,
+    recognise,
+)
 from pytest_stageflow.capture.costs import ENDED, filler_for, read_and_count
 from pytest_stageflow.capture.exchanges import (
     CapturedCall,
@@ -24,16 +34,6 @@ from pytest_stageflow.core import clock
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.threads import IN_ENGINE
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.client import Client
-from pytest_stageflow.models.wire import (
-    HttpResponse,
-    ModelRequest,
-    SideCall,
-    UnreadCall,
-    read_response,
-    recognise,
-)
 from pytest_stageflow.scheduling.leases import Slot
 from pytest_stageflow.scheduling.protocol import Outcome
 

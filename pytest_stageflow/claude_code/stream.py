@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
 
+from pytest_stageflow.calls.finish_reasons import meaning_of
+from pytest_stageflow.calls.messages.fields import content_text
+from pytest_stageflow.calls.messages.transcripts import RESULT_CHARACTERS
+from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.claude_code.hook_answers import did_not_start
 from pytest_stageflow.core.data import clip, show
 from pytest_stageflow.core.errors import ModelDownError, TrialError
 from pytest_stageflow.core.output import Message, Output, ToolCall, Usage
-from pytest_stageflow.messages.fields import content_text
-from pytest_stageflow.messages.transcripts import RESULT_CHARACTERS
-from pytest_stageflow.models.calls import Reply
-from pytest_stageflow.models.finish_reasons import meaning_of
 
 _NO_MODEL = "<synthetic>"  # on messages that the program wrote itself, such as API errors
 _EVENT = re.compile(r'"type"\s*:\s*"(assistant|user|result|system)"')

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import content_text
 from pytest_stageflow.core.data import as_text
-from pytest_stageflow.messages.fields import content_text
 
 _NUMBER = (int, float)
 # The keys without which Claude Code ignores a replacement, and the model gets the original.

@@ -15,7 +15,7 @@ from pytest_stageflow.reports.wording.lines import Line
 from pytest_stageflow.reports.wording.text import dollars
 
 if TYPE_CHECKING:
-    from pytest_stageflow.models.accounts import Account
+    from pytest_stageflow.calls.accounts import Account
     from pytest_stageflow.plugin.workbench import Workbench
 
 _STYLES = {"bold": 1, "red": 31, "green": 32, "yellow": 33}

@@ -27,10 +27,10 @@ def _at_least_one(text: str) -> int:
 
 def run(options: argparse.Namespace) -> int:
     """Return 0 if the dataset was written, and 2 if not."""
+    from pytest_stageflow.calls.secrets import Secrets, secrets_among
     from pytest_stageflow.core.errors import SuiteError
     from pytest_stageflow.importers.traces import dataset
     from pytest_stageflow.importers.traces.reading import read_traces
-    from pytest_stageflow.models.secrets import Secrets, secrets_among
     from pytest_stageflow.readers.env_files import read_env_file
     from pytest_stageflow.readers.warnings import collecting_warnings
     from pytest_stageflow.reports.wording.text import visible

@@ -10,7 +10,7 @@ from itertools import islice
 from os.path import relpath
 from pathlib import Path
 
-from pytest_stageflow.models.wire import ModelRequest
+from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.readers.files import walk
 from pytest_stageflow.results.drift.apps import Sent
 from pytest_stageflow.results.snapshots import Edit

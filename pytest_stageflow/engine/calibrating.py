@@ -4,13 +4,13 @@ import asyncio
 from collections import Counter
 from dataclasses import replace
 
+from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.core.errors import SuiteError, suggest
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.planning.tracing import check_named_rules
 from pytest_stageflow.graders.grading import run_grader
 from pytest_stageflow.graders.judges.asking import Judged, all_of
-from pytest_stageflow.messages.transcripts import read_answer
 from pytest_stageflow.results.calibration import Calibration
 from pytest_stageflow.suite.labelled import Labelled
 from pytest_stageflow.targets.context import Context

@@ -5,13 +5,13 @@ No call is sent. Of the user's code, only a captured function runs.
 
 import contextlib
 
+from pytest_stageflow.calls.estimates import stand_in
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Output, to_output
 from pytest_stageflow.engine.trials import Trial, calls_of
 from pytest_stageflow.graders.base import BuiltinGrader, ReadsPath
 from pytest_stageflow.graders.grading import run_grader
 from pytest_stageflow.graders.groups import ungrouped
-from pytest_stageflow.models.estimates import stand_in
 from pytest_stageflow.results.records import Calls
 from pytest_stageflow.targets.context import Context
 

@@ -13,15 +13,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.estimates import DryClient
+from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.secrets import Secrets
+from pytest_stageflow.calls.store.cache import Cache
 from pytest_stageflow.core.threads import RaisedError, RealTimeLoop, in_thread, settle
 from pytest_stageflow.engine.followups import FollowUp, Sequel
 from pytest_stageflow.engine.stopping import EarlyStop
 from pytest_stageflow.engine.trials import Finished, Trial, redacted, run_trial
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.cache import Cache
-from pytest_stageflow.models.client import Client
-from pytest_stageflow.models.estimates import DryClient
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.results.verdict.trial import fails_run
 from pytest_stageflow.scheduling.leases import Leases
 from pytest_stageflow.scheduling.protocol import Decision, FromBroker, ToBroker

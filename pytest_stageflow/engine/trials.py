@@ -5,6 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.messages.transcripts import read_answer
+from pytest_stageflow.calls.secrets import Secrets
+from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.core.output import Output, PartialOutputError
@@ -13,10 +17,6 @@ from pytest_stageflow.engine.planning.plans import CasePlan, Plan
 from pytest_stageflow.graders.base import Grader
 from pytest_stageflow.graders.grading import grade_of, run_grader
 from pytest_stageflow.graders.judges.asking import Judged, all_of
-from pytest_stageflow.messages.transcripts import read_answer
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.secrets import Secrets
-from pytest_stageflow.models.wire import ModelRequest
 from pytest_stageflow.results.records import TRIAL, Calls, Purpose, TrialResult, WrongKind
 from pytest_stageflow.results.verdict.trial import verdict
 from pytest_stageflow.suite.callables import describe_crash

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from pytest_stageflow.calls.pipeline import NotRecordedError
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text, clip
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, SuiteError, TrialError
@@ -13,7 +14,6 @@ from pytest_stageflow.graders.base import BuiltinGrader, Finding, Grader, Unread
 from pytest_stageflow.graders.code import ask_user_code
 from pytest_stageflow.graders.judges.asking import Judged
 from pytest_stageflow.graders.judges.prompts import newest_first
-from pytest_stageflow.models.client import NotRecordedError
 from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.context import Context

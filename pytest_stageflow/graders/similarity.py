@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt
 
+from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import SuiteError, TrialError
@@ -12,7 +13,6 @@ from pytest_stageflow.core.grades import EPSILON
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.graders.base import ComparesExpected, Finding, UnreadableError, fill
 from pytest_stageflow.matching.spellings import composed
-from pytest_stageflow.models.calls import Request
 from pytest_stageflow.suite.fields import Share, TemplateText
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import Model

@@ -25,7 +25,7 @@ def load_env_file(config: pytest.Config, given: str | None) -> None:
     path = _chosen_file(config, given)
     if path is None or ENV_FILE_VALUES in config.stash:
         return
-    from pytest_stageflow.models.secrets import SECRET_NAMES, secrets_among
+    from pytest_stageflow.calls.secrets import SECRET_NAMES, secrets_among
     from pytest_stageflow.readers.env_files import read_env_file
 
     try:

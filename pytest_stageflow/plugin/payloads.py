@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from pytest_stageflow.calls.store.recordings import recording_path
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.planning.setup_texts import source_fingerprints
-from pytest_stageflow.models.recordings import recording_path
 from pytest_stageflow.results.records import SuiteInfo, TrialResult
 from pytest_stageflow.store.documents import BASELINE_SUFFIX, CALIBRATION_SUFFIX
 from pytest_stageflow.suite.fingerprints import file_fingerprint, file_fingerprints

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.graders.judges.asking import fenced, json_objects
 from pytest_stageflow.matching.schemas import JsonSchema
-from pytest_stageflow.models.calls import Reply, Request
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.context import Context
 

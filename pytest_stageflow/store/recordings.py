@@ -1,11 +1,11 @@
-"""Bringing `ID.recording.jsonl` up to date after a run. `models/recordings.py` has its format."""
+"""Bringing `ID.recording.jsonl` up to date after a run. `calls/store/recordings.py` has its format."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_stageflow.models.recordings import Entry, update_recording
+from pytest_stageflow.calls.store.recordings import Entry, update_recording
 from pytest_stageflow.results.checks import is_test_file
 from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.drift.baselines import judged

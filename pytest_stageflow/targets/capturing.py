@@ -3,6 +3,8 @@
 import os
 from collections.abc import Awaitable, Callable
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.capture.gateway.upstreams import unseen_cloud_calls
 from pytest_stageflow.capture.marks import marks_of
 from pytest_stageflow.capture.options import CaptureOptions
@@ -15,8 +17,6 @@ from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.output import Output, PartialOutputError
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.client import Client
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.context import Context
 

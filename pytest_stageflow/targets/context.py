@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
 from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.core.threads import RaisedError, in_thread, on_loop
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.calls import Reply, Request
-from pytest_stageflow.models.client import Client
-from pytest_stageflow.models.wire import ModelRequest
 from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation

@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, PrivateAttr
 
+from pytest_stageflow.calls.messages.reading import is_openai_chat
+from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import place, show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import Options, listed, parse
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.matching.schemas import JsonSchema, object_schema
-from pytest_stageflow.messages.reading import is_openai_chat
-from pytest_stageflow.models.calls import Request
 from pytest_stageflow.suite.fields import (
     Params,
     Schema,

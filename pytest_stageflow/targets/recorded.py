@@ -1,10 +1,10 @@
 """`kind: recorded`: the dataset already holds the outputs."""
 
+from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import plain
 from pytest_stageflow.core.errors import SuiteError, TrialError
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.messages.transcripts import read_answer
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget

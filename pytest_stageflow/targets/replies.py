@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import parse_arguments
+from pytest_stageflow.calls.messages.reading import read_messages
+from pytest_stageflow.calls.messages.transcripts import spoken_messages, tool_call_of
+from pytest_stageflow.calls.messages.types import Call, Step
+from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.core.output import Message, Output, Usage
-from pytest_stageflow.messages.fields import parse_arguments
-from pytest_stageflow.messages.reading import read_messages
-from pytest_stageflow.messages.transcripts import spoken_messages, tool_call_of
-from pytest_stageflow.messages.types import Call, Step
-from pytest_stageflow.models.calls import Reply
 
 
 def from_reply(chat: list[dict[str, Any]], reply: Reply) -> Output:

@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import PrivateAttr
 
+from pytest_stageflow.calls.senders.structured import schema_instruction
+from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import LocatedDict, place
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.schemas import JsonSchema
-from pytest_stageflow.models.calls import Request
-from pytest_stageflow.models.providers.structured import schema_instruction
 from pytest_stageflow.readers.yaml_reader import read_mapping
 from pytest_stageflow.suite.fields import File, beside
 from pytest_stageflow.suite.loading import foreign_model

@@ -3,8 +3,8 @@
 import os
 import re
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import ModelDownError
-from pytest_stageflow.models.secrets import Secrets
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 

@@ -5,13 +5,13 @@ from functools import partial
 import pytest
 from harness import Folder, Trials
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.engine.planning.plans import make_plans
 from pytest_stageflow.engine.planning.registry import Registry
 from pytest_stageflow.engine.runner import Engine, RunSettings
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.graders.builtin import pytest_stageflow_graders
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.results.records import TRIAL
 from pytest_stageflow.scheduling.broker import Broker
 from pytest_stageflow.suite.loading import Settings, load_suite

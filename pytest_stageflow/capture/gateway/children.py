@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.wire import recognise, write_error
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest
 from pytest_stageflow.capture.gateway.environment import replay_keys
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.errors import TrialError
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.wire import recognise, write_error
 
 _NOT_RECORDED = (
     "a child process of the app called a model, and such calls are not recorded\n"

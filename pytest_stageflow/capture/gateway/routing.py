@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.wire import recognise, write_error
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest
 from pytest_stageflow.capture.trial import TrialCapture
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.wire import recognise, write_error
 
 _PASS_IT_ON = "have the service copy the traceparent header of each request to its model calls"
 _TAKING_TURNS = f"trials take turns, since a model call came without their trace id; {_PASS_IT_ON}"

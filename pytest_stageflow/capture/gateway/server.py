@@ -12,12 +12,12 @@ from aiohttp import web
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
+from pytest_stageflow.calls.wire import HttpResponse, write_error
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage
 from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.gateway.keys import has_foreign_key
 from pytest_stageflow.capture.gateway.upstreams import cloud_upstreams, upstreams_in
 from pytest_stageflow.core.threads import IN_ENGINE
-from pytest_stageflow.models.wire import HttpResponse, write_error
 
 MOST_MEGABYTES = 256
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")

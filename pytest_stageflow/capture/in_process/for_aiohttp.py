@@ -8,9 +8,9 @@ from http.client import responses
 from types import SimpleNamespace
 from typing import Any
 
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest, Passage
 from pytest_stageflow.capture.in_process.owners import Function, watcher_of
-from pytest_stageflow.models.wire import HttpResponse
 
 _NO_LIMIT = 2**30  # the whole body is kept anyway
 _copying: set[asyncio.Task[None]] = set()  # a loop keeps only weak references to its tasks

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest, Passage
 from pytest_stageflow.capture.in_process.owners import Function, Watcher, left_alone, watcher_of
-from pytest_stageflow.models.wire import HttpResponse
 
 # These reach no provider. What a mock says must not be recorded, and an app that is served in the
 # process makes its own calls further in.

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest, Passage
 from pytest_stageflow.capture.in_process.for_urllib3 import whole_body
 from pytest_stageflow.capture.in_process.owners import Function, watcher_of
-from pytest_stageflow.models.wire import HttpResponse
 
 
 def patches(module: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:

@@ -5,9 +5,9 @@ import io
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest, Passage
 from pytest_stageflow.capture.in_process.owners import Function, left_alone, watcher_of
-from pytest_stageflow.models.wire import HttpResponse
 
 
 def patches(urllib3: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:

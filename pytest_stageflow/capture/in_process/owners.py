@@ -14,10 +14,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from pytest_stageflow.calls.wire import may_be_model_call, recognise
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.threads import IN_ENGINE
-from pytest_stageflow.models.wire import may_be_model_call, recognise
 
 Function = Callable[..., Any]
 

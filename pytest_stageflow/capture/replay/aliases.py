@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pytest_stageflow.models.wire import HttpResponse
-from pytest_stageflow.models.wire.events import event_text, read_events
+from pytest_stageflow.calls.apis.events import event_text, read_events
+from pytest_stageflow.calls.wire import HttpResponse
 
 # Anthropic signs this text, and would refuse it in a later request if it had changed.
 _SIGNED = "thinking"

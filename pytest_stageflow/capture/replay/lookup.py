@@ -12,10 +12,10 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from pytest_stageflow.calls.types import is_captured
+from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.core.data import digest, each_text, plain
 from pytest_stageflow.matching.patterns import Pattern
-from pytest_stageflow.models.calls import is_captured
-from pytest_stageflow.models.wire import ModelRequest
 
 IGNORED = "[ignored]"
 # These label a request for the provider's own records, and often differ in each run.

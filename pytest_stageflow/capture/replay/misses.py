@@ -5,11 +5,11 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.capture.replay.lookup import Question, RecordedCalls, compared, words_of
 from pytest_stageflow.capture.replay.stored import leaves
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.wording import count
-from pytest_stageflow.models.secrets import Secrets
 
 RECORD = "run with --eval-record, and commit the result"
 IGNORE = "if what differs is a date or an id, leave it out with capture: {ignore: [REGEX]}"

@@ -8,6 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, NamedTuple
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.secrets import is_credential
+from pytest_stageflow.calls.senders.mocks import mock_transport
+from pytest_stageflow.calls.wire import HttpResponse, write_response
 from pytest_stageflow.capture.exchanges import CapturedCall, HttpRequest
 from pytest_stageflow.capture.placeholders import keys_in_use
 from pytest_stageflow.capture.replay.aliases import Aliases
@@ -20,11 +25,6 @@ from pytest_stageflow.capture.replay.lookup import (
 )
 from pytest_stageflow.capture.replay.misses import explain_miss
 from pytest_stageflow.capture.replay.stored import packed, unpacked
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.client import Client
-from pytest_stageflow.models.providers.mocks import mock_transport
-from pytest_stageflow.models.secrets import is_credential
-from pytest_stageflow.models.wire import HttpResponse, write_response
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from pytest_stageflow.calls.apis.events import UNNAMED, event_text, read_events
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.core.data import plain
-from pytest_stageflow.models.wire import HttpResponse
-from pytest_stageflow.models.wire.events import UNNAMED, event_text, read_events
 
 _JSON = "application/json"
 _STREAM = "text/event-stream"

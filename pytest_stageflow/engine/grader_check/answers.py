@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from pytest_stageflow.calls.messages.transcripts import holds_messages
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.output import Message, Output, json_in
 from pytest_stageflow.matching.spellings import caseless
-from pytest_stageflow.messages.transcripts import holds_messages
 from pytest_stageflow.results.records import WrongKind
 
 # Judges' recorded requests hold these texts, so a change to them makes recordings miss.

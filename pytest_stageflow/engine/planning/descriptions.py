@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from pytest_stageflow.calls.secrets import without_credentials
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.graders.base import Grader
 from pytest_stageflow.graders.judges.asking import Judged
-from pytest_stageflow.models.secrets import without_credentials
 from pytest_stageflow.results.calibration import Calibration
 from pytest_stageflow.results.choosing import DEFAULT_MARGIN
 from pytest_stageflow.results.records import CaseInfo, GraderGates, RuleInfo, Setup, SuiteInfo

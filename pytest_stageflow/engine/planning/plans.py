@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from pytest_stageflow.calls.store.recordings import read_recording, recording_path
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import place, unused_name
 from pytest_stageflow.core.errors import Gap, Location, SuiteError, nearest, suggest
@@ -19,7 +20,6 @@ from pytest_stageflow.engine.planning.setup_texts import live_setup, source_fing
 from pytest_stageflow.engine.planning.tracing import check_named_rules, check_quotes
 from pytest_stageflow.graders.base import BuiltinGrader, Grader, LacksValueError
 from pytest_stageflow.graders.groups import GroupGrader
-from pytest_stageflow.models.recordings import read_recording, recording_path
 from pytest_stageflow.readers.files import noting_files
 from pytest_stageflow.readers.warnings import collecting_warnings
 from pytest_stageflow.results.drift.edits import LiveSetup

@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from pytest_stageflow.calls.secrets import Secrets, holds_credential, placeholder
 from pytest_stageflow.core.data import LocatedDict, place, plain
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import parse
-from pytest_stageflow.models.secrets import Secrets, holds_credential, placeholder
 from pytest_stageflow.readers.overlays import Overlay
 from pytest_stageflow.results.drift.edits import LiveSetup
 from pytest_stageflow.results.snapshots import SetupTexts

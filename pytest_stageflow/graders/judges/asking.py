@@ -13,6 +13,8 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import PrivateAttr
 
+from pytest_stageflow.calls.secrets import without_credentials
+from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text, digest, show
 from pytest_stageflow.core.errors import TrialError
@@ -22,8 +24,6 @@ from pytest_stageflow.graders.base import BuiltinGrader, Grader
 from pytest_stageflow.graders.judges.broken_json import repaired_object, written_values
 from pytest_stageflow.graders.judges.prompts import Wording, newest_first
 from pytest_stageflow.matching.schemas import object_schema
-from pytest_stageflow.models.calls import Reply, Request
-from pytest_stageflow.models.secrets import without_credentials
 from pytest_stageflow.suite.fingerprints import fingerprint
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import JudgeSettings, Model, ModelSpec

@@ -5,10 +5,10 @@ import re
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.core.data import plain
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.importers.promptfoo.config import VARIABLE, Config
-from pytest_stageflow.models.secrets import is_credential
 from pytest_stageflow.readers.files import is_file
 
 _KNOWN = {"url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser"}

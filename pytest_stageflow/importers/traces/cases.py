@@ -4,12 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pytest_stageflow.importers.traces import exchanges
-from pytest_stageflow.importers.traces.exchanges import Exchange, NoCaseError, read_exchange
-from pytest_stageflow.importers.traces.spans import Span
-from pytest_stageflow.messages.fields import value_text
-from pytest_stageflow.messages.reading import read_transcript
-from pytest_stageflow.messages.types import (
+from pytest_stageflow.calls.messages.fields import value_text
+from pytest_stageflow.calls.messages.reading import read_transcript
+from pytest_stageflow.calls.messages.types import (
     Call,
     ChatMessage,
     Result,
@@ -17,7 +14,10 @@ from pytest_stageflow.messages.types import (
     UnreadableCallError,
     steps_of,
 )
-from pytest_stageflow.messages.writing import as_openai_chat
+from pytest_stageflow.calls.messages.writing import as_openai_chat
+from pytest_stageflow.importers.traces import exchanges
+from pytest_stageflow.importers.traces.exchanges import Exchange, NoCaseError, read_exchange
+from pytest_stageflow.importers.traces.spans import Span
 
 ATTACHMENT_TAG = "attachment-left-out"
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import Data, get, text_at
 from pytest_stageflow.importers.traces.langfuse import KINDS
 from pytest_stageflow.importers.traces.otlp import Event, OtlpSpan
 from pytest_stageflow.importers.traces.spans import Kind, Span, decoded, mappings
-from pytest_stageflow.messages.fields import Data, get, text_at
 
 _OPERATIONS: dict[str, Kind] = {
     "chat": "model",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.storage import write_atomically
@@ -14,7 +15,6 @@ from pytest_stageflow.importers.traces.cases import ATTACHMENT_TAG, case_of
 from pytest_stageflow.importers.traces.exchanges import UNREADABLE, NoCaseError
 from pytest_stageflow.importers.traces.redaction import without_secrets
 from pytest_stageflow.importers.traces.spans import Span
-from pytest_stageflow.models.secrets import Secrets
 
 Row = dict[str, Any]
 

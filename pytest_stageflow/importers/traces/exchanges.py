@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import get, text_at
+from pytest_stageflow.calls.messages.reading import read_messages, read_transcript
+from pytest_stageflow.calls.messages.types import ChatMessage, UnreadableCallError
+from pytest_stageflow.calls.messages.unread import unread_call
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.importers.traces.spans import Span, mappings
-from pytest_stageflow.messages.fields import get, text_at
-from pytest_stageflow.messages.reading import read_messages, read_transcript
-from pytest_stageflow.messages.types import ChatMessage, UnreadableCallError
-from pytest_stageflow.messages.unread import unread_call
 
 NO_CONTENT = "content capture was off, or the messages are in a file of logs that was not given"
 HIDDEN = "the instrumentation hid the messages"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import Data, get, text_at
 from pytest_stageflow.importers.traces.spans import Kind, Span, decoded, mappings
-from pytest_stageflow.messages.fields import Data, get, text_at
 
 KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool"}
 

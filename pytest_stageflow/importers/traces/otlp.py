@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import Data, get, text_at
 from pytest_stageflow.importers.traces.spans import mappings
-from pytest_stageflow.messages.fields import Data, get, text_at
 
 _BASE64_ID = re.compile(r"[\w+/]{22}==|[\w+/]{11}=", re.ASCII)
 _ERROR_CODES = (2, "STATUS_CODE_ERROR")

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from pytest_stageflow.calls.secrets import Secrets, placeholder
 from pytest_stageflow.core.data import each_text
-from pytest_stageflow.models.secrets import Secrets, placeholder
 
 _NAMES = r"(?:(?:api|secret|access)[_-]?key|(?:access|refresh|auth)[_-]?token|secret|password)"
 _PREFIXES = r"(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|gsk_|xai-)"

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from pytest_stageflow.models.recordings import recording_path
+from pytest_stageflow.calls.store.recordings import recording_path
 from pytest_stageflow.plugin.options import is_strict, report_paths
 from pytest_stageflow.plugin.payloads import Payload, differing_sources
 from pytest_stageflow.plugin.reporting.gates import remember_failed_gates, report_failed_gates

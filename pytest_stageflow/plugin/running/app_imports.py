@@ -8,6 +8,8 @@ from typing import Any
 
 import pytest
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.store.recordings import AT_IMPORT, read_recording, recording_path
 from pytest_stageflow.capture.in_process import hooks
 from pytest_stageflow.capture.in_process.owners import running_app
 from pytest_stageflow.capture.options import CaptureOptions
@@ -17,8 +19,6 @@ from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.engine.planning.plans import Plan
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.recordings import AT_IMPORT, read_recording, recording_path
 from pytest_stageflow.plugin.running.executor import Executor
 from pytest_stageflow.plugin.running.turns import TRIAL
 from pytest_stageflow.plugin.running.wiring import EXECUTOR

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 from pydantic_core import to_jsonable_python
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import parse
@@ -15,7 +16,6 @@ from pytest_stageflow.core.output import Output
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.planning.references import since_baseline
 from pytest_stageflow.engine.trials import Finished, Trial, redacted
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.plugin.marks import EVAL_TEST, EvalFile, EvalTest, name_in_file
 from pytest_stageflow.plugin.running.executor import ENDED
 from pytest_stageflow.plugin.running.planner import Planner

@@ -7,13 +7,13 @@ from typing import Any
 
 import pytest
 
+from pytest_stageflow.calls.estimates import stand_in
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.engine.estimates import estimate, foreseen_answer
 from pytest_stageflow.engine.grader_check.answers import Answer
 from pytest_stageflow.engine.grader_check.trials import wrong_trials
 from pytest_stageflow.engine.runner import Engine
 from pytest_stageflow.engine.trials import Trial
-from pytest_stageflow.models.estimates import stand_in
 from pytest_stageflow.plugin import _compat
 from pytest_stageflow.plugin.running.items import TrialItem
 from pytest_stageflow.plugin.running.lookahead import may_be_skipped

@@ -5,13 +5,13 @@ from functools import partial
 
 import pytest
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.engine.blame import blame
 from pytest_stageflow.engine.followups import repeat_cases
 from pytest_stageflow.engine.grader_check.trials import check_graders
 from pytest_stageflow.engine.runner import Engine, Renew, RunSettings
 from pytest_stageflow.engine.trials import Finished, Trial
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.plugin.env_file import with_env_file_advice
 from pytest_stageflow.plugin.link import Link
 from pytest_stageflow.plugin.running.lookahead import LookAhead

@@ -4,9 +4,9 @@ from collections.abc import Generator
 
 import pytest
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import Location
 from pytest_stageflow.engine.trials import Finished, Trial, redacted
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.plugin import _compat
 from pytest_stageflow.plugin.link import Link
 from pytest_stageflow.plugin.payloads import Ended, Payload, sources_of

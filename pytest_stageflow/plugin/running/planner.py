@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from pytest_stageflow.calls.store.recordings import recording_path
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.engine.grader_check.trials import prepare_check
@@ -16,7 +17,6 @@ from pytest_stageflow.engine.planning.references import (
     with_snapshot,
 )
 from pytest_stageflow.engine.planning.registry import gather_types, register_builtins
-from pytest_stageflow.models.recordings import recording_path
 from pytest_stageflow.plugin.options import report_path, report_paths
 from pytest_stageflow.rules.mutation import prepare_mutants
 from pytest_stageflow.store.baselines import read_baseline

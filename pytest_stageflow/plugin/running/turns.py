@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
+from pytest_stageflow.calls.senders.through_litellm import IMPORT_ENVIRONMENT
 from pytest_stageflow.capture.placeholders import PLACEHOLDER_KEY
 from pytest_stageflow.engine.trials import Trial
-from pytest_stageflow.models.providers.through_litellm import IMPORT_ENVIRONMENT
 
 # On each item that is a trial.
 TRIAL = pytest.StashKey[Trial]()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_stageflow.models.secrets import Secrets, secrets_among
+from pytest_stageflow.calls.secrets import Secrets, secrets_among
 from pytest_stageflow.plugin.env_file import ENV_FILE_VALUES
 from pytest_stageflow.plugin.link import LINK
 from pytest_stageflow.plugin.running.async_fixtures import AsyncFixtures

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.data import as_text, clip
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.results.drift.apps import sent_by
 from pytest_stageflow.results.drift.baselines import judged
 from pytest_stageflow.results.records import Baseline, Setup, SuiteInfo, TrialResult, by_case

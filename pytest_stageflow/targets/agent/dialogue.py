@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pytest_stageflow.calls.messages.fields import parse_arguments
+from pytest_stageflow.calls.messages.transcripts import RESULT_CHARACTERS
+from pytest_stageflow.calls.types import Reply, Request, ToolRequest
 from pytest_stageflow.claude_code.former_skills import with_former_instructions, with_former_rows
 from pytest_stageflow.claude_code.hook_files import Hook
 from pytest_stageflow.claude_code.skills import Skill
 from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Message, Output, PartialOutputError, ToolCall, Usage
-from pytest_stageflow.messages.fields import parse_arguments
-from pytest_stageflow.messages.transcripts import RESULT_CHARACTERS
-from pytest_stageflow.models.calls import Reply, Request, ToolRequest
 from pytest_stageflow.targets.agent.hook_runs import HookRunner
 from pytest_stageflow.targets.agent.policy import Handled, handle
 from pytest_stageflow.targets.agent.tools import Tool

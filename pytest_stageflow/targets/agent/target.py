@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field, PositiveInt, PrivateAttr
 
+from pytest_stageflow.calls.types import Request
 from pytest_stageflow.claude_code.skills import catalogue
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import ModelDownError, SuiteError, suggest
@@ -12,7 +13,6 @@ from pytest_stageflow.core.options import Options, parse
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.matching.schemas import JsonSchema
-from pytest_stageflow.models.calls import Request
 from pytest_stageflow.suite.fields import Params, PromptText, Schema
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pytest_stageflow.calls.messages.transcripts import call_missing_from
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.messages.transcripts import call_missing_from
 from pytest_stageflow.targets.context import Context
 
 # What apps call their answer, the likeliest first.

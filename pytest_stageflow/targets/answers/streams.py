@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from pytest_stageflow.calls.apis import anthropic, gemini, openai_chat, openai_responses
+from pytest_stageflow.calls.apis.protocol import BROKE_OFF, ChatApi
+from pytest_stageflow.calls.messages.fields import Data, get, list_at, text_at
+from pytest_stageflow.calls.messages.objects import plain_data
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.messages.fields import Data, get, list_at, text_at
-from pytest_stageflow.messages.objects import plain_data
-from pytest_stageflow.models.wire.apis import anthropic, gemini, openai_chat, openai_responses
-from pytest_stageflow.models.wire.protocol import BROKE_OFF, ChatApi
 from pytest_stageflow.targets.answers.picking import outline, path_advice
 
 _ERROR_KIND = re.compile(r"((run|response|stream)[._-]?)?(error|failed)|abort", re.IGNORECASE)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.claude_code.mcp_mocks import (
     MissingFixtureError,
     MockTool,
@@ -16,7 +17,6 @@ from pytest_stageflow.claude_code.mcp_mocks import (
 from pytest_stageflow.core.data import as_text, compact_json, show
 from pytest_stageflow.core.errors import ModelDownError, SuiteError, TrialError
 from pytest_stageflow.core.output import json_in
-from pytest_stageflow.models.calls import Reply, Request
 from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec

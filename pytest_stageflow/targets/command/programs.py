@@ -8,10 +8,10 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
+from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import ModelDownError, TrialError
 from pytest_stageflow.core.output import Message, Output, json_in
-from pytest_stageflow.messages.transcripts import read_answer
 from pytest_stageflow.suite.fields import text_of
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.folder import Workspace

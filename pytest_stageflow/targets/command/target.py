@@ -10,6 +10,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PrivateAttr
 
+from pytest_stageflow.calls.messages.fields import content_text
+from pytest_stageflow.calls.messages.transcripts import holds_messages
 from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.options import Capture
 from pytest_stageflow.claude_code.stream import Stream, trace_of
@@ -18,8 +20,6 @@ from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import Location, ModelDownError, SuiteError
 from pytest_stageflow.core.output import Output, PartialOutputError, json_in
 from pytest_stageflow.core.threads import in_thread
-from pytest_stageflow.messages.fields import content_text
-from pytest_stageflow.messages.transcripts import holds_messages
 from pytest_stageflow.readers.files import is_file, read_text
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import TemplateText

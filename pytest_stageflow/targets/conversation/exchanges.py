@@ -4,12 +4,12 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from pytest_stageflow.calls.messages.reading import is_openai_chat
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Message, Output, PartialOutputError, ToolCall, Usage
 from pytest_stageflow.core.reasoning import as_history
-from pytest_stageflow.messages.reading import is_openai_chat
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.scenarios import read_scenario
 from pytest_stageflow.targets.conversation.users import User

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
+from pytest_stageflow.calls.messages.reading import is_openai_chat
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import Location, SuiteError, nearest
 from pytest_stageflow.core.options import Data, Names, Options, parse
 from pytest_stageflow.matching.schemas import object_schema
-from pytest_stageflow.messages.reading import is_openai_chat
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import Conversation
 

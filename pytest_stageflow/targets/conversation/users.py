@@ -6,10 +6,10 @@ The wording here reaches that model, so a change to it misses every recording.
 import re
 from typing import Any
 
+from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core.data import as_text, show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
-from pytest_stageflow.models.calls import Reply, Request
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.scenarios import Scenario
 

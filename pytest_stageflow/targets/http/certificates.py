@@ -16,9 +16,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import model_validator
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import ModelDownError
 from pytest_stageflow.core.options import Options
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.suite.fields import TEXT_SCHEMA, beside, reader
 from pytest_stageflow.targets.variables import expanded
 

@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_stageflow.calls.apis.events import read_events
+from pytest_stageflow.calls.apis.protocol import BROKE_OFF
+from pytest_stageflow.calls.messages.fields import text_at
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.messages.fields import text_at
-from pytest_stageflow.models.wire.events import read_events
-from pytest_stageflow.models.wire.protocol import BROKE_OFF
 from pytest_stageflow.targets.answers.picking import path_advice, pick
 from pytest_stageflow.targets.answers.streams import Event, check_whole, join_stream
 

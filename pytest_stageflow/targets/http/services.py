@@ -11,10 +11,10 @@ from urllib.parse import unquote_plus, urlsplit
 
 import httpx
 
+from pytest_stageflow.calls.retries import AttemptError, Endpoint, parse_retry_after
+from pytest_stageflow.calls.secrets import public_url
 from pytest_stageflow.core.data import as_text, clip
 from pytest_stageflow.core.errors import TrialError
-from pytest_stageflow.models.retries import AttemptError, Endpoint, parse_retry_after
-from pytest_stageflow.models.secrets import public_url
 from pytest_stageflow.scheduling.leases import Slot
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.targets.context import Context

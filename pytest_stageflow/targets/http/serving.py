@@ -9,13 +9,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.capture.gateway.environment import replay_keys
 from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.routing import Router
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, TrialError
 from pytest_stageflow.core.threads import in_thread
-from pytest_stageflow.models.accounts import Account
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.variables import expanded_setting

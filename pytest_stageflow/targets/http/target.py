@@ -11,15 +11,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
+from pytest_stageflow.calls.messages.fields import content_text
+from pytest_stageflow.calls.messages.transcripts import read_answer
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.capture.options import Capture
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import place, plain
 from pytest_stageflow.core.errors import Location, ModelDownError, SuiteError, TrialError
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.messages.fields import content_text
-from pytest_stageflow.messages.transcripts import read_answer
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.readers.files import is_file
 from pytest_stageflow.suite.fields import AnyPath, read_template, reader
 from pytest_stageflow.suite.loading import Suite

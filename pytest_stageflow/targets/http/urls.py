@@ -4,8 +4,8 @@ import re
 from typing import Any
 from urllib.parse import quote
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.models.secrets import Secrets
 from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.variables import expanded, expanded_setting
 

@@ -11,13 +11,13 @@ from typing import Annotated, Any
 import yaml
 from pydantic import Field, PrivateAttr, WithJsonSchema
 
+from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import clip, each_text, plain, show
 from pytest_stageflow.core.errors import Location, SuiteError, TrialError
 from pytest_stageflow.core.limits import FILE_BYTES
 from pytest_stageflow.core.options import Data
 from pytest_stageflow.core.output import Message, Output, Usage
-from pytest_stageflow.models.calls import Request
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import Params, PromptText, read_template, reader
 from pytest_stageflow.suite.preparation import Preparation

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
+from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.capture.gateway.children import ChildCalls
 from pytest_stageflow.capture.in_process.owners import running_app
 from pytest_stageflow.capture.options import CaptureOptions
@@ -11,7 +12,6 @@ from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.models.accounts import Account
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.exchanges import Ask

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, PrivateAttr
 
+from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.capture.options import Capture
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.options import Data
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.messages.transcripts import read_answer
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import AnyPath, Function
 from pytest_stageflow.suite.loading import Suite

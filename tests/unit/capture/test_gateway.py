@@ -12,6 +12,7 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import Passage
 from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.gateway.keys import has_foreign_key, refuse_hidden_base_urls
@@ -19,7 +20,6 @@ from pytest_stageflow.capture.gateway.server import Gateway
 from pytest_stageflow.capture.gateway.upstreams import upstreams_in
 from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.core.errors import ModelDownError
-from pytest_stageflow.models.wire import HttpResponse
 
 STREAM = {"Content-Type": "text/event-stream"}
 

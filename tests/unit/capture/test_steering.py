@@ -5,15 +5,15 @@ import json
 from contextlib import nullcontext
 from types import SimpleNamespace
 
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.secrets import Secrets
+from pytest_stageflow.calls.store.cache import Cache
+from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.calls.wire import write_response
 from pytest_stageflow.capture.exchanges import HttpRequest, Substitute
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.trial import TrialCapture
-from pytest_stageflow.models.accounts import Account
-from pytest_stageflow.models.cache import Cache
-from pytest_stageflow.models.calls import Reply
-from pytest_stageflow.models.client import Client
-from pytest_stageflow.models.secrets import Secrets
-from pytest_stageflow.models.wire import write_response
 
 BODY = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Hello"}]}
 REQUEST = HttpRequest("POST", "http://127.0.0.1/v1/chat/completions", {}, json.dumps(BODY).encode())

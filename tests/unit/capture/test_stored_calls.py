@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_stageflow.calls.store.recordings import Entry, read_recording, update_recording
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.replay.stored import packed, unpacked
 from pytest_stageflow.core.errors import SuiteError
-from pytest_stageflow.models.recordings import Entry, read_recording, update_recording
-from pytest_stageflow.models.wire import HttpResponse
 
 KEYS = st.sampled_from(["a", "b", "a/b", "0", "~1", ""])
 VALUES = st.recursive(

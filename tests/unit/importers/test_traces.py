@@ -10,12 +10,12 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from pytest_stageflow.calls.messages.transcripts import read_answer
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.importers.traces import dataset, exchanges
 from pytest_stageflow.importers.traces.reading import read_traces
 from pytest_stageflow.importers.traces.redaction import without_secrets
-from pytest_stageflow.messages.transcripts import read_answer
-from pytest_stageflow.models.secrets import Secrets
 
 SAMPLES = Path(__file__).parents[2] / "samples" / "traces"
 QUESTION = {"role": "user", "content": "When does order 7 ship?"}

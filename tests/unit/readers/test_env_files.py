@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_stageflow.models.secrets import secrets_among
+from pytest_stageflow.calls.secrets import secrets_among
 from pytest_stageflow.readers.env_files import read_env_file
 
 

@@ -1,8 +1,8 @@
 """A trial's conversation and model calls, as the reports show them."""
 
+from pytest_stageflow.calls.messages.transcripts import read_answer
+from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.graders.judges.asking import transcript
-from pytest_stageflow.messages.transcripts import read_answer
-from pytest_stageflow.models.calls import Reply
 from pytest_stageflow.reports.html.conversations import step_views
 from pytest_stageflow.reports.wording.rules import routing_text
 from pytest_stageflow.reports.wording.tallies import handoffs_text

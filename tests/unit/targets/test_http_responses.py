@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.messages.transcripts import read_answer
 from pytest_stageflow.targets.http.responses import read_response
 
 SSE, LINES = "text/event-stream; charset=utf-8", "application/x-ndjson"

@@ -1,0 +1,188 @@
+"""OpenAI's Chat Completions, and the many servers that copy it."""
+
+from typing import Any
+
+from pytest_stageflow.calls.apis import parts
+from pytest_stageflow.calls.apis.parts import count_at, objects_at
+from pytest_stageflow.calls.apis.protocol import (
+    ChatRequest,
+    Edit,
+    Reading,
+    Tool,
+    UntranslatableError,
+)
+from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, meaning_of
+from pytest_stageflow.calls.messages.fields import Data, content_text, get, list_at, text_at
+from pytest_stageflow.calls.prices import Tokens
+from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.core.data import as_text
+
+NAME = "OpenAI chat"
+
+_CARRIED = (
+    "frequency_penalty",
+    "parallel_tool_calls",
+    "presence_penalty",
+    "response_format",
+    "seed",
+    "stop",
+    "temperature",
+    "tool_choice",
+    "top_p",
+)
+
+
+def is_request(body: Data) -> bool:
+    return any("role" in message for message in objects_at(body, "messages"))
+
+
+def conversation(body: Data) -> list[Any]:
+    return [{"content": None, **message} for message in objects_at(body, "messages")]
+
+
+def tools(body: Data) -> list[Tool]:
+    legacy = [{"function": function} for function in objects_at(body, "functions")]
+    offered = []
+    for tool in (*objects_at(body, "tools"), *legacy):
+        inner = get(tool, "function", "custom")
+        schema = get(inner, "parameters") or parts.no_parameters()
+        name = text_at(inner, "name") or text_at(tool, "type")
+        description = text_at(inner, "description")
+        offered.append(Tool(name, description, schema if "function" in tool else None))
+    return offered
+
+
+def edit_texts(body: Data, edit: Edit) -> None:
+    for message in objects_at(body, "messages"):
+        parts.edit_content(message, "content", edit)
+    parts.edit_descriptions([body.get("tools"), body.get("functions")], edit)
+
+
+def join(events: list[Data]) -> tuple[Data, bool]:
+    response: Data = {}
+    message: Data = {"role": "assistant"}
+    choice: Data = {"message": message}
+    calls: dict[Any, Data] = {}
+    for event in events:
+        response.update({name: value for name, value in event.items() if value})
+        for piece in objects_at(event, "choices"):
+            if piece.get("index"):
+                continue
+            choice.update({name: value for name, value in piece.items() if value})
+            _add_delta(message, calls, piece.get("delta") or {})
+    message["tool_calls"] = list(calls.values())
+    usage = get(response, "usage") or get(response.get("x_groq"), "usage")
+    choices = [choice] if len(choice) > 1 else []
+    return {**response, "choices": choices, "usage": usage}, "finish_reason" in choice
+
+
+def _add_delta(message: Data, calls: dict[Any, Data], delta: Data) -> None:
+    for name in ("content", "refusal", "reasoning_content"):
+        if delta.get(name):
+            message[name] = message.get(name, "") + content_text(delta[name])
+    pieces = objects_at(delta, "tool_calls")
+    if delta.get("function_call"):
+        pieces.append({"function": delta["function_call"]})
+    for piece in pieces:
+        # Some servers give every call the same index, or none. Then only a new id tells them apart.
+        index, call_id = piece.get("index"), piece.get("id")
+        begun = [key for key in calls if key[0] == index]
+        key = begun[-1] if begun and not call_id else (index, call_id)
+        call = calls.setdefault(key, parts.chat_call(call_id or "", "", ""))
+        function, more = call["function"], piece.get("function") or piece.get("custom")
+        function["name"] = function["name"] or text_at(more, "name")
+        function["arguments"] += as_text(get(more, "arguments", "input") or "")
+
+
+def read(response: Data) -> Reading:
+    reading = Reading(
+        model=text_at(response, "model"),
+        tokens=read_usage(response.get("usage")),
+        service_tier=text_at(response, "service_tier"),
+    )
+    choice = next(iter(objects_at(response, "choices")), {})
+    message = choice.get("message")
+    if not isinstance(message, dict):
+        reading.problem = "the reply has no choices"
+        return reading
+    reading.entries = [{"content": None, **message, "role": "assistant"}]
+    reading.refusal = text_at(message, "refusal")
+    reason = text_at(choice, "finish_reason")
+    reading.finish_reason = meaning_of(reason) or None
+    for call in objects_at(message, "tool_calls"):
+        if call.get("id"):
+            reading.arguments[call["id"]] = text_at(call.get("function"), "arguments")
+    for ending in (reason, text_at(choice, "native_finish_reason")):
+        if meaning_of(ending) == BROKE_OFF or choice.get("error"):
+            reading.problem = gave_up(text_at(choice.get("error"), "message") or ending)
+    return reading
+
+
+def read_usage(usage: Any) -> Tokens:
+    """Reads the usage of any of OpenAI's APIs."""
+    sent = get(usage, "prompt_tokens_details", "input_tokens_details")
+    said = get(usage, "completion_tokens_details", "output_tokens_details")
+    tokens_in = count_at(usage, "prompt_tokens", "input_tokens")
+    tokens_out = count_at(usage, "completion_tokens", "output_tokens")
+    if tokens_in:  # some servers count reasoning only in the total
+        tokens_out = max(tokens_out, count_at(usage, "total_tokens") - tokens_in)
+    return Tokens(
+        input=tokens_in,
+        output=tokens_out,
+        cached=count_at(sent, "cached_tokens") or count_at(usage, "prompt_cache_hit_tokens"),
+        cache_write=count_at(sent, "cache_write_tokens", "cache_creation_tokens"),
+        reasoning=count_at(said, "reasoning_tokens"),
+    )
+
+
+def as_chat(body: Data) -> ChatRequest:
+    parts.refuse_fields(body, "audio", "data_sources", "functions", "logprobs")
+    if body.get("web_search_options") is not None:
+        raise UntranslatableError("the provider's own web search")
+    if count_at(body, "n") > 1:
+        raise UntranslatableError("a request for several choices")
+    params = {name: body.get(name) for name in _CARRIED}
+    params["max_tokens"] = get(body, "max_completion_tokens", "max_tokens")
+    parts.chat_tools(tools(body))  # only to refuse other kinds: functions go on as they are
+    return ChatRequest(body["messages"], list_at(body, "tools"), parts.without_nulls(params))
+
+
+def write(reply: Reply, body: Data) -> Data:
+    calls = [parts.chat_call(call.id, call.name, call.arguments) for call in reply.tool_calls]
+    message = parts.chat_message("assistant", [parts.text_part(reply.text)], calls)
+    reason = "tool_calls" if calls else "stop"
+    if reply.cut_short:
+        reason = str(reply.finish_reason)
+    return {
+        "id": parts.made_id("chatcmpl-", reply, body),
+        "object": "chat.completion",
+        "created": 0,
+        "model": reply.model,
+        "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+        "usage": {
+            "prompt_tokens": reply.tokens_in,
+            "completion_tokens": reply.tokens_out,
+            "total_tokens": reply.tokens_in + reply.tokens_out,
+        },
+    }
+
+
+def split(response: Data, body: Data) -> list[Data]:
+    (choice,) = response["choices"]
+    message = choice["message"]
+    deltas: list[Data] = [{"role": "assistant", "content": message["content"]}]
+    for index, call in enumerate(message.get("tool_calls", [])):
+        deltas.append({"tool_calls": [{"index": index, **call}]})
+    pieces = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    pieces.append({"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]})
+    chunk = {**response, "object": "chat.completion.chunk", "usage": None}
+    events = [{**chunk, "choices": [piece]} for piece in pieces]
+    # An app that did not ask for usage may fail on a chunk that has no choices.
+    if get(body.get("stream_options"), "include_usage"):
+        events.append({**chunk, "choices": [], "usage": response["usage"]})
+    return events
+
+
+def error(status: int, message: str) -> Data:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}

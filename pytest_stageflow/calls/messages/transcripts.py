@@ -1,0 +1,148 @@
+"""Building an Output from a target's answer. The `messages` package reads the APIs' shapes."""
+
+from typing import Any
+
+from pytest_stageflow.calls.messages.objects import is_run_result, plain_data
+from pytest_stageflow.calls.messages.reading import (
+    Transcript,
+    is_openai_chat,
+    read_transcript,
+)
+from pytest_stageflow.calls.messages.types import (
+    Call,
+    ChatMessage,
+    Step,
+    UnreadableCallError,
+    steps_of,
+)
+from pytest_stageflow.calls.messages.unread import has_call_markup, unread_call
+from pytest_stageflow.core.data import clip, show
+from pytest_stageflow.core.errors import TrialError
+from pytest_stageflow.core.output import Message, Output, ToolCall, to_output
+from pytest_stageflow.core.reasoning import as_history
+
+RESULT_CHARACTERS = 4000
+_CALL_FORM = 'write each tool call as {"id", "function": {"name", "arguments"}}'
+
+
+def read_answer(answer: Any) -> Output:
+    """Text, JSON data, an Output, or messages as data or as an SDK's objects."""
+    if isinstance(answer, Output):
+        return answer
+    if isinstance(answer, str):
+        output = to_output(answer)
+        _note_unread_calls(output, output.payload)
+        return output
+    try:
+        data = _data_of(answer)
+        transcript = read_transcript(data)
+        output = to_output(answer) if transcript is None else _output_of(transcript, answer, data)
+        _note_unread_calls(output, data)
+    except UnreadableCallError as error:
+        problem = f"the output's messages cannot be read: {error}"
+        raise TrialError(f"{problem}\n  fix: {_CALL_FORM}") from None
+    return output
+
+
+def holds_messages(data: Any) -> bool:
+    """Whether plain data has messages, and so can show which tools were called."""
+    try:
+        return read_transcript(data) is not None
+    except UnreadableCallError:
+        return False
+
+
+def call_missing_from(output: Output, data: Any) -> Any:
+    """The first thing in the data that looks like a tool call, and is not among the output's."""
+    return unread_call(data, [Call(call.name, call.args, call.id) for call in output.tool_calls])
+
+
+def _data_of(answer: Any) -> Any:
+    try:
+        return plain_data(answer)
+    except RecursionError:
+        # A model may refer to itself in a field that its own serializer leaves out.
+        return to_output(answer).payload
+
+
+def _output_of(transcript: Transcript, answer: Any, data: Any) -> Output:
+    chat = transcript.messages
+    calls = [tool_call_of(step) for step in steps_of(chat)]
+    if transcript.is_in_data:
+        return Output(payload=_payload(answer, data), tool_calls=calls)
+    messages = spoken_messages(chat)
+    # An earlier turn's reply must not stand in for a last one that is empty.
+    is_unanswered = bool(messages) and messages[-1].role == "user"
+    if is_unanswered and chat[-1].role == "assistant":
+        messages.append(Message(role="assistant", text="", turn=messages[-1].turn))
+    output = Output(messages=messages, tool_calls=calls, call_positions=_call_positions(chat))
+    if is_unanswered and chat[-1].role == "tool":
+        # No empty message is added here: judges' recorded requests have none.
+        output.final_reply, output.summary, output.payload = "", "", None
+    if output.is_empty or _is_bare_chat(answer):
+        return output
+    # Suites have paths into the response, such as `payload.usage.total_tokens`.
+    output.payload = _payload(answer, data)
+    output.reading.is_payload_a_transcript = True
+    return output
+
+
+def _is_bare_chat(answer: Any) -> bool:
+    """Whether the answer is only messages with roles, whose payload is the JSON in the reply."""
+    if isinstance(answer, dict):
+        return answer.get("role") == "assistant" and is_openai_chat([answer])
+    return is_openai_chat(answer)
+
+
+def _payload(answer: Any, data: Any) -> Any:
+    if is_run_result(answer):
+        return data
+    try:
+        return to_output(answer).payload
+    except (TrialError, TypeError):  # pydantic cannot serialize all of the SDKs' objects whole
+        return data
+
+
+def spoken_messages(chat: list[ChatMessage]) -> list[Message]:
+    """What the user and the assistant said."""
+    messages, turn = [], 0
+    for message in chat:
+        if message.role == "user":
+            turn += 1
+            messages.append(Message(role="user", text=message.text, turn=turn))
+        elif message.role == "assistant":
+            said = Message(role="assistant", text=message.text, turn=max(turn, 1))
+            if said.text or as_history(message.text):
+                messages.append(said)
+    return messages
+
+
+def _call_positions(chat: list[ChatMessage]) -> list[int]:
+    """How many spoken messages precede each call. A message's text comes before its calls."""
+    positions: list[int] = []
+    spoken = 0
+    for message in chat:
+        spoken += len(spoken_messages([message]))
+        positions += [spoken] * len(message.calls)
+    return positions
+
+
+def tool_call_of(step: Step) -> ToolCall:
+    call = ToolCall(
+        id=step.call.id, name=step.call.name, turn=step.turn, args=step.call.args, status="not_run"
+    )
+    if step.result is not None:
+        call.status = "error" if step.result.is_error else "ok"
+        call.result_summary = clip(step.result.text, RESULT_CHARACTERS)
+    return call
+
+
+def _note_unread_calls(output: Output, data: Any) -> None:
+    found = call_missing_from(output, data)
+    if found is None and not output.tool_calls and has_call_markup(output.final_reply):
+        found = output.final_reply
+    if found is not None:
+        output.reading.why_calls_are_unseen = (
+            f"the answer holds what looks like a tool call, and it was not read: {show(found, 200)}"
+            "\n  fix: give the messages themselves, as a list or in the API's response object"
+        )

@@ -1,0 +1,146 @@
+"""What is the same for a call through litellm and a direct one."""
+
+import asyncio
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from pytest_stageflow.calls.retries import AttemptError
+from pytest_stageflow.calls.senders.errors import classify
+from pytest_stageflow.calls.senders.replies import given_cost
+from pytest_stageflow.calls.senders.structured import Way, ways_to_ask
+from pytest_stageflow.calls.store.keys import endpoints, provider_of
+from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.core import clock
+from pytest_stageflow.suite.spec import ModelSpec
+
+STAND_IN_KEY = "none"  # for a server of the user's, which may need none
+# These answer HTTP 400 to reasoning in the history. By provider, with its domain.
+_TAKE_NO_REASONING = {"groq": ".groq.com", "cerebras": ".cerebras.ai"}
+
+
+class Provider(ABC):
+    """Makes single attempts at calls. The client owns it, and uses it on the engine's loop only."""
+
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
+        self._ways: dict[str, list[Way]] = {}  # by `_schema_use`, less those that were refused
+
+    @abstractmethod
+    async def load(self) -> None:
+        """Get ready for calls. It is awaited before each, and must be quick after the first."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Close connections, and undo what `load` changed."""
+
+    @abstractmethod
+    def mock_in_use(self, request: Request) -> str | None:
+        """Whatever would answer in the model's place, in words for a warning."""
+
+    @abstractmethod
+    async def _list_price(self, model: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
+        """By litellm's list."""
+
+    @abstractmethod
+    def _takes_schema(self, name: str) -> bool:
+        """Whether litellm's list says that the model has structured output."""
+
+    @abstractmethod
+    async def _complete(self, request: Request, body: dict[str, Any], seconds: float) -> Reply:
+        """Send a chat request. `body` has its messages, its tools and the way to ask for JSON."""
+
+    @abstractmethod
+    async def _embed(self, request: Request, seconds: float) -> Reply:
+        """Send a request for embeddings."""
+
+    async def price(self, model: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
+        """What a call of this size would cost, if that is known."""
+        if model.is_local:
+            return 0.0
+        cost = given_cost(model.params, tokens_in, tokens_out)
+        return await self._list_price(model, tokens_in, tokens_out) if cost is None else cost
+
+    async def call(self, request: Request, seconds: float) -> Reply:
+        """One attempt, after `load`. Raises AttemptError if it fails or times out."""
+        started = clock.perf_counter()
+        send = self._chat if request.embed is None else self._embed
+        # A local model's time goes to its download and its queue, and max_tokens bounds the rest.
+        timeout = None if request.model.is_local else seconds
+        try:
+            reply = await asyncio.wait_for(send(request, seconds), timeout)
+        except Exception as error:
+            raise classify(error, request, self._redact) from None
+        if len(reply.vectors) != len(request.embed or ()):
+            problem = "the reply holds the wrong number of embeddings"
+            raise AttemptError("transient", problem, cost_usd=reply.cost_usd or 0.0)
+        reply.latency_ms = round((clock.perf_counter() - started) * 1000)
+        return reply
+
+    async def _chat(self, request: Request, seconds: float) -> Reply:
+        """Ask in the most binding way that the server takes, and remember which that was."""
+        if request.schema is None:
+            return await self._complete(request, _chat_body(request), seconds)
+        use = _schema_use(request)
+        if use not in self._ways:
+            self._ways[use] = ways_to_ask(request, self._takes_schema)
+        ways = self._ways[use]
+        while True:
+            body = ways[0].applied(_chat_body(request), request)
+            try:
+                reply = await self._complete(request, body, seconds)
+            except Exception as error:
+                if not ways[0].may_have_caused(error):
+                    raise
+                ways = ways[1:]
+            else:
+                # Only an answer shows that the way was at fault, and not this one prompt.
+                self._ways[use] = min(ways, self._ways[use], key=len)
+                return reply
+
+
+def named_key(model: ModelSpec) -> str | None:
+    """The value of the model's `api_key_env`, if it has one. Raises AttemptError if it is unset."""
+    if not model.api_key_env:
+        return None
+    if not os.environ.get(model.api_key_env):
+        raise missing_key(model.api_key_env)
+    return os.environ[model.api_key_env]
+
+
+def missing_key(variable: str) -> AttemptError:
+    problem = f"the API key is missing: {variable} is not set"
+    return AttemptError("down", problem, f"export {variable}")
+
+
+def _chat_body(request: Request) -> dict[str, Any]:
+    body: dict[str, Any] = {"messages": request.messages}
+    if request.tools:
+        body["tools"] = request.tools
+    reasoning = {"reasoning_content", "reasoning"}
+    has_reasoning = any(reasoning & message.keys() for message in request.messages)
+    if has_reasoning and _takes_no_reasoning(request.model):
+        body["messages"] = [
+            {name: value for name, value in message.items() if name not in reasoning}
+            for message in request.messages
+        ]
+    return body
+
+
+def _takes_no_reasoning(model: ModelSpec) -> bool:
+    domains = tuple(_TAKE_NO_REASONING.values())
+    is_their_host = any(
+        (urlsplit(url).hostname or "").endswith(domains) for url in endpoints(model)
+    )
+    return is_their_host or provider_of(model) in _TAKE_NO_REASONING
+
+
+def _schema_use(request: Request) -> str:
+    """Identifies a model with a schema: a provider may take one schema and refuse another."""
+    model, has_own_format = request.model, "response_format" in request.all_params
+    return json.dumps(
+        [model.name, endpoints(model), request.schema, bool(request.tools), has_own_format]
+    )

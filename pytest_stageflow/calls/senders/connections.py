@@ -1,0 +1,90 @@
+"""HTTP for the direct client, with the proxy and certificate settings of the environment.
+
+This file imports aiohttp, so it is itself imported on the first cache miss.
+"""
+
+import os
+import ssl
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import certifi
+
+from pytest_stageflow.calls.retries import AttemptError
+from pytest_stageflow.calls.senders.errors import HTTPStatusError
+
+
+class Connections:
+    """A pool of connections. The direct provider owns it, on the engine's loop."""
+
+    def __init__(self) -> None:
+        # The broker limits the calls in flight, and the provider their time.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        self._routes: dict[str, dict[str, Any]] = {}
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def post(
+        self, url: str, headers: Mapping[str, str], body: bytes
+    ) -> tuple[bytes, Mapping[str, str]]:
+        """The body and headers of a successful response. Raises HTTPStatusError for any other."""
+        if url not in self._routes:
+            self._routes[url] = self._route(url)
+        sent = self._session.post(url, headers=headers, data=body, **self._routes[url])
+        async with sent as response:
+            received = await response.read()
+        if not 200 <= response.status < 300:
+            text = received.decode(errors="replace")
+            raise HTTPStatusError(response.status, text or response.reason or "", response.headers)
+        return received, response.headers
+
+    def _route(self, url: str) -> dict[str, Any]:
+        """aiohttp's own `trust_env` would look this up for each request, on a thread."""
+        route: dict[str, Any] = {"proxy": _proxy_for(url)}
+        if url.lower().startswith("https:"):
+            route["ssl"] = self._tls
+        return route
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        try:
+            return _tls_context()
+        except OSError as error:
+            fix = "check SSL_CERT_FILE, SSL_VERIFY and SSL_CERTIFICATE"
+            raise AttemptError("down", f"a certificate cannot be read: {error}", fix) from None
+
+
+def _proxy_for(url: str) -> str | None:
+    parts, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    if proxy.startswith("socks"):
+        fix = "use an HTTP proxy, or client: litellm"
+        raise AttemptError("down", "the direct client cannot use a SOCKS proxy", fix)
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _tls_context() -> ssl.SSLContext:
+    """`SSL_VERIFY` and `SSL_CERTIFICATE` are litellm's variables, and the others OpenSSL's."""
+    verify = os.environ.get("SSL_VERIFY", "")
+    bundle = verify if Path(verify).is_file() else os.environ.get("SSL_CERT_FILE")
+    context = ssl.create_default_context(cafile=bundle or None)
+    if not bundle:
+        context.load_verify_locations(certifi.where())  # some Pythons find none of the system's
+    if verify.lower() == "false":
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if own_certificate := os.environ.get("SSL_CERTIFICATE"):
+        context.load_cert_chain(own_certificate)
+    return context

@@ -1,0 +1,1 @@
+"""Stored replies: their keys, the cache, recordings, and taking secrets out of them."""

@@ -1,0 +1,156 @@
+"""What is asked of a model and what it answers, whichever provider carries the call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, Field, model_validator
+
+from pytest_stageflow.calls.finish_reasons import is_unknown
+from pytest_stageflow.core.reasoning import as_history, without_reasoning
+from pytest_stageflow.suite.spec import ModelSpec
+
+
+@dataclass(frozen=True)
+class Request:
+    """A chat completion in OpenAI's message format or, if `embed` has texts, their embeddings."""
+
+    model: ModelSpec
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    params: dict[str, Any] = field(default_factory=dict)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    schema: dict[str, Any] | None = None
+    schema_in_prompt: bool = False  # the messages already ask for the schema
+    embed: list[str] | None = None
+    vote: int = 0  # gives each of a judge's votes its own cache key
+
+    @property
+    def all_params(self) -> dict[str, Any]:
+        """The model's parameters, overridden by this request's."""
+        return {**self.model.params, **self.params}
+
+    @property
+    def token_limit(self) -> int | None:
+        """The most tokens that the reply may have, if the user set that."""
+        limit = self.all_params.get("max_tokens") or self.all_params.get("max_completion_tokens")
+        return limit if isinstance(limit, int) else None
+
+
+class ToolRequest(BaseModel):
+    """A tool call as the model wrote it. `arguments` should be JSON, but may not be."""
+
+    id: str
+    name: str
+    arguments: str
+    carry: dict[str, Any] = Field(default_factory=dict)  # as `Reply.carry`, for this call
+
+
+class Reply(BaseModel):
+    """A model's reply. Its fields are the stored format of the cache and of recordings."""
+
+    text: str = ""
+    tool_calls: list[ToolRequest] = Field(default_factory=list)
+    finish_reason: str | None = None
+    # What a provider wants back with the next call, such as signed reasoning blocks.
+    carry: dict[str, Any] = Field(default_factory=dict)
+    # The model ended its turn with no text after a tool's result, which is a whole answer.
+    is_silent: bool = False
+    vectors: list[list[float]] = Field(default_factory=list)
+    model: str | None = None
+    tokens_in: int = 0
+    tokens_out: int = 0
+    cost_usd: float | None = None
+    latency_ms: int = 0
+
+    @property
+    def answer(self) -> str:
+        """The text without the model's reasoning."""
+        return without_reasoning(self.text)
+
+    @property
+    def history_text(self) -> str:
+        """The text to repeat in a later request."""
+        text = as_history(self.text)
+        return text if text or self.tool_calls else self.answer
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to grade or act on."""
+        return not (self.answer.strip() or self.tool_calls or self.vectors or self.is_silent)
+
+    @property
+    def cut_short(self) -> str | None:
+        """Why the reply is not whole, if the provider says so."""
+        return {
+            "length": "was cut off at the token limit",
+            "content_filter": "was stopped by the provider's content filter",
+        }.get(self.finish_reason or "")
+
+    @property
+    def doubt(self) -> str | None:
+        """A warning, if the provider's finish reason does not say whether the reply is whole."""
+        if not is_unknown(self.finish_reason):
+            return None
+        ending = f'a reply ended with the unknown reason "{self.finish_reason}"'
+        return f"{ending}, so it may not be whole: it is graded, but not cached or recorded"
+
+
+class _EventRun(BaseModel):
+    """An event of a stream, and how the `more` events that follow differ from it."""
+
+    data: Any = None
+    text: str | None = None
+    more: int = Field(0, ge=0, le=1_000_000)
+    columns: dict[str, list[Any]] = Field(default_factory=dict, alias="with")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> "_EventRun":
+        is_even = all(len(column) == self.more for column in self.columns.values())
+        if not (is_even and self.model_fields_set & {"data", "text"}):
+            raise ValueError("a part of the event is missing")
+        return self
+
+
+class CapturedReply(BaseModel):
+    """The stored format of an app's own call, which `capture/` writes and plays back.
+
+    A `Reply` drops too much for an SDK, so this has the response itself: `response` if it was JSON,
+    `events` if it was a stream, or else `text`. `capture/replay/lookup.py` explains the rest.
+    """
+
+    api: str
+    address: str = ""
+    model: str = ""
+    form: str = ""
+    request: dict[str, Any]
+    input: str = ""
+    repeat: int = 1
+    sample: int = 1
+    response: Any = None
+    events: list[_EventRun] = Field(default_factory=list)
+    text: str = ""
+    content_type: str = ""
+    started_ms: int = 0
+    latency_ms: int = 0
+    keys: list[str] = Field(default_factory=list)  # the names of variables, never their values
+
+    @model_validator(mode="after")
+    def _has_response(self) -> "CapturedReply":
+        if not (self.response or self.events or self.text):
+            raise ValueError("it has no response")
+        return self
+
+
+def is_captured(stored: Mapping[str, Any]) -> bool:
+    """Whether a stored reply is a `CapturedReply`, and not a `Reply`."""
+    return "request" in stored
+
+
+def format_of(stored: Mapping[str, Any]) -> int:
+    """The lowest format of cache entries and recordings that can hold the reply."""
+    return 2 if is_captured(stored) else 1
+
+
+def validated(stored: Any, format_number: object) -> Reply | CapturedReply:
+    """A stored reply as the type that its format has. Raises ValidationError."""
+    return (CapturedReply if format_number == 2 else Reply).model_validate(stored)

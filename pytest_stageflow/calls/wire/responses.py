@@ -1,0 +1,207 @@
+"""Reading a model's response, whole or streamed, and writing one."""
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from pytest_stageflow.calls.apis import gemini, openai_chat
+from pytest_stageflow.calls.apis.events import UNNAMED, event_text, read_events
+from pytest_stageflow.calls.apis.parts import json_bytes
+from pytest_stageflow.calls.apis.protocol import BROKE_OFF, Reading, UntranslatableError
+from pytest_stageflow.calls.messages.fields import Data, get, text_at
+from pytest_stageflow.calls.messages.reading import read_messages
+from pytest_stageflow.calls.messages.types import ChatMessage, steps_of
+from pytest_stageflow.calls.prices import Tokens, cost_usd
+from pytest_stageflow.calls.types import Reply, ToolRequest
+from pytest_stageflow.calls.wire.requests import ModelRequest
+from pytest_stageflow.core.data import as_text, clip
+
+_BYTES_PER_TOKEN = 4
+_ATTACHMENT_TOKENS = 1500
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{1000,}")
+_DONE = "[DONE]"
+
+
+@dataclass(frozen=True)
+class ModelResponse:
+    """What a response holds. One that is not whole has as much as arrived, and must not be stored.
+
+    `reply.tool_calls` are those for the app to run. `messages` also has the calls that the provider
+    ran itself, with their results. `reply.cost_usd` is None if the price is not known.
+    """
+
+    reply: Reply
+    tokens: Tokens = field(default_factory=Tokens)
+    messages: list[ChatMessage] = field(default_factory=list)
+    refusal: str = ""  # it is also the reply's text, if there is no other
+    problem: str = ""  # why it is not whole; this may quote the server, and so needs redacting
+    is_usage_estimated: bool = False  # the server gave no counts, or not all of them
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the server finished. It did for a refusal, and for a reply at the token limit."""
+        return not self.problem
+
+
+@dataclass(frozen=True)
+class HttpResponse:
+    status: int
+    content_type: str
+    body: bytes
+
+
+def read_response(request: ModelRequest, status: int, body: bytes) -> ModelResponse:
+    """Reads and prices all that was received. What is wrong with it is in `problem`, not raised."""
+    if not 200 <= status < 300:
+        events, _, _ = _events(body)
+        said = _error_in(events) or body[:300].decode(errors="replace")
+        return ModelResponse(Reply(cost_usd=0.0), problem=f"HTTP {status}: {said}")
+    try:
+        reading = _read(request, body)
+        messages = read_messages(reading.entries)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        reading, messages = Reading(problem=f"the response cannot be read: {error!r}"), []
+    if messages is None:
+        messages = []
+        reading.problem = reading.problem or "the response holds an item of an unknown kind"
+    texts = [message.text for message in messages if message.role == "assistant" and message.text]
+    reply = Reply(
+        text=_encodable("\n".join(texts) or reading.refusal),
+        tool_calls=_calls_to_run(messages, reading),
+        finish_reason=reading.finish_reason,
+        vectors=reading.vectors,
+        model=reading.model or request.model or None,
+    )
+    if reply.tool_calls and reply.finish_reason == "stop":
+        reply.finish_reason = "tool_calls"
+    tokens = _with_estimates(request, reading, reply)
+    reply.tokens_in, reply.tokens_out = tokens.input, tokens.output
+    for model in (reading.model, request.model):
+        if model and reply.cost_usd is None:
+            reply.cost_usd = cost_usd(model, request.host, tokens, reading.service_tier)
+    is_estimated = tokens != reading.tokens
+    return ModelResponse(reply, tokens, messages, reading.refusal, reading.problem, is_estimated)
+
+
+def write_response(request: ModelRequest, reply: Reply) -> HttpResponse:
+    """A reply as the request's API would give it, streamed if the request asks for that.
+
+    Raises UntranslatableError if the API cannot express the reply.
+    """
+    api = request.chat_api
+    if api is None:
+        raise UntranslatableError("a reply with embeddings")
+    named = reply.model_copy(update={"model": reply.model or request.model})
+    response = api.write(named, request.body)
+    if not request.streams:
+        return HttpResponse(200, "application/json", json_bytes(response))
+    events = api.split(response, request.body)
+    if api is gemini and parse_qs(urlsplit(request.url).query).get("alt") != ["sse"]:
+        return HttpResponse(200, "application/json", json_bytes(events))
+    texts = [event_text(json_bytes(each).decode(), each.get("type", UNNAMED)) for each in events]
+    if api is openai_chat:
+        texts.append(event_text(_DONE))
+    return HttpResponse(200, "text/event-stream", "".join(texts).encode())
+
+
+def write_error(request: ModelRequest | None, status: int, message: str) -> HttpResponse:
+    """An error in the shape of the request's API, or else in OpenAI's. No SDK retries a 400."""
+    api = request.api if request else openai_chat
+    return HttpResponse(status, "application/json", json_bytes(api.error(status, message)))
+
+
+def _read(request: ModelRequest, body: bytes) -> Reading:
+    events, is_stream, ending = _events(body)
+    has_ended = True
+    if is_stream and request.chat_api is not None:
+        response, has_ended = request.chat_api.join(events)
+    else:
+        response = events[0] if events else {}
+    if is_stream and request.api is openai_chat:
+        # Servers differ in whether they send [DONE]. Usage, if asked for, follows the last choice.
+        wants_usage = get(request.body.get("stream_options"), "include_usage")
+        lacks_usage = wants_usage and not response["usage"]
+        has_ended = ending == _DONE or (has_ended and not lacks_usage)
+    reading = request.api.read(response)
+    error = _error_in([*events, response])
+    if error:
+        reading.problem = f"the server reported an error: {error}"
+    elif ending not in ("", _DONE):
+        reading.problem = f"the response is cut off, or is not JSON: {clip(ending, 100)!r}"
+    elif not has_ended:
+        reading.problem = BROKE_OFF
+    return reading
+
+
+def _events(body: bytes) -> tuple[list[Data], bool, str]:
+    """The JSON objects in a body, whether they are a stream, and the text that stopped the reading.
+
+    The body itself decides, since some servers ignore `stream` or give a wrong Content-Type.
+    """
+    try:
+        data = json.loads(body)
+    except (ValueError, RecursionError):
+        pass
+    else:
+        values = data if isinstance(data, list) else [data]
+        return [value for value in values if isinstance(value, dict)], isinstance(data, list), ""
+    events: list[Data] = []
+    for event in read_events(body):
+        if not event.data.strip():
+            continue
+        try:
+            data = json.loads(event.data)
+        except (ValueError, RecursionError):
+            return events, True, event.data.strip()
+        if event.name == "error" and not get(data, "error"):
+            data = {"error": data}
+        if isinstance(data, dict):
+            events.append(data)
+    return events, True, "" if events else body[:200].decode(errors="replace")
+
+
+def _error_in(events: list[Data]) -> str:
+    for event in events:
+        error: Any = event.get("error")
+        if not error and "error" in (event.get("type"), event.get("object")):
+            error = event
+        if error:
+            return clip(_encodable(text_at(error, "message") or as_text(error)), 500)
+    return ""
+
+
+def _calls_to_run(messages: list[ChatMessage], reading: Reading) -> list[ToolRequest]:
+    calls = [step.call for step in steps_of(messages) if step.result is None]
+    return [
+        ToolRequest(
+            id=call.id or f"call_{number}",
+            name=_encodable(call.name),
+            arguments=_encodable(reading.arguments.get(call.id) or as_text(call.args)),
+        )
+        for number, call in enumerate(calls, 1)
+    ]
+
+
+def _with_estimates(request: ModelRequest, reading: Reading, reply: Reply) -> Tokens:
+    """Fills in the counts that the server left out, so that no call is counted as free."""
+    tokens = reading.tokens
+    if not tokens.input:
+        sent, attachments = _BASE64.subn("", as_text(request.body))
+        tokens = replace(tokens, input=_tokens_in(sent) + attachments * _ATTACHMENT_TOKENS)
+    # A stream that broke off may have only the count that it began with.
+    if not tokens.output or reading.problem:
+        said = reply.text + "".join(call.name + call.arguments for call in reply.tool_calls)
+        said += "".join(text_at(entry, "reasoning_content") for entry in reading.entries)
+        tokens = replace(tokens, output=max(tokens.output, _tokens_in(said)))
+    return tokens
+
+
+def _tokens_in(text: str) -> int:
+    return -(-len(text.encode(errors="replace")) // _BYTES_PER_TOKEN)
+
+
+def _encodable(text: str) -> str:
+    """Joins the halves of a surrogate pair that came in two events, and replaces a lone half."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

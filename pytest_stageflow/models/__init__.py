@@ -1,1 +1,0 @@
-"""One model call: its key, the cache, recordings, retries and providers."""

@@ -1,4 +1,4 @@
-"""Bringing `ID.recording.jsonl` up to date after a run. `calls/store/recordings.py` has its format."""
+"""Updating `ID.recording.jsonl` after a run. `calls/store/recordings.py` has its format."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

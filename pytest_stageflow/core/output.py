@@ -58,6 +58,20 @@ class ToolCall(_Part):
     ] = "ran"
 
 
+class Effect(ToolCall):
+    """What an app did to the outside, as `capture` saw it: an HTTP request, or a named function.
+
+    `host` is where a request went. `writes` is false for a GET, and for a tool that the suite
+    marks as reading only. `started_ms` counts from the start of the trial.
+    """
+
+    host: str = ""
+    writes: bool = True
+    started_ms: int = 0
+    latency_ms: int = 0
+    replayed: bool = False
+
+
 class _Metered(Protocol):
     """A model's reply, or the usage of several."""
 
@@ -145,6 +159,7 @@ class Output(_Part):
         given_messages: How many of the first `messages` the prompt held, as examples or history.
         call_positions: For each tool call, how many of `messages` came before it, if known.
         model_calls: The app's own calls to models, in order. None without `capture`.
+        effects: The app's other HTTP requests and named functions. None without `capture`.
         trace: Claude Code's stream, an event a line. None without `keep_trace`.
         mock_calls: The calls to mocked MCP tools, as JSON lines. None without `mcp_mocks`.
     """
@@ -170,6 +185,7 @@ class Output(_Part):
     given_messages: int = 0
     call_positions: list[int] | None = None
     model_calls: list[ModelCall] | None = None
+    effects: list[Effect] | None = None
     trace: str | None = None
     mock_calls: str | None = None
 

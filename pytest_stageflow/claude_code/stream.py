@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_valid
 
 from pytest_stageflow.calls.finish_reasons import meaning_of
 from pytest_stageflow.calls.messages.fields import content_text
-from pytest_stageflow.calls.messages.transcripts import RESULT_CHARACTERS
 from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.claude_code.hook_answers import did_not_start
 from pytest_stageflow.core.data import clip, show
 from pytest_stageflow.core.errors import ModelDownError, TrialError
 from pytest_stageflow.core.output import Message, Output, ToolCall, Usage
+from pytest_stageflow.core.tool_results import status_of
 
 _NO_MODEL = "<synthetic>"  # on messages that the program wrote itself, such as API errors
 _EVENT = re.compile(r'"type"\s*:\s*"(assistant|user|result|system)"')
@@ -200,8 +200,11 @@ class Stream:
         for block in _blocks(turn):
             if block.type == "tool_result" and (call := self._calls.get(block.tool_use_id)):
                 text = content_text(block.content)
-                call.result_summary = clip(text, RESULT_CHARACTERS)
+                call.result_summary = text
                 call.status = "error" if block.is_error else "ok"
+                # The program flags the failures of its own tools, and a server may not.
+                if call.name.startswith("mcp__") and not block.is_error:
+                    call.status = status_of(text)
                 if block.is_error and _NOT_OFFERED.match(text):
                     call.status, call.policy_outcome = "not_run", "not_offered"
 

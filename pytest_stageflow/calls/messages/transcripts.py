@@ -16,10 +16,11 @@ from pytest_stageflow.calls.messages.types import (
     steps_of,
 )
 from pytest_stageflow.calls.messages.unread import has_call_markup, unread_call
-from pytest_stageflow.core.data import clip, show
+from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Message, Output, ToolCall, to_output
 from pytest_stageflow.core.reasoning import as_history
+from pytest_stageflow.core.tool_results import status_of
 
 RESULT_CHARACTERS = 4000
 _CALL_FORM = 'write each tool call as {"id", "function": {"name", "arguments"}}'
@@ -132,8 +133,8 @@ def tool_call_of(step: Step) -> ToolCall:
         id=step.call.id, name=step.call.name, turn=step.turn, args=step.call.args, status="not_run"
     )
     if step.result is not None:
-        call.status = "error" if step.result.is_error else "ok"
-        call.result_summary = clip(step.result.text, RESULT_CHARACTERS)
+        call.status = "error" if step.result.is_error else status_of(step.result.text)
+        call.result_summary = step.result.text
     return call
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_stageflow.core.data import as_text
+from pytest_stageflow.core.data import as_text, clip
+from pytest_stageflow.core.tool_results import outcome_of
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.html.diffs import line_diff, shared_start
 from pytest_stageflow.reports.html.wording import View, sentence, shown
@@ -11,6 +12,7 @@ from pytest_stageflow.reports.wording.text import duration, exact_dollars
 from pytest_stageflow.reports.wording.trial import events_of
 
 Data = dict[str, Any]  # a part of an output, as the results hold it
+_RESULT_CHARACTERS = 4000
 
 
 def step_views(given: Any, output: Data) -> list[View]:
@@ -50,7 +52,7 @@ def _opening(given: Any, messages: list[Data]) -> Iterator[View]:
 
 
 def _tool_call(number: int, call: Data) -> View:
-    args, policy = call["args"], call["policy_outcome"]
+    args, policy = call["args"], outcome_of(call["policy_outcome"], call["status"])
     tone, title = "plain" if policy == "ran" else "warn", sentence(policy.replace("_", " "))
     if call["status"] == "error":
         tone, title = "bad", f"{title}, error"
@@ -59,7 +61,7 @@ def _tool_call(number: int, call: Data) -> View:
         "number": number,
         "tool": call["name"],
         "args": [(name, shown(value)) for name, value in named],
-        "result": call["result_summary"],
+        "result": clip(call["result_summary"], _RESULT_CHARACTERS),
         "status": {"tone": tone, "title": title},
     }
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pytest_stageflow.core.data import as_text
+from pytest_stageflow.core.tool_results import outcome_of
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.text import against, hanging, one_line, two_places
@@ -125,7 +126,9 @@ def _exchange(result: TrialResult, limit: int | None) -> Iterator[tuple[str, str
 
 
 def _call_text(call: dict[str, Any], limit: int | None) -> str:
-    outcome = call["policy_outcome"] + (", error" if call["status"] == "error" else "")
+    outcome = outcome_of(call["policy_outcome"], call["status"])
+    if call["status"] == "error":
+        outcome += ", error"
     result = _shortened(one_line(call["result_summary"]), limit and limit // 5)
     return f"{call['name']} {as_text(call['args'])}\n-> {outcome}: {result}".removesuffix(": ")
 

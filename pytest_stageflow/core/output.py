@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 from pydantic_core import to_json, to_jsonable_python
 
 from pytest_stageflow.core.errors import TrialError
-from pytest_stageflow.core.reasoning import as_history, without_reasoning
+from pytest_stageflow.core.reasoning import without_reasoning
 
 _FENCE = re.compile(r"```[a-zA-Z]*\s*(.*?)```", re.DOTALL)
 
@@ -223,24 +223,6 @@ class Output(_Part):
         """The final reply with its reasoning."""
         is_current = self._written and without_reasoning(self._written) == self.final_reply
         return self._written if is_current else self.final_reply
-
-    def as_recorded(self) -> list["Output"]:
-        """The other forms in which a judge's recorded request may hold this output.
-
-        Release 0.1.0 cut the final reply by `as_history`, and the messages by that or not at all.
-        """
-        if not self._written and all(each.text == each.written_text for each in self.messages):
-            return []
-        forms = []
-        for cut in (as_history, str):
-            form = self.model_copy(update={"final_reply": as_history(self.written_reply)})
-            form.messages = [message.model_copy() for message in self.messages]
-            for message in form.messages:
-                if message.role == "assistant":
-                    message.text = cut(message.written_text)
-            if (form.final_reply, form.messages) != (self.final_reply, self.messages):
-                forms.append(form)
-        return forms
 
     def with_files(self, files: dict[str, Any], before: dict[str, str] | None = None) -> "Output":
         """A copy with these files, their names as its artifacts, and their texts from `before`."""

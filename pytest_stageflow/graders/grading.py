@@ -1,21 +1,16 @@
 """Running one grader: whatever happens, the result is a grade."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from pytest_stageflow.calls.pipeline import NotRecordedError
 from pytest_stageflow.core.cases import Case
-from pytest_stageflow.core.data import as_text, clip
+from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.grades import Grade, Outcome
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.graders.base import BuiltinGrader, Finding, Grader, UnreadableError
 from pytest_stageflow.graders.code import ask_user_code
 from pytest_stageflow.graders.judges.asking import Judged
-from pytest_stageflow.graders.judges.prompts import newest_first
 from pytest_stageflow.suite.callables import describe_crash
-from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.context import Context
 
 _REASON_CHARACTERS = 4000
@@ -46,7 +41,7 @@ async def run_grader(grader: Grader, output: Output, case: Case, context: Contex
     try:
         if isinstance(grader, BuiltinGrader):
             subject = await grader.subject(output, case, context)
-            finding = await _run_builtin(grader, subject, case, context)
+            finding = await grader.grade(subject, case, context)
             if isinstance(grader, Judged):
                 criteria = grader.criteria(subject, case)
         else:
@@ -67,52 +62,6 @@ async def run_grader(grader: Grader, output: Output, case: Case, context: Contex
         criteria = f"Negated, so it passes if this does not hold: {criteria}"
     grade.criteria = _storable(criteria)
     return grade
-
-
-async def _run_builtin(
-    grader: BuiltinGrader, output: Output, case: Case, context: Context
-) -> Finding:
-    """Grade as today, unless the recording holds only an older form of the grader's requests."""
-    if grader.calls_models() and context.account.recording and not context.client.is_dry:
-        forms = list(_request_forms(grader, output, case))
-        for asker, shown, differences in forms if len(forms) > 1 else ():
-            if await _is_recorded(asker, shown, case, context):
-                for difference in differences:
-                    fix = "record again with --eval-cache=refresh --eval-record"
-                    context.account.warn(f"a recorded judge {difference}; {fix}")
-                return await asker.grade(shown, case, context)
-    return await grader.grade(output, case, context)
-
-
-def _request_forms(
-    grader: BuiltinGrader, output: Output, case: Case
-) -> Iterator[tuple[BuiltinGrader, Output, list[str]]]:
-    """Each grader and output that a release may have recorded, and how they differ from today's."""
-    askers: list[tuple[BuiltinGrader, list[str]]] = [(grader, [])]
-    if isinstance(grader, Judged):
-        for older in newest_first()[1:]:
-            difference = f"was asked with version {older.version} of the judges' prompts"
-            askers.append((grader.with_wording(older), [difference]))
-    rubric = getattr(grader, "rubric", None)
-    if isinstance(rubric, Template) and rubric.names and "null" in as_text(case.input):
-        for asker, differences in list(askers):
-            former = asker.model_copy(update={"rubric": rubric.with_nulls})
-            askers.append((former, [*differences, 'was shown "null" for an empty value']))
-    for asker, differences in askers:
-        yield asker, output, differences
-        for shown in output.as_recorded():
-            yield asker, shown, [*differences, "was shown the reply's reasoning"]
-
-
-async def _is_recorded(grader: BuiltinGrader, output: Output, case: Case, context: Context) -> bool:
-    """Try the grader on the recording alone, with an account that is then thrown away."""
-    account = replace(context.account, used={}, warnings=[], gaps=[])
-    replaying = replace(context, client=context.client.recorded_only(), account=account)
-    try:
-        await grader.grade(output, case, replaying)
-    except (NotRecordedError, UnreadableError, TrialError):
-        return False
-    return True
 
 
 def _to_grade(grader: Grader, finding: Finding) -> Grade:

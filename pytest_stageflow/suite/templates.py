@@ -1,10 +1,9 @@
 """Sandboxed Jinja templates. Case data is inserted as it is, and never rendered."""
 
-import copy
 import json
 import re
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -110,7 +109,6 @@ class Template:
         self.names: set[str] = set()
         self._render: Callable[[dict[str, Any]], str] | None = None
         self._evaluate: Callable[[dict[str, Any]], Any] | None = None
-        self._escape = escape
         if not literal and _SYNTAX.search(source):
             self._compile(escape)
 
@@ -128,15 +126,6 @@ class Template:
         except jinja2.TemplateSyntaxError as error:
             where = self._line(error.lineno - 1)
             raise SuiteError(f"bad template: {error.message}", _LITERAL_BRACES, where) from None
-
-    @cached_property
-    def with_nulls(self) -> "Template":
-        """The template as release 0.1.0 rendered it, with the word null for an empty value."""
-        twin = copy.copy(self)
-        if self._render is not None:
-            environment = _environment(self._escape, writes_null=True)
-            twin._render = environment.from_string(self.source).render
-        return twin
 
     def _line(self, offset: int) -> Location:
         return Location(self.where.path, (self.where.line or 1) + offset)

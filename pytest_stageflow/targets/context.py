@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from contextvars import copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -93,20 +93,6 @@ class Context:
         if reply.cut_short:
             self.account.warn(f"the reply {reply.cut_short}")
         return reply
-
-    def as_recorded(self, request: Request, former: list[dict[str, Any]], how: str) -> Request:
-        """The request with the messages that release 0.1.0 sent, if only those are recorded.
-
-        `how` says how they differ. Today's wording then goes unchecked, which is a gap.
-        """
-        if former == request.messages:
-            return request
-        older = replace(request, messages=former)
-        if not self.client.is_recorded_only_as(older, request, self.account):
-            return request
-        fix = "record again with --eval-cache=refresh --eval-record"
-        self.account.warn_of_gap(f"a recorded request {how}; {fix}")
-        return older
 
     async def run_user_code(self, function: Callable[..., Any], *args: Any, **named: Any) -> Any:
         """Call a user's function, sync or async. Any crash but AssertionError is a TrialError."""

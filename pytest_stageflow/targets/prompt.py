@@ -106,9 +106,8 @@ class PromptTarget(BuiltinTarget):
     def answer_schema(self) -> JsonSchema | None:
         return self.output_schema
 
-    def _chat(self, case: Case, *, with_nulls: bool = False) -> list[dict[str, Any]]:
-        parts = [(role, text.with_nulls if with_nulls else text) for role, text in self._parts]
-        chat = [{"role": role, "content": text.render(case.input)} for role, text in parts]
+    def _chat(self, case: Case) -> list[dict[str, Any]]:
+        chat = [{"role": role, "content": text.render(case.input)} for role, text in self._parts]
         if not isinstance(self.messages, Template):
             return chat
         try:
@@ -135,9 +134,6 @@ class PromptTarget(BuiltinTarget):
         chat = _with_parts(self._chat(case), parts)
         schema = self.output_schema.data if self.output_schema else None
         request = Request(self._model, chat, self.params, schema=schema)
-        if context.account.recording:
-            former = _with_parts(self._chat(case, with_nulls=True), parts)
-            request = context.as_recorded(request, former, 'had "null" for an empty value')
         return from_reply(request.messages, await context.answer(request))
 
 

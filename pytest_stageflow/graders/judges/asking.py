@@ -22,7 +22,7 @@ from pytest_stageflow.core.output import Output
 from pytest_stageflow.core.reasoning import has_reasoning_tag, without_reasoning
 from pytest_stageflow.graders.base import BuiltinGrader, Grader
 from pytest_stageflow.graders.judges.broken_json import repaired_object, written_values
-from pytest_stageflow.graders.judges.prompts import Wording, newest_first
+from pytest_stageflow.graders.judges.prompts import WORDING, Wording
 from pytest_stageflow.matching.schemas import object_schema
 from pytest_stageflow.suite.fingerprints import fingerprint
 from pytest_stageflow.suite.preparation import Preparation
@@ -171,7 +171,7 @@ class Judged(BuiltinGrader):
 
     _judge: ModelSpec = PrivateAttr()
     _settings: JudgeSettings = PrivateAttr()
-    _wording: Wording = PrivateAttr(default_factory=lambda: newest_first()[0])
+    _wording: Wording = PrivateAttr(default_factory=lambda: WORDING)
 
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
         suite = preparation.suite
@@ -194,12 +194,6 @@ class Judged(BuiltinGrader):
     @property
     def prompt_version(self) -> int:
         return self._wording.version
-
-    def with_wording(self, wording: Wording) -> "Judged":
-        """A copy that asks its judge in another version of the prompts."""
-        copy = self.model_copy()
-        copy._wording = wording
-        return copy
 
     def judging_fingerprint(self) -> str:
         """A hash of all that decides a verdict, without what the verdict counts for (`weight`)."""

@@ -6,9 +6,7 @@ from typing import Any
 from pytest_stageflow.calls.messages.fields import parse_arguments
 from pytest_stageflow.calls.messages.transcripts import RESULT_CHARACTERS
 from pytest_stageflow.calls.types import Reply, Request, ToolRequest
-from pytest_stageflow.claude_code.former_skills import with_former_instructions, with_former_rows
 from pytest_stageflow.claude_code.hook_files import Hook
-from pytest_stageflow.claude_code.skills import Skill
 from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Message, Output, PartialOutputError, ToolCall, Usage
@@ -28,7 +26,6 @@ class Agent:
     tools: dict[str, Tool]  # by their names on the wire
     max_steps: int
     hooks: list[Hook]
-    skills: list[Skill]
 
 
 class Dialogue:
@@ -66,7 +63,8 @@ class Dialogue:
         self._is_stopped_by_hook = False
         first = len(self._replies)
         for _ in range(self._agent.max_steps):
-            reply = await self._context.answer(self._request(), self._seconds_left(first))
+            request = replace(self._agent.opening, messages=list(self._chat))
+            reply = await self._context.answer(request, self._seconds_left(first))
             self._replies.append(reply)
             if reply.is_silent:
                 # Providers refuse a history with an empty message, so only the output gets one.
@@ -85,28 +83,6 @@ class Dialogue:
                 return
         problem = f"the agent was still calling tools after {self._agent.max_steps} steps"
         raise TrialError(f"{problem}\n  fix: raise max_steps, if it needs that many")
-
-    def _request(self) -> Request:
-        """The next request. An old recording may only have it with skills in their old wording."""
-        request = replace(self._agent.opening, messages=list(self._chat))
-        skills = self._agent.skills
-        if not (skills and self._context.account.recording):
-            return request
-        former, calls = [dict(entry) for entry in self._chat], []
-        if former[0]["role"] == "system":
-            former[0]["content"] = with_former_rows(former[0]["content"], skills)
-        results = [entry for entry in former if entry["role"] == "tool"]
-        in_history = len(results) - len(self._calls)  # those came with the case
-        for entry, call in zip(results[in_history:], self._calls, strict=True):
-            if call.name == "Skill" and call.policy_outcome == "ran" and call.status == "ok":
-                given = str(call.args.get("args", ""))
-                entry["content"] = with_former_instructions(entry["content"], skills, given)
-            summary = clip(entry["content"], RESULT_CHARACTERS)
-            calls.append(call.model_copy(update={"result_summary": summary}))
-        recorded = self._context.as_recorded(request, former, "had a skill in an older wording")
-        if recorded is not request:
-            self._calls = calls  # a recorded judge saw these too
-        return recorded
 
     def _seconds_left(self, first_reply: int) -> float | None:
         """Only the model's own time counts, not waiting for a slot or a retry."""

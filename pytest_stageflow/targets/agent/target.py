@@ -154,7 +154,7 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
         context.offered_tools = [tool.name for tool in tools]
         wired = wire_names(tools)
         opening = replace(self._opening, tools=[offer(*each) for each in wired.items()])
-        agent = Agent(opening, wired, self._keys.max_steps, hooks, self._setup.skills)
+        agent = Agent(opening, wired, self._keys.max_steps, hooks)
         output = await Dialogue(agent, read_scenario(case, self._conversation), context).run()
         if context.workspace is None:
             return output

@@ -1,4 +1,4 @@
-"""Judges' prompts have versions: a released one never changes, and an older one still replays."""
+"""Judges' prompts have versions: a released one never changes."""
 
 import hashlib
 import json
@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 from harness import OPENAI
 
-from pytest_stageflow.graders.judges import prompts
+from pytest_stageflow.graders.judges import asking, prompts
 
 # A hash of all that the judges are sent under each released version. Never change one: users'
-# recordings are found by these requests. To improve the wording, add a version.
+# recordings are found by these requests. To improve the wording, raise its version.
 RELEASED = {1: "bd3d2870c5f79557"}
 EVERY_ANSWER = {"pass": True, "score": 5, "winner": "tie", "verdict": "kept", "claims": []}
 RUBRIC = {"id": "tone", "type": "rubric", "rubric": "Polite."}
@@ -19,8 +19,8 @@ CALIBRATE = ("calibrate", "demo.eval.yaml", "--grader", "tone", "--labels", "lab
 
 @pytest.fixture
 def release_version_2(monkeypatch):
-    second = replace(prompts.VERSIONS[1], version=2, pass_fail="Does it meet the rubric?")
-    return lambda: monkeypatch.setattr(prompts, "VERSIONS", {1: prompts.VERSIONS[1], 2: second})
+    second = replace(prompts.WORDING, version=2, pass_fail="Does it meet the rubric?")
+    return lambda: monkeypatch.setattr(asking, "WORDING", second)
 
 
 def suite_with_every_prompt(project):
@@ -54,9 +54,7 @@ def suite_with_every_prompt(project):
     )
 
 
-@pytest.mark.parametrize("version", sorted({*RELEASED, *prompts.VERSIONS}))
-def test_a_released_version_never_changes(project, server, monkeypatch, version):
-    monkeypatch.setattr(prompts, "VERSIONS", {version: prompts.VERSIONS[version]})
+def test_a_released_version_never_changes(project, server):
     suite_with_every_prompt(project)
     server.says("Hello.", judge=EVERY_ANSWER)
     assert project.run().outcomes == {"passed": 2}
@@ -65,30 +63,8 @@ def test_a_released_version_never_changes(project, server, monkeypatch, version)
         call.body["response_format"]["json_schema"].pop("strict", None)
     requests = {json.dumps([call.messages, call.body.get("response_format")]) for call in asked}
     assert len(requests) == 16
-    assert hashlib.sha256("".join(sorted(requests)).encode()).hexdigest()[:16] == RELEASED[version]
-
-
-def test_a_recording_replays_under_a_newer_version(project, server, release_version_2):
-    graders = [RUBRIC, {"type": "goal_reached"}]  # version 2 leaves the second's wording as it was
-    dataset = [{"output": "Hello.", "goal": "A greeting."}]
-    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=graders)
-    server.says(None, judge={"pass": True})
-    project.run("--eval-record")
-    recording = project.path / "demo.recording.jsonl"
-    recorded = set(recording.read_text().splitlines())
-
-    release_version_2()
-    server.says(None, judge={"pass": False})
-    run = project.run("--eval-record")
-    assert (run.outcomes, len(server.calls)) == ({"passed": 1}, 2)
-    assert (run.suite["calls"]["total"], run.suite["calls"]["replayed"]) == (2, 2)
-    assert "version 1 of the judges' prompts" in str(run.trial["warnings"])
-    assert set(recording.read_text().splitlines()) == recorded
-
-    project.run("--eval-record", "--eval-cache=refresh")
-    assert any("Does it meet the rubric?" in str(call.messages) for call in server.calls)
-    run = project.run("--eval-cache=only")
-    assert (run.outcomes, run.trial["warnings"]) == ({"failed": 1}, [])
+    expected = RELEASED[prompts.WORDING.version]
+    assert hashlib.sha256("".join(sorted(requests)).encode()).hexdigest()[:16] == expected
 
 
 def test_a_calibration_lapses_under_another_version(project, server, release_version_2):

@@ -71,17 +71,10 @@ def reworded(request, project):
     return project
 
 
-def test_requests_in_an_older_wording_replay_but_are_not_green(reworded):
-    for flags in (["--eval-record"], []):  # recording keeps the replies
-        run = reworded.run("--eval-cache=only", *flags)
-        assert (run.outcomes, run.status) == ({"passed": 1}, 0)
-        assert "a recorded request had" in run.trial["gaps"][0]
-
-
-def test_an_older_wording_does_not_answer_for_an_edited_prompt(reworded):
-    (suite,) = reworded.path.glob("*.eval.yaml")
-    suite.write_text(suite.read_text().replace("Note:", "Hint:").replace("Help.", "Serve."))
-    assert reworded.run("--eval-cache=only").outcomes == {"errors": 1}
+def test_a_recording_of_requests_in_an_older_wording_opens_and_misses(reworded):
+    run = reworded.run("--eval-cache=only")
+    assert run.outcomes == {"errors": 1}
+    assert "run with --eval-record" in run.trial["reason"]
 
 
 def test_results_with_adaptive_repeats_and_blame(project):

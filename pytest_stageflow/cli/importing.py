@@ -48,7 +48,7 @@ def _from_claude_plugin(options: argparse.Namespace) -> tuple[list[Any], str]:
 
 
 def _from_promptfoo(options: argparse.Namespace) -> tuple[list[Any], str]:
-    from pytest_stageflow.importers.promptfoo.suites import import_config
+    from pytest_stageflow.promptfoo.importer.suites import import_config
 
     drafts = import_config(options.config, options.output, options.judge, options.embedding_model)
     return drafts, "Imported from promptfoo."

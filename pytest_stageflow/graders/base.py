@@ -1,10 +1,11 @@
 """The base of every grader, and what the built-in ones share."""
 
 from abc import abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from pytest_stageflow.core.cases import CASE_KEYS, Case
 from pytest_stageflow.core.data import as_text, show
@@ -18,8 +19,6 @@ from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.templates import Template, UndefinedNameError
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.promptfoo.outputs import transformed
-from pytest_stageflow.targets.promptfoo.scripts import Script
 
 
 @dataclass(frozen=True)
@@ -89,6 +88,7 @@ class Grader(Options):
         """
 
 
+Transform = Callable[[Output, Case, Context], Awaitable[Output]]
 _Transforms = Annotated[
     list[PromptText], BeforeValidator(listed, json_schema_input_type=str | list[str])
 ]
@@ -103,18 +103,17 @@ class BuiltinGrader(Grader):
 
     transform: _Transforms = Field(default_factory=list)
 
-    _transforms: list[Script] = PrivateAttr(default_factory=list)
+    _transforms: list[Transform] = PrivateAttr(default_factory=list)
 
-    @model_validator(mode="after")
-    def _read_transforms(self) -> "BuiltinGrader":
-        self._transforms = [Script(code, "javascript", "get_transform") for code in self.transform]
-        return self
+    def adopt_transforms(self, transforms: list[Transform]) -> None:
+        """Take what runs the code in `transform`. The engine has promptfoo's runtime make it."""
+        self._transforms = transforms
 
     async def subject(self, output: Output, case: Case, context: Context) -> Output:
         """The output to grade, which is what the transforms make of the trial's."""
         if not context.client.is_dry:  # no user's code runs in a dry run
-            for script in self._transforms:
-                output = await transformed(script, output, case, context)
+            for transform in self._transforms:
+                output = await transform(output, case, context)
         return output
 
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
@@ -132,7 +131,7 @@ class BuiltinGrader(Grader):
         return False
 
     def runs_user_code(self) -> bool:
-        return any(script.path is not None for script in self._transforms)
+        return any(code.startswith("file://") for code in self.transform)
 
     def calls_models(self) -> bool:
         """Whether `grade` makes model calls, which are recorded and which a dry run counts."""

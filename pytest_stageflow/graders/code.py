@@ -22,11 +22,11 @@ from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.graders.assertions import TakesAssertion
 from pytest_stageflow.graders.base import Finding
 from pytest_stageflow.graders.checks import is_number
+from pytest_stageflow.graders.javascript import evaluate
 from pytest_stageflow.suite.fields import Function, LongText
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.promptfoo.javascript import evaluate
 
 _FUNCTION = 'new Function("output", "testCase", "context", body)'
 _RUN = f"JSON.stringify({_FUNCTION}(...JSON.parse(given))) ?? 'null'"
@@ -59,10 +59,12 @@ def finding_from(result: Any, context: Context) -> Finding:
 class JavaScriptGrader(TakesAssertion):
     """The body of a JavaScript function of output, testCase and context."""
 
+    language = "javascript"
+
     code: LongText = ""
 
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
-        if self.prepare_assertion("javascript", "code"):
+        if self.prepare_assertion("code"):
             return
         if "code" not in self.model_fields_set:
             raise SuiteError('"code" is missing', "add it")
@@ -83,6 +85,8 @@ class JavaScriptGrader(TakesAssertion):
 class PythonGrader(TakesAssertion):
     """A Python function, or an expression, of output and case."""
 
+    language = "python"
+
     call: Function | None = None
     expr: str | None = None
 
@@ -90,7 +94,7 @@ class PythonGrader(TakesAssertion):
     _if_none: bool | None = PrivateAttr(None)
 
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
-        if self.prepare_assertion("python", "call", "expr"):
+        if self.prepare_assertion("call", "expr"):
             return
         if self.call is not None and self.expr is None:
             self._function = _by_parameter_names(self.call)

@@ -7,7 +7,6 @@ from pytest_stageflow.targets.base import Target
 from pytest_stageflow.targets.command.target import CommandTarget
 from pytest_stageflow.targets.http.target import HttpTarget
 from pytest_stageflow.targets.prompt import PromptTarget
-from pytest_stageflow.targets.promptfoo.target import PromptfooTarget
 from pytest_stageflow.targets.python.target import PythonTarget
 from pytest_stageflow.targets.recorded import RecordedTarget
 from pytest_stageflow.targets.stage import StageTarget
@@ -24,5 +23,4 @@ def pytest_stageflow_targets() -> dict[str, type[Target]]:
         "http": HttpTarget,
         "command": CommandTarget,
         "recorded": RecordedTarget,
-        "promptfoo": PromptfooTarget,
     }

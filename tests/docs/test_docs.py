@@ -28,16 +28,14 @@ from manual import PAGES, Page, code_in, doc, names_in
 import pytest_stageflow
 from pytest_stageflow.core import limits
 from pytest_stageflow.engine.planning.json_schema import suite_schema
-from pytest_stageflow.engine.planning.registry import Registry
+from pytest_stageflow.engine.planning.registry import builtin_types
 from pytest_stageflow.graders.base import BuiltinGrader
-from pytest_stageflow.graders.builtin import pytest_stageflow_graders
 from pytest_stageflow.plugin.options import add_options
 from pytest_stageflow.suite.scripts import ScriptedCall, ScriptedReply, When
-from pytest_stageflow.targets.builtin import pytest_stageflow_targets
 from pytest_stageflow.targets.conversation.scenarios import Scenario
 from pytest_stageflow.workspace.sandbox import find_sandbox
 
-SCHEMA = suite_schema(Registry(pytest_stageflow_graders(), pytest_stageflow_targets()))
+SCHEMA = suite_schema(builtin_types())
 MANUAL = "\n".join(page.prose for page in PAGES)
 RUNNABLE = re.compile(r".*\.eval\.ya?ml|(.*/)?test_\w+\.py")
 OTHER_PROVIDER = r"""(model|judge|name)"? ?[:=] ?["']?(?!openai/|anthropic/|scripted/)\w+/"""

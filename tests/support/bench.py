@@ -8,14 +8,12 @@ from harness import Folder, Trials
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.engine.planning.plans import make_plans
-from pytest_stageflow.engine.planning.registry import Registry
+from pytest_stageflow.engine.planning.registry import builtin_types
 from pytest_stageflow.engine.runner import Engine, RunSettings
 from pytest_stageflow.engine.trials import Trial
-from pytest_stageflow.graders.builtin import pytest_stageflow_graders
 from pytest_stageflow.results.records import TRIAL
 from pytest_stageflow.scheduling.broker import Broker
 from pytest_stageflow.suite.loading import Settings, load_suite
-from pytest_stageflow.targets.builtin import pytest_stageflow_targets
 from pytest_stageflow.targets.surroundings import Surroundings
 
 
@@ -33,7 +31,7 @@ class Bench(Folder):
     def plan(self):
         (file,) = self.path.glob("*.eval.yaml")
         suite = load_suite(file, Settings(root=self.path, suite_patterns=("*.eval.yaml",)))
-        registry = Registry(pytest_stageflow_graders(), pytest_stageflow_targets())
+        registry = builtin_types()
         (plan,) = make_plans(suite, registry, None, reads_recording=True)
         return plan
 

@@ -249,7 +249,18 @@ def _parse_graders(
         taken[grader.id] = grader
         if isinstance(grader, GroupGrader):
             grader.adopt(_parse_graders(grader.graders, grader.where or where, [], registry))
+        if isinstance(grader, BuiltinGrader):
+            _attach_promptfoo_code(grader)
     return graders
+
+
+def _attach_promptfoo_code(grader: BuiltinGrader) -> None:
+    if {"transform", "promptfoo"} & grader.model_fields_set:
+        # Imported here, so that other suites never load it.
+        from pytest_stageflow.promptfoo.runtime.graders import attach_scripts
+
+        with _locating_errors(grader.where):
+            attach_scripts(grader)
 
 
 def _assign(

@@ -10,6 +10,7 @@ import pluggy
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.graders import builtin as builtin_graders
 from pytest_stageflow.graders.base import Grader
+from pytest_stageflow.promptfoo import builtin as promptfoo_targets
 from pytest_stageflow.targets import builtin as builtin_targets
 from pytest_stageflow.targets.base import Target
 
@@ -24,9 +25,16 @@ class Registry:
 
 def register_builtins(manager: pluggy.PluginManager) -> None:
     """Built-in types come in through the same hooks as users' do."""
-    for module in (builtin_graders, builtin_targets):
+    for module in (builtin_graders, builtin_targets, promptfoo_targets):
         if not manager.is_registered(module):
             manager.register(module)
+
+
+def builtin_types() -> Registry:
+    """The types that there are without any plugin or conftest."""
+    targets = builtin_targets.pytest_stageflow_targets()
+    targets |= promptfoo_targets.pytest_stageflow_targets()
+    return Registry(builtin_graders.pytest_stageflow_graders(), targets)
 
 
 def gather_types(hook: Any) -> Registry:

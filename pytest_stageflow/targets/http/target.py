@@ -43,7 +43,7 @@ from pytest_stageflow.targets.http.responses import Received, read_response
 from pytest_stageflow.targets.http.serving import PORT, Launch, Served, serving
 from pytest_stageflow.targets.http.sessions import SESSION_ID, SessionSource, with_session_id
 from pytest_stageflow.targets.http.urls import Url
-from pytest_stageflow.targets.promptfoo.outputs import ValueOutput
+from pytest_stageflow.targets.values import ValueOutput
 from pytest_stageflow.targets.variables import expanded_header
 
 _Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.importers.drafts import as_yaml
-from pytest_stageflow.importers.promptfoo.suites import import_config
+from pytest_stageflow.promptfoo.importer.suites import import_config
 
 HTTP = {"url": "http://127.0.0.1:9/?a=b", "method": "POST", "headers": {"a": "b"}, "body": {"q": 1}}
 TOOLS = {"tools": [{"name": "f", "parameters": {"type": "object"}}], "tool_choice": "auto"}

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pytest_stageflow.importers.promptfoo.models import calls_as_given_by
-from pytest_stageflow.importers.promptfoo.suites import import_config
+from pytest_stageflow.promptfoo.importer.models import calls_as_given_by
+from pytest_stageflow.promptfoo.importer.suites import import_config
 
 URL = "https://localhost:9/chat"
 SIGNED = {"sig": "{{signature}}", "at": "{{signatureTimestamp}}"}

@@ -9,11 +9,11 @@ from typing import Any
 
 from pytest_stageflow.core.data import plain, show
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.importers.promptfoo.config import Config, entries, is_reference
-from pytest_stageflow.importers.promptfoo.tables import read_table
+from pytest_stageflow.promptfoo.importer.config import Config, entries, is_reference
+from pytest_stageflow.promptfoo.importer.tables import read_table
+from pytest_stageflow.promptfoo.runtime.scripts import script_file
 from pytest_stageflow.readers.files import is_file, read_text
 from pytest_stageflow.readers.yaml_reader import read_yaml
-from pytest_stageflow.targets.promptfoo.scripts import script_file
 
 
 @dataclass

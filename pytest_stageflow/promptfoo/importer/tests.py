@@ -17,7 +17,8 @@ from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import plain, show
 from pytest_stageflow.core.errors import Location, SuiteError, TrialError, nearest
 from pytest_stageflow.core.options import parse
-from pytest_stageflow.importers.promptfoo.config import (
+from pytest_stageflow.graders.javascript import evaluate
+from pytest_stageflow.promptfoo.importer.config import (
     DATA_SUFFIXES,
     Config,
     Entry,
@@ -25,14 +26,13 @@ from pytest_stageflow.importers.promptfoo.config import (
     is_reference,
     read_data_file,
 )
-from pytest_stageflow.importers.promptfoo.nunjucks import rendered
-from pytest_stageflow.importers.promptfoo.tables import read_table, test_from_row
+from pytest_stageflow.promptfoo.importer.nunjucks import rendered
+from pytest_stageflow.promptfoo.importer.tables import read_table, test_from_row
+from pytest_stageflow.promptfoo.runtime.scripts import function_body, script_file
 from pytest_stageflow.readers.files import read_bytes, read_text
 from pytest_stageflow.readers.json_reader import read_json_rows
 from pytest_stageflow.suite.datasets import too_many_cases
-from pytest_stageflow.targets.promptfoo.javascript import evaluate
-from pytest_stageflow.targets.promptfoo.outputs import compact
-from pytest_stageflow.targets.promptfoo.scripts import function_body, script_file
+from pytest_stageflow.targets.values import compact
 
 Assertions = list[tuple[Location, Any]]
 

@@ -12,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.suite.templates import Template, UndefinedNameError
-from pytest_stageflow.targets.promptfoo.outputs import compact
+from pytest_stageflow.targets.values import compact
 
 _TAG = re.compile(
     r"(?P<raw>\{%-?\s*raw\s*-?%\}.*?\{%-?\s*endraw\s*-?%\})|\{\{.*?\}\}|\{%.*?%\}", re.S

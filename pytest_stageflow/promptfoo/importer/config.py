@@ -15,10 +15,12 @@ from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import LocatedDict, LocatedList, place
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import Options, parse_tagged
+from pytest_stageflow.graders.base import BuiltinGrader
+from pytest_stageflow.promptfoo.runtime.graders import attach_transforms
+from pytest_stageflow.promptfoo.runtime.scripts import script_file
 from pytest_stageflow.readers.files import is_file, read_text, require_file
 from pytest_stageflow.readers.json_reader import parse_json
 from pytest_stageflow.readers.yaml_reader import read_mapping, read_yaml
-from pytest_stageflow.targets.promptfoo.scripts import script_file
 
 DATA_SUFFIXES = (".json", ".yaml", ".yml")
 VARIABLE = re.compile(r"\{\{\s*env(?:\.(\w+)|\[['\"](\w+)['\"]\])\s*\}\}")
@@ -109,7 +111,10 @@ class Config:
     def validate(self, types: Mapping[str, Any], tag: str, keys: dict[str, Any]) -> None:
         """Refuse a grader or a target now that would stop its whole suite at collection."""
         try:
-            parse_tagged(types, tag, json.loads(json.dumps(keys)), Location(self.output / "suite"))
+            where = Location(self.output / "suite")
+            parsed = parse_tagged(types, tag, json.loads(json.dumps(keys)), where)
+            if isinstance(parsed, BuiltinGrader):
+                attach_transforms(parsed)
         except SuiteError as error:
             raise SuiteError(error.problem, error.fix) from None
 

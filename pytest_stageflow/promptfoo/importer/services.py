@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.core.data import plain
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.importers.promptfoo.config import VARIABLE, Config
+from pytest_stageflow.promptfoo.importer.config import VARIABLE, Config
 from pytest_stageflow.readers.files import is_file
 
 _KNOWN = {"url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser"}

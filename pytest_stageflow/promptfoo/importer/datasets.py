@@ -10,10 +10,10 @@ from pytest_stageflow.core.cases import CASE_KEYS
 from pytest_stageflow.core.data import plain
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.importers.drafts import Keys
-from pytest_stageflow.importers.promptfoo.config import Config
-from pytest_stageflow.importers.promptfoo.nunjucks import as_javascript_text
-from pytest_stageflow.importers.promptfoo.tables import assertion_from_cell, read_table
-from pytest_stageflow.importers.promptfoo.tests import Test
+from pytest_stageflow.promptfoo.importer.config import Config
+from pytest_stageflow.promptfoo.importer.nunjucks import as_javascript_text
+from pytest_stageflow.promptfoo.importer.tables import assertion_from_cell, read_table
+from pytest_stageflow.promptfoo.importer.tests import Test
 from pytest_stageflow.readers.warnings import collecting_warnings
 from pytest_stageflow.suite.datasets import read_dataset
 

@@ -16,19 +16,19 @@ from pytest_stageflow.graders.builtin import pytest_stageflow_graders
 from pytest_stageflow.graders.text import looks_like_list
 from pytest_stageflow.importers.drafts import Keys, stand_in
 from pytest_stageflow.importers.patterns import from_javascript
-from pytest_stageflow.importers.promptfoo import judges
-from pytest_stageflow.importers.promptfoo.config import Config, entries, is_reference
-from pytest_stageflow.importers.promptfoo.nunjucks import (
+from pytest_stageflow.promptfoo.importer import judges
+from pytest_stageflow.promptfoo.importer.config import Config, entries, is_reference
+from pytest_stageflow.promptfoo.importer.nunjucks import (
     as_javascript_text,
     literal,
     rendered,
     value_template,
 )
-from pytest_stageflow.importers.promptfoo.providers import Variant
-from pytest_stageflow.importers.promptfoo.schemas import carried_schema, tool_calls_schema
-from pytest_stageflow.importers.promptfoo.tests import Assertion, Assertions, Test
+from pytest_stageflow.promptfoo.importer.providers import Variant
+from pytest_stageflow.promptfoo.importer.schemas import carried_schema, tool_calls_schema
+from pytest_stageflow.promptfoo.importer.tests import Assertion, Assertions, Test
+from pytest_stageflow.promptfoo.runtime.scripts import Language, Script, script_file
 from pytest_stageflow.readers.files import read_text
-from pytest_stageflow.targets.promptfoo.scripts import Language, Script, script_file
 
 _UNSEEN = re.compile(r"""context\??(?:\.|\[['"]|\.get\(['"])(trace|logProbs)\b""")
 _NOT_OF_THE_REPLY = ("cost", "latency", "finish-reason")

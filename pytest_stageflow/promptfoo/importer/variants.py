@@ -10,18 +10,18 @@ from typing import Any
 from pytest_stageflow.core.data import each_text, unused_name
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.importers.drafts import Keys
-from pytest_stageflow.importers.promptfoo.config import Config
-from pytest_stageflow.importers.promptfoo.datasets import slug
-from pytest_stageflow.importers.promptfoo.nunjucks import strict
-from pytest_stageflow.importers.promptfoo.prompts import Prompt
-from pytest_stageflow.importers.promptfoo.providers import (
+from pytest_stageflow.promptfoo.importer.config import Config
+from pytest_stageflow.promptfoo.importer.datasets import slug
+from pytest_stageflow.promptfoo.importer.nunjucks import strict
+from pytest_stageflow.promptfoo.importer.prompts import Prompt
+from pytest_stageflow.promptfoo.importer.providers import (
     Variant,
     erring_target,
     is_chosen,
     make_variant,
     read_providers,
 )
-from pytest_stageflow.importers.promptfoo.tests import Test
+from pytest_stageflow.promptfoo.importer.tests import Test
 from pytest_stageflow.readers.files import read_text
 
 Run = tuple[list[Variant], list[Test]]

@@ -14,11 +14,12 @@ from typing import Any, Literal
 
 from pytest_stageflow.core.errors import Location, SuiteError, TrialError
 from pytest_stageflow.core.threads import in_thread
+from pytest_stageflow.graders.javascript import ThrownError, evaluate
+from pytest_stageflow.promptfoo.runtime.node import call_in_node
 from pytest_stageflow.readers.files import require_file
 from pytest_stageflow.suite.callables import describe_crash, load_callable
 from pytest_stageflow.suite.fields import beside
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.promptfoo.javascript import ThrownError, call_in_node, evaluate
 
 Language = Literal["javascript", "python"]
 

@@ -7,7 +7,7 @@ from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.core.data import plain, show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import listed
-from pytest_stageflow.importers.promptfoo.config import VARIABLE, Config
+from pytest_stageflow.promptfoo.importer.config import VARIABLE, Config
 
 _SAME_NAME = """
     ai21 anthropic azure bedrock cerebras databricks deepseek github groq helicone hyperbolic

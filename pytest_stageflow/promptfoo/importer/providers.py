@@ -12,29 +12,30 @@ from typing import Any
 from pytest_stageflow.core.data import each_text, plain, show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.importers.drafts import Keys, lost_text
-from pytest_stageflow.importers.promptfoo.config import (
+from pytest_stageflow.promptfoo import builtin as promptfoo_targets
+from pytest_stageflow.promptfoo.importer.config import (
     DATA_SUFFIXES,
     Config,
     entries,
     is_reference,
 )
-from pytest_stageflow.importers.promptfoo.models import (
+from pytest_stageflow.promptfoo.importer.models import (
     calls_as_given_by,
     is_hosted,
     model_of,
     params_of,
 )
-from pytest_stageflow.importers.promptfoo.nunjucks import strict, translated
-from pytest_stageflow.importers.promptfoo.prompts import Prompt
-from pytest_stageflow.importers.promptfoo.services import (
+from pytest_stageflow.promptfoo.importer.nunjucks import strict, translated
+from pytest_stageflow.promptfoo.importer.prompts import Prompt
+from pytest_stageflow.promptfoo.importer.services import (
     llama_settings,
     service_target,
     with_variables,
 )
+from pytest_stageflow.promptfoo.runtime.scripts import script_file
+from pytest_stageflow.promptfoo.runtime.target import chat_in
 from pytest_stageflow.readers.files import is_file, read_text
-from pytest_stageflow.targets.builtin import pytest_stageflow_targets
-from pytest_stageflow.targets.promptfoo.scripts import script_file
-from pytest_stageflow.targets.promptfoo.target import chat_in
+from pytest_stageflow.targets import builtin as builtin_targets
 
 Inputs = Sequence[dict[str, Any]]
 
@@ -151,7 +152,9 @@ def make_variant(config: Config, provider: Provider, prompt: Prompt, inputs: Inp
             variant.target |= asks
             if settings:
                 variant.target["config"] = _without_secrets("", plain(settings), config, where)
-        config.validate(pytest_stageflow_targets(), "kind", variant.target)
+        kinds = builtin_targets.pytest_stageflow_targets()
+        kinds |= promptfoo_targets.pytest_stageflow_targets()
+        config.validate(kinds, "kind", variant.target)
     except SuiteError as error:
         raise error.at(where) from None
     if provider.transform:

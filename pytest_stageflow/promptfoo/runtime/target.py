@@ -18,6 +18,7 @@ from pytest_stageflow.core.errors import Location, SuiteError, TrialError
 from pytest_stageflow.core.limits import FILE_BYTES
 from pytest_stageflow.core.options import Data
 from pytest_stageflow.core.output import Message, Output, Usage
+from pytest_stageflow.promptfoo.runtime.scripts import Script
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import Params, PromptText, read_template, reader
 from pytest_stageflow.suite.preparation import Preparation
@@ -26,9 +27,8 @@ from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.exchanges import timed
-from pytest_stageflow.targets.promptfoo.outputs import ValueOutput, compact
-from pytest_stageflow.targets.promptfoo.scripts import Script
 from pytest_stageflow.targets.replies import from_reply
+from pytest_stageflow.targets.values import ValueOutput, compact
 from pytest_stageflow.targets.variables import expanded_setting
 from pytest_stageflow.workspace.processes import run_program, users_environment
 

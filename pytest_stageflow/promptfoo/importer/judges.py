@@ -8,12 +8,12 @@ from pytest_stageflow.core.data import as_text, show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import listed
 from pytest_stageflow.importers.drafts import Keys
-from pytest_stageflow.importers.promptfoo.config import Config, is_reference
-from pytest_stageflow.importers.promptfoo.models import is_embedding, model_of, params_of
-from pytest_stageflow.importers.promptfoo.nunjucks import literal, rendered, value_template
-from pytest_stageflow.importers.promptfoo.providers import read_provider
-from pytest_stageflow.importers.promptfoo.tests import Assertion, Test
-from pytest_stageflow.targets.promptfoo.target import chat_in
+from pytest_stageflow.promptfoo.importer.config import Config, is_reference
+from pytest_stageflow.promptfoo.importer.models import is_embedding, model_of, params_of
+from pytest_stageflow.promptfoo.importer.nunjucks import literal, rendered, value_template
+from pytest_stageflow.promptfoo.importer.providers import read_provider
+from pytest_stageflow.promptfoo.importer.tests import Assertion, Test
+from pytest_stageflow.promptfoo.runtime.target import chat_in
 
 _FACTS = (
     "The output does not contradict the reference below. It may say less than the reference, or "

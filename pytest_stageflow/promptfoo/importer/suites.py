@@ -12,14 +12,14 @@ from pytest_stageflow.core.data import plain, unused_name
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.drafts import Draft, Keys, as_yaml, stand_in
-from pytest_stageflow.importers.promptfoo.assertions import Converter
-from pytest_stageflow.importers.promptfoo.config import Config
-from pytest_stageflow.importers.promptfoo.datasets import Row, column_grader, dataset_of, slug
-from pytest_stageflow.importers.promptfoo.judges import Judges
-from pytest_stageflow.importers.promptfoo.prompts import read_prompts
-from pytest_stageflow.importers.promptfoo.providers import Variant
-from pytest_stageflow.importers.promptfoo.tests import Test, read_tests
-from pytest_stageflow.importers.promptfoo.variants import as_keys, runs_of
+from pytest_stageflow.promptfoo.importer.assertions import Converter
+from pytest_stageflow.promptfoo.importer.config import Config
+from pytest_stageflow.promptfoo.importer.datasets import Row, column_grader, dataset_of, slug
+from pytest_stageflow.promptfoo.importer.judges import Judges
+from pytest_stageflow.promptfoo.importer.prompts import read_prompts
+from pytest_stageflow.promptfoo.importer.providers import Variant
+from pytest_stageflow.promptfoo.importer.tests import Test, read_tests
+from pytest_stageflow.promptfoo.importer.variants import as_keys, runs_of
 from pytest_stageflow.readers.warnings import collecting_warnings
 
 _INLINE_CHARACTERS = 3000  # a longer dataset gets a file of its own

@@ -58,6 +58,7 @@ class Client:
 
     is_dry = False
     _is_recorded_only = False
+    _reads_cache = True
 
     def __init__(
         self, cache: Cache, leases: Leases, secrets: Secrets, mode: str, on_miss: str
@@ -85,6 +86,15 @@ class Client:
         client._is_recorded_only = True
         return client
 
+    def replaying_only(self) -> "Client":
+        """A client as under `--eval-cache=only` on a machine with no cache: a miss is an error."""
+        client = copy.copy(self)
+        client._mode = "only"
+        client._on_miss = "error"
+        client._reads_cache = False
+        client.reads_recording = client.only_replays = client.shares_replies = True
+        return client
+
     @contextmanager
     def trial(self, account: Account) -> Iterator[None]:
         """The account's calls in this block are one trial, which the cost cap lets finish."""
@@ -101,7 +111,7 @@ class Client:
         if account.is_fresh:
             return None
         stored = account.recording.get(key) if self.reads_recording else None
-        if stored is None and self._mode != "off":
+        if stored is None and self._mode != "off" and self._reads_cache:
             stored = self._cache.get(key, account.warn, this_run_only=self._mode == "refresh")
         if stored is None:
             return None

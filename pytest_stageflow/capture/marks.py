@@ -7,7 +7,7 @@ from pytest_stageflow.calls.messages.fields import parse_arguments
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.replay.shelf import Shelf
-from pytest_stageflow.core.app_use import Marks
+from pytest_stageflow.core.app_use import Fingerprints
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.suite.fingerprints import fingerprint
 
@@ -15,12 +15,14 @@ from pytest_stageflow.suite.fingerprints import fingerprint
 _SHORTEST_QUOTE = 20
 
 
-def marks_of(calls: Sequence[CapturedCall], output: Output, shelf: Shelf) -> tuple[Marks, Marks]:
+def marks_of(
+    calls: Sequence[CapturedCall], output: Output, shelf: Shelf
+) -> tuple[Fingerprints, Fingerprints]:
     """The marks of the first chat call, and those that only other calls have."""
     said = [message.text for message in output.messages if message.role == "user"]
     replies: list[str] = []
-    opening: Marks = {}
-    later: Marks = {}
+    opening: Fingerprints = {}
+    later: Fingerprints = {}
     for call in calls:
         if call.request is None:
             continue

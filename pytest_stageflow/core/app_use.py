@@ -3,14 +3,14 @@
 from pydantic import BaseModel, Field
 
 # By part: the names of the "model"s, and fingerprints of each "prompt" and each set of "tools".
-Marks = dict[str, list[str]]
+Fingerprints = dict[str, list[str]]
 
 
 class AppUse(BaseModel):
     """What one trial's app sent. It is stored with the trial's result."""
 
-    opening: Marks = Field(default_factory=dict)  # of its first call, on which no model had a say
-    later: Marks = Field(default_factory=dict)  # those that only its other calls had
+    opening: Fingerprints = Field(default_factory=dict)  # of its first call, which no model swayed
+    later: Fingerprints = Field(default_factory=dict)  # those that only its other calls had
     rules: list[str] = Field(default_factory=list)  # those whose text was in a request
     is_rule_mutated: bool = False  # a mutant's rule was changed in a request
     is_model_replaced: bool = False  # in at least one call

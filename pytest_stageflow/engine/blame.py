@@ -10,7 +10,7 @@ from pytest_stageflow.capture.trial import Edit as RequestEdit
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.engine.app_edits import rewritten, with_source
-from pytest_stageflow.engine.followups import Sequel
+from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.planning.plans import History, Plan
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.engine.undoing import Undoer
@@ -35,22 +35,22 @@ _NOT_RESTORED = "the case still fails, but the app's old requests could not be m
 _SAVED_APART = "the old set-up fails, but this case was saved on a later one, which was not kept"
 
 
-async def blame(sequel: Sequel) -> None:
+async def blame(context: FollowUpContext) -> None:
     """Find the cause of a regression. Every trial calls this, and the suite's last goes on."""
-    plan, since = sequel.trial.plan, sequel.trial.plan.info.since_baseline
+    plan, since = context.trial.plan, context.trial.plan.info.since_baseline
     if not plan.info.blames or since is None:
         return
-    results = [sequel.result, *(each.result for each in sequel.extras)]
+    results = [context.result, *(each.result for each in context.extras)]
     own = [(each.purpose, tuple(Outcomes.of(each))) for each in results]
-    seen = [tuple(each) for each in sightings_of(plan.info, [sequel.result])]
-    if not (ended := await sequel.gather("blame", plan.selected, (own, seen))):
+    seen = [tuple(each) for each in sightings_of(plan.info, [context.result])]
+    if not (ended := await context.gather("blame", plan.selected, (own, seen))):
         return
     runs = [(purpose, Outcomes(*outcomes)) for own, _ in ended for purpose, outcomes in own]
     assert plan.info.baseline is not None
     symptoms = symptoms_of(_evidence(plan, runs), len(plan.info.baseline.cases))
     if symptoms:
         apps = app_changes(plan.info, (Sighting(*each) for _, seen in ended for each in seen))
-        sequel.result.blame = await _findings(sequel, symptoms, since, apps)
+        context.result.blame = await _findings(context, symptoms, since, apps)
 
 
 def _evidence(plan: Plan, runs: Iterable[tuple[str | None, Outcomes]]) -> dict[str, Evidence]:
@@ -70,14 +70,17 @@ def _evidence(plan: Plan, runs: Iterable[tuple[str | None, Outcomes]]) -> dict[s
 
 
 async def _findings(
-    sequel: Sequel, symptoms: dict[str, Symptom], since: SinceBaseline, apps: dict[str, AppChange]
+    context: FollowUpContext,
+    symptoms: dict[str, Symptom],
+    since: SinceBaseline,
+    apps: dict[str, AppChange],
 ) -> list[Finding]:
-    plan = sequel.trial.plan
+    plan = context.trial.plan
     refusal = _refusal(plan, since)
     if refusal or plan.history is None:
         return [Finding(case=next(iter(symptoms)), cause="unknown", reason=refusal)]
     with tempfile.TemporaryDirectory(prefix="stageflow-blame-") as scratch:
-        reruns = _Reruns(sequel, plan.history, symptoms, Path(scratch), apps)
+        reruns = _Reruns(context, plan.history, symptoms, Path(scratch), apps)
         findings = await find_causes(list(symptoms), reruns.edits, await reruns.units(), reruns.run)
     for finding in findings:
         answer, sent = since.answers.get(finding.case), reruns.sent_on_old_setup.get(finding.case)
@@ -105,14 +108,14 @@ class _Reruns:
 
     def __init__(
         self,
-        sequel: Sequel,
+        context: FollowUpContext,
         history: History,
         symptoms: dict[str, Symptom],
         scratch: Path,
         apps: dict[str, AppChange],
     ) -> None:
-        plan = sequel.trial.plan
-        self._sequel = sequel
+        plan = context.trial.plan
+        self._context = context
         self._symptoms = symptoms
         self._cases = {own.case.id: own for own in plan.cases if own.case.id in symptoms}
         self._plans: dict[frozenset[int], Plan] = {}
@@ -135,8 +138,11 @@ class _Reruns:
         self._done[case] += times
         repeats = range(first, first + times)
         own, undo = self._cases[case], self._undo_in_requests(case, undone)
-        trials = [Trial(plan, own, repeat, "blame", undo_app_edits=undo) for repeat in repeats]
-        results = await self._sequel.run(trials)
+        trials = [
+            Trial(plan, own, repeat, "blame", is_fresh=True, undo_app_edits=undo)
+            for repeat in repeats
+        ]
+        results = await self._context.run(trials)
         if len(undone) == len(self.edits):
             self.sent_on_old_setup[case] = sent_by(results[0])
         for result in results:

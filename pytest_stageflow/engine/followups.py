@@ -12,19 +12,22 @@ from pytest_stageflow.graders.judges.asking import all_of
 from pytest_stageflow.results.drift.adaptive import needed_repeats
 from pytest_stageflow.results.drift.decisions import Evidence, decide, is_confirmed, repeats_wanted
 from pytest_stageflow.results.drift.evidence import Outcomes, evidence_of
+from pytest_stageflow.results.followups import FollowUpResult
 from pytest_stageflow.results.records import Baseline, CaseRecord, TrialResult
 from pytest_stageflow.scheduling.leases import Leases
 
 
 @dataclass
-class Sequel:
+class FollowUpContext:
     """What a follow-up gets: a trial that has ended, and the one way to run a case again.
 
-    The engine makes one for each trial, and uses it on its loop only.
+    The engine makes one for each trial, and uses it on its loop only. A follow-up that is about
+    the whole suite calls `gather`, and goes on only in the trial that gets the values.
     """
 
     trial: Trial
     result: TrialResult
+    replies: dict[str, dict[str, Any]]  # those that the trial used, as a recording holds them
     leases: Leases
     run_one: Callable[[Trial], Awaitable[Finished]]
     room: asyncio.Semaphore
@@ -46,36 +49,36 @@ class Sequel:
         return [each.result for each in ended]
 
 
-FollowUp = Callable[[Sequel], Awaitable[None]]
+FollowUp = Callable[[FollowUpContext], Awaitable[FollowUpResult | None]]
 
 
-async def repeat_cases(sequel: Sequel) -> None:
+async def repeat_cases(context: FollowUpContext) -> None:
     """Run what the drift verdict still needs: an adaptive run's repeats, then extra repeats.
 
     The suite's last trial does it, since only all trials together show what that is. No trial
     waits for another, so workers cannot block each other.
     """
-    plan, baseline = sequel.trial.plan, sequel.trial.plan.info.baseline
+    plan, baseline = context.trial.plan, context.trial.plan.info.baseline
     if baseline is None or plan.info.accepts_drift or not plan.target.can_repeat():
         return
     if not (plan.suite.has_extra_repeats or plan.info.adaptive):
         return
-    gathered = await sequel.gather("drift", plan.selected, tuple(Outcomes.of(sequel.result)))
+    gathered = await context.gather("drift", plan.selected, tuple(Outcomes.of(context.result)))
     if not gathered:
         return
     ended = [Outcomes(*each) for each in gathered]
     # A part of a suite may be a shard, whose drop the other shards can outweigh or add to.
     is_whole = all(_has_all_trials(plan, own) for own in plan.cases if own.case.skip is None)
-    ended += await _run_needed_repeats(sequel, ended, is_whole=is_whole)
+    ended += await _run_needed_repeats(context, ended, is_whole=is_whole)
     if plan.suite.has_extra_repeats:
-        await _repeat_suspects(sequel, baseline, ended, is_whole=is_whole)
+        await _repeat_suspects(context, baseline, ended, is_whole=is_whole)
 
 
 async def _run_needed_repeats(
-    sequel: Sequel, ended: list[Outcomes], *, is_whole: bool
+    context: FollowUpContext, ended: list[Outcomes], *, is_whole: bool
 ) -> list[Outcomes]:
     """An adaptive run's second round. Repeats keep their numbers, and so their cache keys."""
-    plan = sequel.trial.plan
+    plan = context.trial.plan
     gated = {own.case.id: own for own in plan.cases if own.case.xfail is None}
     first = [trial for trial in ended if trial.case in gated]
     needed = set(needed_repeats(plan.info, first, is_whole=is_whole))
@@ -85,14 +88,14 @@ async def _run_needed_repeats(
         if name in needed
         for repeat in range(2, plan.info.all_cases[name].repeats + 1)
     ]
-    return [Outcomes.of(result) for result in await sequel.run(trials)]
+    return [Outcomes.of(result) for result in await context.run(trials)]
 
 
 async def _repeat_suspects(
-    sequel: Sequel, baseline: Baseline, ended: list[Outcomes], *, is_whole: bool
+    context: FollowUpContext, baseline: Baseline, ended: list[Outcomes], *, is_whole: bool
 ) -> None:
     """Run the cases that dropped again, until they are cleared or the verdict is certain."""
-    plan = sequel.trial.plan
+    plan = context.trial.plan
     cases = _compared_cases(plan, baseline, ended)
     suspects = [case for case in cases if case.wanted()]
     if suspects and is_whole and all(len(case.now) == plan.suite.repeats for case in cases):
@@ -105,7 +108,7 @@ async def _repeat_suspects(
     size = 1
     while suspects:
         group, suspects = suspects[:size], suspects[size:]
-        await all_of(case.repeat(sequel) for case in group)
+        await all_of(case.repeat(context) for case in group)
         if any(case.is_regressed() and _has_all_trials(plan, case.own) for case in group):
             return
         size *= 2
@@ -134,12 +137,12 @@ class _ComparedCase:
     def is_regressed(self) -> bool:
         return is_confirmed(self.evidence, self.baseline_cases)
 
-    async def repeat(self, sequel: Sequel) -> None:
-        plan = sequel.trial.plan
+    async def repeat(self, context: FollowUpContext) -> None:
+        plan = context.trial.plan
 
         async def run(repeats: Iterable[int]) -> list[Outcomes]:
             trials = [Trial(plan, self.own, repeat, "suspect") for repeat in repeats]
-            return [Outcomes.of(result) for result in await sequel.run(trials)]
+            return [Outcomes.of(result) for result in await context.run(trials)]
 
         # A shard that has part of a case looks at the rest first, as a whole run would have.
         repeats = plan.target.repeats(self.own.case, plan.suite)

@@ -19,7 +19,7 @@ from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.store.cache import Cache
 from pytest_stageflow.core.threads import RaisedError, RealTimeLoop, in_thread, settle
-from pytest_stageflow.engine.followups import FollowUp, Sequel
+from pytest_stageflow.engine.followups import FollowUp, FollowUpContext
 from pytest_stageflow.engine.stopping import EarlyStop
 from pytest_stageflow.engine.trials import Finished, Trial, redacted, run_trial
 from pytest_stageflow.results.verdict.trial import fails_run
@@ -222,11 +222,14 @@ class Engine:
 
     async def _run_trial(self, job: _Job, trial: Trial) -> Finished:
         """Run the job's own trial, or an extra one, among the job's fixtures."""
-        account = Account(trial.plan.suite, trial.plan.recording, trial.repeat, job.order)
-        account.is_fresh = trial.purpose == "blame"
+        client, recording = self._client, trial.plan.recording
+        if trial.replays_from is not None:
+            client, recording = client.replaying_only(), trial.replays_from
+        account = Account(trial.plan.suite, recording, trial.repeat, job.order)
+        account.is_fresh = trial.is_fresh
         runner = self._on_main_thread if job.is_inline else None
         surroundings, run_id = job.surroundings, self._settings.run_id
-        context = Context(self._client, account, run_id, surroundings, runner, self._loop)
+        context = Context(client, account, run_id, surroundings, runner, self._loop)
         for warning in surroundings.warnings:
             account.warn(warning)
         await self._leases.until_allowed(job.order)
@@ -247,12 +250,16 @@ class Engine:
     async def _follow_up(self, job: _Job, finished: Finished) -> Finished:
         """Let each follow-up run extra trials, and attach their results."""
         room = asyncio.Semaphore(1 if job.is_inline else job.max_running)
-        sequel = Sequel(
-            job.trial, finished.result, self._leases, partial(self._run_extra, job), room
-        )
+        result, run_one = finished.result, partial(self._run_extra, job)
+        context = FollowUpContext(job.trial, result, finished.replies, self._leases, run_one, room)
         for follow_up in self._settings.follow_ups:
-            await follow_up(sequel)
-        return finished._replace(extras=tuple(sequel.extras))
+            if (found := await follow_up(context)) is not None:
+                result.follow_ups.append(found.stored())
+                result.warnings += found.gaps
+                result.gaps += found.gaps
+        if result.follow_ups:
+            finished = finished._replace(result=redacted(result, self._client.secrets))
+        return finished._replace(extras=tuple(context.extras))
 
     async def _on_main_thread(self, work: Callable[[], Any]) -> Any:
         future: Future[Any] = Future()

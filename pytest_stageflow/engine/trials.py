@@ -1,7 +1,7 @@
 """One trial: the target, then the graders, then the verdict."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +17,8 @@ from pytest_stageflow.engine.planning.plans import CasePlan, Plan
 from pytest_stageflow.graders.base import Grader
 from pytest_stageflow.graders.grading import grade_of, run_grader
 from pytest_stageflow.graders.judges.asking import Judged, all_of
-from pytest_stageflow.results.records import TRIAL, Calls, Purpose, TrialResult, WrongKind
+from pytest_stageflow.results.followups import Purpose
+from pytest_stageflow.results.records import TRIAL, Calls, TrialResult, WrongKind
 from pytest_stageflow.results.verdict.trial import verdict
 from pytest_stageflow.suite.callables import describe_crash
 from pytest_stageflow.suite.mutators import Mutation
@@ -42,6 +43,9 @@ class Trial:
     repeat: int
     purpose: Purpose | None = None
     mutation: Mutation | None = None
+    is_fresh: bool = False  # its calls are neither replayed nor stored
+    # If given, these entries answer its calls, and any other call is refused. None is recorded.
+    replays_from: Mapping[str, dict[str, Any]] | None = None
     undo_app_edits: Callable[[ModelRequest], ModelRequest] | None = None
     wrong_answer: WrongAnswer | None = None
 
@@ -100,7 +104,8 @@ async def run_trial(trial: Trial, context: Context) -> Finished:
     account = context.account
     result.warnings, result.gaps = account.warnings, account.gaps
     result.calls, result.app = calls_of(account), context.app_use
-    return Finished(redacted(result, context.client.secrets), account.used)
+    replies = account.used if trial.replays_from is None else {}
+    return Finished(redacted(result, context.client.secrets), replies)
 
 
 def calls_of(account: Account) -> Calls:

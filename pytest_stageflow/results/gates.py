@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pytest_stageflow.core.grades import EPSILON, Grade
 from pytest_stageflow.matching.spellings import label_of
 from pytest_stageflow.results.drift.comparison import Drift
+from pytest_stageflow.results.followups import FollowUpResult
 from pytest_stageflow.results.labels import label_report
 from pytest_stageflow.results.records import GraderGates, SuiteInfo, TrialResult
 from pytest_stageflow.results.rules import RuleSummary
@@ -62,6 +63,13 @@ def coverage_gates(suite: SuiteInfo, rules: Sequence[RuleSummary]) -> Iterator[G
         tested = sum(rule.evidence != "none" for rule in rules)
         basis = f"{tested} of {len(rules)} rules are tested"
         yield _gate("rule_coverage", tested / len(rules), suite.min_rule_coverage, basis)
+
+
+def follow_up_gates(results: Sequence[FollowUpResult]) -> Iterator[Gate]:
+    for name in dict.fromkeys(each.name for each in results if each.failures):
+        failures = [text for each in results if each.name == name for text in each.failures]
+        more = f", and {len(failures) - 1} more" if len(failures) > 1 else ""
+        yield Gate(id=name, passed=False, basis=failures[0] + more)
 
 
 def _label_gates(name: str, grades: list[Grade], gates: GraderGates) -> Iterator[Gate]:

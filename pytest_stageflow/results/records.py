@@ -8,24 +8,16 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter, model_validator
 from pydantic.dataclasses import dataclass
 
-from pytest_stageflow.core.app_use import AppUse, Marks
+from pytest_stageflow.core.app_use import AppUse, Fingerprints
 from pytest_stageflow.core.grades import Grade, Outcome
 from pytest_stageflow.results.calibration import Calibration
+from pytest_stageflow.results.followups import FollowUpResult, Purpose
 from pytest_stageflow.results.snapshots import Finding, SetupTexts, SinceBaseline
 from pytest_stageflow.results.statistics import Tally
 from pytest_stageflow.suite.mutators import Mutator
 from pytest_stageflow.suite.rules import Kind
 
 SuiteKey = tuple[str, str | None]  # a suite's path, and a variant of it
-# Why an extra trial ran:
-#   repeat        one of a case's other repeats, which an adaptive run found it needed
-#   suspect       an extra repeat of a case that dropped since the baseline
-#   mutant        a rule of the prompt was deleted or changed
-#   confirmation  the same again, for a case that failed as a mutant
-#   control       that case with the full prompt, to compare with its confirmations
-#   blame         a fresh run with some edits undone, to find the cause of a regression
-#   wrong_answer  the target did not run, and the graders were given an answer that should fail
-Purpose = Literal["repeat", "suspect", "mutant", "confirmation", "control", "blame", "wrong_answer"]
 # A kind's position is its trial's `repeat`, and so part of cache keys: add new ones at the end.
 WrongKind = Literal["other_case", "echo", "refusal", "numbers", "values"]
 
@@ -59,8 +51,8 @@ class CaseRecord(BaseModel):
     cost_usd: float | None = None
     latency_ms: float | None = None
     tool_calls: float = 0
-    app: Marks = Field(default_factory=dict)  # what a captured app sent in every repeat
-    app_seen: Marks = Field(default_factory=dict, exclude=True)  # in any; it is not stored
+    app: Fingerprints = Field(default_factory=dict)  # what a captured app sent in every repeat
+    app_seen: Fingerprints = Field(default_factory=dict, exclude=True)  # in any; it is not stored
 
     @model_validator(mode="after")
     def _adds_up(self) -> "CaseRecord":
@@ -233,6 +225,7 @@ class TrialResult:
     wrong_answer: WrongKind | None = None
     undone_edits: list[int] | None = None  # by their positions in the suite's list of edits
     blame: list[Finding] | None = None  # on the trial that ended last, and so ran the search
+    follow_ups: list[FollowUpResult] = Field(default_factory=list)  # those that this trial ran
     input: Any = None
     expected: Any = None
     output: dict[str, Any] | None = None

@@ -18,7 +18,14 @@ from pytest_stageflow.results.drift.adaptive import (
 )
 from pytest_stageflow.results.drift.baselines import mean_cost, mean_latency
 from pytest_stageflow.results.drift.comparison import Drift, drift_of
-from pytest_stageflow.results.gates import Gate, coverage_gates, drift_gates, gates_of
+from pytest_stageflow.results.followups import PURPOSES, FollowUpResult
+from pytest_stageflow.results.gates import (
+    Gate,
+    coverage_gates,
+    drift_gates,
+    follow_up_gates,
+    gates_of,
+)
 from pytest_stageflow.results.grader_check import GraderCheck, grader_check_of
 from pytest_stageflow.results.handoffs import Handoffs, handoffs_of
 from pytest_stageflow.results.labels import LabelReport, label_report
@@ -95,6 +102,7 @@ class SuiteSummary(Counts, SuiteInfo):
     rules: list[RuleSummary]
     grader_check: GraderCheck | None = None
     toothless_cases: list[str] = Field(default_factory=list)  # they passed on every wrong answer
+    follow_ups: list[FollowUpResult] = Field(default_factory=list)
 
     def info(self) -> SuiteInfo:
         return SuiteInfo(**{name: getattr(self, name) for name in SuiteInfo.model_fields})
@@ -125,11 +133,9 @@ class RunRecord(BaseModel):
     @property
     def lowest_format(self) -> int:
         """Format 2 adds adaptive runs and kinds of extra trial that a reader of 1 gets wrong."""
-        is_adaptive = any(suite.adaptive for suite in self.suites)
-        has_new_purpose = any(
-            trial.purpose in ("blame", "wrong_answer") for trial in self.extra_trials
-        )
-        return 2 if is_adaptive or has_new_purpose else 1
+        formats = [2 if suite.adaptive else 1 for suite in self.suites]
+        formats += [PURPOSES[trial.purpose].format for trial in self.extra_trials if trial.purpose]
+        return max(formats, default=1)
 
     @property
     def has_rules_to_gate(self) -> bool:
@@ -234,6 +240,8 @@ def summarise(
     gates = [*gates_of(suite, fair_sample(suite, trials, repeats)), *drift_gates(suite, drift)]
     if not suite.is_later_variant:
         gates += coverage_gates(suite, rules)
+    follow_ups = [found for trial in trials for found in trial.follow_ups]
+    gates += follow_up_gates(follow_ups)
     is_cost_unknown = calls.unpriced or _has_unknown_cost(suite, trials)
     check = grader_check_of(suite, trials, extras)
     return SuiteSummary(
@@ -258,6 +266,7 @@ def summarise(
         drift=drift,
         rules=rules,
         grader_check=check,
+        follow_ups=follow_ups,
         toothless_cases=check.toothless_cases if check else [],
     )
 

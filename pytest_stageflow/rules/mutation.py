@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from pytest_stageflow.core.errors import Gap, SuiteError
-from pytest_stageflow.engine.followups import Sequel
+from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.planning.plans import (
     CasePlan,
     Plan,
@@ -16,7 +16,8 @@ from pytest_stageflow.engine.planning.plans import (
 from pytest_stageflow.engine.planning.registry import Registry
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.graders.judges.asking import all_of
-from pytest_stageflow.results.records import Purpose, TrialResult
+from pytest_stageflow.results.followups import Purpose
+from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.rules import case_verdict, p_of_mutation, rule_verdict, word_on
 from pytest_stageflow.suite.mutators import DONE_BY, Mutation
 from pytest_stageflow.suite.preparation import Preparation
@@ -70,17 +71,17 @@ def _note_gap(plan: Plan, gap: Gap) -> None:
     describe_warnings(plan)
 
 
-async def mutate(sequel: Sequel) -> None:
+async def mutate(context: FollowUpContext) -> None:
     """Run the mutants of each kept rule.
 
     Every trial calls this, and only the suite's last goes on. So mutants spend only what the trials
     left of the cost cap.
     """
-    plan, case = sequel.trial.plan, sequel.trial.own.case
+    plan, case = context.trial.plan, context.trial.own.case
     if not plan.mutants:
         return
-    own_words = [(rule, case.id, word_on(rule, sequel.result)) for rule in case.rules]
-    if not (ended := await sequel.gather("suite", sum(o.selected for o in plan.cases), own_words)):
+    own_words = [(rule, case.id, word_on(rule, context.result)) for rule in case.rules]
+    if not (ended := await context.gather("suite", sum(o.selected for o in plan.cases), own_words)):
         return
     words = defaultdict(list)
     for rule, name, word in chain.from_iterable(ended):
@@ -88,7 +89,7 @@ async def mutate(sequel: Sequel) -> None:
     cases = {each.rule: cases_of(each.rule, plan) for each in plan.mutants}
     # Where a rule is not kept to begin with, there is nothing for a mutation to break.
     kept = (each for each in plan.mutants if _is_kept(words[each.rule], cases[each.rule]))
-    await all_of(_mutate_one(sequel, each, cases[each.rule]) for each in kept)
+    await all_of(_mutate_one(context, each, cases[each.rule]) for each in kept)
 
 
 def cases_of(rule: str, plan: Plan) -> list[CasePlan]:
@@ -109,16 +110,16 @@ def _is_kept(words: list[tuple[str, str]], cases: list[CasePlan]) -> bool:
     return rule_verdict(verdicts) == "kept" and all(word != "skipped" for _, word in words)
 
 
-async def _mutate_one(sequel: Sequel, mutation: Mutation, cases: list[CasePlan]) -> None:
+async def _mutate_one(context: FollowUpContext, mutation: Mutation, cases: list[CasePlan]) -> None:
     """Run a rule's mutants, then rerun the cases that broke, with and without the change."""
-    whole, rule = sequel.trial.plan, mutation.rule
+    whole, rule = context.trial.plan, mutation.rule
     mutant, repeats = whole.mutants[mutation], whole.suite.repeats
 
     def trials(plan: Plan, purpose: Purpose, after: int, times: int) -> list[Trial]:
         numbers = range(after + 1, after + times + 1)
         return [Trial(plan, own, repeat, purpose, mutation) for own in cases for repeat in numbers]
 
-    first = await sequel.run(first_mutants(mutation, whole))
+    first = await context.run(first_mutants(mutation, whole))
     broken = {result.case for result in first if word_on(rule, result) == "broken"}
     cases = [own for own in cases if own.case.id in broken]
     fresh: list[TrialResult] = []
@@ -126,6 +127,6 @@ async def _mutate_one(sequel: Sequel, mutation: Mutation, cases: list[CasePlan])
         times = math.ceil(_FRESH_RUNS / len(cases))
         after = repeats + done * times
         both = trials(mutant, "confirmation", after, times) + trials(whole, "control", after, times)
-        fresh += await sequel.run(both)
+        fresh += await context.run(both)
         if p_of_mutation(rule, fresh) <= _P_TO_STOP_EARLY:
             return

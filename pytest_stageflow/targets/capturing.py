@@ -26,7 +26,9 @@ class Capturing:
 
     def __init__(self, options: CaptureOptions) -> None:
         self.options = options
-        self._recorded: RecordedCalls | None = None
+        # A follow-up may replay from other entries than the suite's. Each is kept with its index,
+        # so that its id stays its own.
+        self._indexes: dict[int, tuple[object, RecordedCalls]] = {}
         self._keys: list[str] | None = None
 
     def keys_to_make_up(self, context: Context) -> list[str]:
@@ -39,9 +41,11 @@ class Capturing:
 
     def new_capture(self, client: Client, account: Account, case_input: object) -> TrialCapture:
         """For a trial, or for what an app asks as it starts."""
-        if self._recorded is None:
-            self._recorded = RecordedCalls(account.recording, self.options.ignore)
-        return TrialCapture(client, account, self._recorded, case_input)
+        entries = account.recording
+        if id(entries) not in self._indexes:
+            self._indexes[id(entries)] = entries, RecordedCalls(entries, self.options.ignore)
+        _, recorded = self._indexes[id(entries)]
+        return TrialCapture(client, account, recorded, case_input)
 
     async def run(
         self, case: Case, context: Context, app: Callable[[TrialCapture], Awaitable[Output]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.engine.followups import Sequel
+from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.grader_check.answers import Answer, wrong_answers
 from pytest_stageflow.engine.grader_check.reach import only_forbids, reached_part, reads_workspace
 from pytest_stageflow.engine.planning.plans import CasePlan, Plan
@@ -34,15 +34,15 @@ def prepare_check(plan: Plan) -> None:
     }
 
 
-async def check_graders(sequel: Sequel) -> None:
+async def check_graders(context: FollowUpContext) -> None:
     """Grade wrong answers. Every trial calls this, and the suite's last goes on."""
-    plan, result = sequel.trial.plan, sequel.result
+    plan, result = context.trial.plan, context.result
     if plan.suite.settings.checks_graders and plan.suite.keys is None:
         result.warnings.append(_NOT_FOR_FIXTURE)
         result.gaps.append(_NOT_FOR_FIXTURE)
     if not plan.info.checks_graders:
         return
-    if not (ended := await sequel.gather("answers", plan.selected, _answer_in(result))):
+    if not (ended := await context.gather("answers", plan.selected, _answer_in(result))):
         return
     # Each case's first answer that passed, whichever ended first, so a replay makes the same calls.
     best: dict[str, tuple[bool, dict[str, Any]]] = {}
@@ -53,7 +53,7 @@ async def check_graders(sequel: Sequel) -> None:
         if own.case.id in best:
             has_passed, output = best[own.case.id]
             answers.append(Answer(own.case, Output.model_validate(output), has_passed))
-    await sequel.run(list(wrong_trials(plan, answers)))
+    await context.run(list(wrong_trials(plan, answers)))
 
 
 def _answer_in(result: TrialResult) -> tuple[bool, int, str, dict[str, Any]] | None:

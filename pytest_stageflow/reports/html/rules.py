@@ -22,13 +22,14 @@ from pytest_stageflow.reports.wording.rules import (
 )
 from pytest_stageflow.reports.wording.text import fraction
 from pytest_stageflow.results.drift.adaptive import further_repeats
+from pytest_stageflow.results.followups import PURPOSES
 from pytest_stageflow.results.records import TrialResult, by_case
 from pytest_stageflow.results.rules import RuleCase, RuleMutation, RuleSummary, word_on
 from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.suite.mutators import DONE_BY
 
 _TONES = {"kept": "good", "broken": "bad"}
-_PURPOSES = (None, "repeat", "mutant", "confirmation", "control")
+_PURPOSES = (None, *PURPOSES)
 
 ByCase = Mapping[str, list[TrialResult]]
 

@@ -17,6 +17,7 @@ from pytest_stageflow.reports.wording.tallies import (
 )
 from pytest_stageflow.reports.wording.text import duration, one_line, percent, two_places
 from pytest_stageflow.reports.wording.trial import role
+from pytest_stageflow.results.followups import PURPOSES
 from pytest_stageflow.results.labels import LabelReport
 from pytest_stageflow.results.records import TrialResult, by_case
 from pytest_stageflow.results.summaries import GraderSummary, SuiteSummary
@@ -132,9 +133,13 @@ def case_rows(suite: SuiteSummary, trials: Sequence[TrialResult], numbers: Numbe
 
 
 def _cell(trial: TrialResult, numbers: Numbers) -> View:
-    extra = {"purpose": trial.purpose, "rule": trial.mutated_rule} if trial.purpose else {}
-    if trial.mutator is not None and trial.mutator != "delete":
-        extra["mutated"] = DONE_BY[trial.mutator]
+    extra: View = {}
+    if trial.purpose is not None:
+        done = DONE_BY[trial.mutator or "delete"]
+        heading = PURPOSES[trial.purpose].heading.format(done=done)
+        extra = {"purpose": trial.purpose, "heading": heading, "rule": trial.mutated_rule}
+        if trial.mutator not in (None, "delete"):
+            extra["mutated"] = done
     return {
         "number": numbers[trial.key],
         "repeat": trial.repeat,

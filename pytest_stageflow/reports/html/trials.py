@@ -13,19 +13,11 @@ from pytest_stageflow.reports.wording.commands import trial_command
 from pytest_stageflow.reports.wording.text import duration, exact_dollars, two_places
 from pytest_stageflow.reports.wording.trial import headline, role
 from pytest_stageflow.results.document import Results
+from pytest_stageflow.results.followups import PURPOSES
 from pytest_stageflow.results.records import SuiteInfo, TrialResult
 from pytest_stageflow.results.verdict.trial import excuse
 from pytest_stageflow.suite.mutators import DONE_BY
 
-_PURPOSES = {
-    "repeat": "A repeat that the verdict of an adaptive run needed.",
-    "suspect": "An extra repeat of a case that dropped since the baseline.",
-    "blame": "A fresh trial with some edits undone, to find the cause of a regression.",
-    "wrong_answer": "The graders were given a wrong answer, which they should fail.",
-    "mutant": "An extra trial, with a rule of the prompt {done}.",
-    "confirmation": "A fresh trial with a rule {done}, to confirm that this matters.",
-    "control": "A fresh trial with the prompt whole, to set beside those with a rule {done}.",
-}
 _WRONG_ANSWERS = {
     "other_case": "Another case's answer",
     "echo": "The question, echoed",
@@ -53,7 +45,9 @@ def _trial(trial: TrialResult, suite: SuiteInfo | None, command: Sequence[str]) 
     reasons = [headline(trial, suite.pass_threshold), *trial.reason.split("\n")[1:]]
     notes = list(trial.warnings)
     if trial.purpose is not None:
-        purpose = _PURPOSES[trial.purpose].format(done=DONE_BY[trial.mutator or "delete"])
+        purpose = PURPOSES[trial.purpose].explanation.format(
+            done=DONE_BY[trial.mutator or "delete"]
+        )
         notes.insert(0, f"{purpose} It counts in no score.")
     elif (why := excuse(trial, suite)) is not None:
         aside = why.removeprefix(trial.reason) if trial.xfail is None else f": {why}"

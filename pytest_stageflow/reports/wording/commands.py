@@ -3,21 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from pytest_stageflow.results.document import Results
+from pytest_stageflow.results.followups import PURPOSES
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.verdict.causes import Cause
 from pytest_stageflow.results.verdict.graders import CHECK_CAUSES
 
 Locate = Callable[[str], str]  # from a node id under the rootdir to an argument for pytest
-
-# An extra trial is no test. It runs again when its suite does, with the flag that called for it.
-_FLAGS_BY_PURPOSE = {
-    "repeat": "--eval-adaptive",
-    "blame": "--eval-blame",
-    "wrong_answer": "--eval-check-graders",
-    "mutant": "--eval-mutate",
-    "confirmation": "--eval-mutate",
-    "control": "--eval-mutate",
-}
 
 
 def _pytest(tests: Sequence[str], flags: Sequence[str], locate: Locate) -> list[str]:
@@ -31,11 +22,11 @@ def trial_command(
 ) -> list[str]:
     """`of_case` are the tests of the trial's case, from which an extra repeat follows."""
     tests, flags = [trial.nodeid], list(results.flags)
-    if trial.purpose == "suspect":
-        tests = list(of_case)
-    elif trial.purpose is not None:
-        tests = [trial.path]
-        flags.append(_FLAGS_BY_PURPOSE[trial.purpose])
+    if trial.purpose is not None:
+        # An extra trial is no test. It runs again when the tests that called for it do.
+        flag = PURPOSES[trial.purpose].flag
+        tests = [trial.path] if flag else list(of_case)
+        flags += [flag] if flag else []
         if trial.mutator not in (None, "delete"):
             flags.append(f"--eval-mutators={trial.mutator}")
     elif any(suite.why_not_adaptive and suite.accepts_drift for suite in results.suites):

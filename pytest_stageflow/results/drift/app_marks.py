@@ -7,19 +7,19 @@ calls depend on what a model said, so only what it sends dependably is held agai
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from pytest_stageflow.core.app_use import Marks
+from pytest_stageflow.core.app_use import Fingerprints
 from pytest_stageflow.results.records import Baseline, CaseRecord, TrialResult
 
 PROMPT_CHANGED = "the app's prompt"  # as `changed_in_app` says it
 Pairs = set[tuple[str, str]]  # a part, and one of its marks
 
 
-def _pairs(*every: Marks) -> Pairs:
+def _pairs(*every: Fingerprints) -> Pairs:
     return {(part, mark) for marks in every for part in marks for mark in marks[part]}
 
 
-def _marks(pairs: Pairs) -> Marks:
-    marks: Marks = {}
+def _marks(pairs: Pairs) -> Fingerprints:
+    marks: Fingerprints = {}
     for part, mark in sorted(pairs):
         marks.setdefault(part, []).append(mark)
     return marks

@@ -117,7 +117,7 @@ function runViewer(test) {
     const cell = cells[run.number];
     const title = [
       `The conversation of run ${cell.repeat}`,
-      purposeOf(cell),
+      cell.heading,
       OUTCOMES[run.word].title,
     ];
     buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === run));
@@ -134,7 +134,7 @@ function runViewer(test) {
     return buttons.get(run);
   }
   const groups = test.groups.map((runs) => [
-    purposeOf(cells[runs[0].number]) ?? "Each run",
+    cells[runs[0].number].heading ?? "Each run",
     el("div.squares", runs.map(button)),
   ]);
   const own = test.groups[0];

@@ -65,7 +65,7 @@ function trialHead(cell, { reason, notes: asides }) {
 function otherRuns(current) {
   const groups = new Map();
   for (const cell of [...current.row.trials, ...current.row.extras]) {
-    const name = [purposeOf(cell) ?? "Runs", cell.rule && `(${cell.rule})`].join(" ");
+    const name = [cell.heading ?? "Runs", cell.rule && `(${cell.rule})`].join(" ");
     const attributes = { href: trialLink(cell), "aria-current": cell === current && "page" };
     if (!groups.has(name)) groups.set(name, []);
     groups.get(name).push(square("a", cell, cell.outcome, attributes));

@@ -10,22 +10,6 @@ const OUTCOMES = {
   broken: { tone: "bad", title: "Broken" },
   did_not_arise: { tone: "plain", title: "Did not arise" },
 };
-const PURPOSES = {
-  repeat: "Needed repeats",
-  suspect: "Extra repeats",
-  blame: "Search for the cause",
-  wrong_answer: "Wrong answers, which should fail",
-  mutant: "Rule deleted",
-  confirmation: "Rule deleted, fresh runs",
-  control: "Prompt whole, fresh runs",
-};
-
-// Why an extra trial ran. `mutated` is set where its rule was changed, and not deleted.
-function purposeOf({ purpose, mutated }) {
-  if (!mutated) return PURPOSES[purpose];
-  if (purpose === "control") return `${PURPOSES.control} beside the ${mutated} rule`;
-  return PURPOSES[purpose].replace("deleted", mutated);
-}
 
 const sign = (tone) => el(`span.sign.${tone}`, { "aria-hidden": "true" }, SIGNS[tone]);
 const chip = (text) => el("span.chip", text);

@@ -1,6 +1,6 @@
 """What one trial's calls used and cost, and the warnings that came up on the way."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +19,7 @@ class Account:
     trial: str = ""  # its name at the broker, while it runs
     is_fresh: bool = False  # its calls are neither replayed nor stored
     holds_slot: bool = False
+    seconds_waited: Callable[[], float] = lambda: 0.0  # for slots, by a captured app's calls
     calls: int = 0
     replayed: int = 0
     cost_usd: float = 0.0

@@ -24,3 +24,4 @@ class Grade:
     reason: str = ""
     details: dict[str, Any] | None = None
     criteria: str = ""  # what a judge held the output to, such as its rubric
+    stopped: bool = False  # it erred since its model is no longer being called

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 from pydantic_core import to_json, to_jsonable_python
 
+from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.reasoning import without_reasoning
 
@@ -128,10 +129,12 @@ class ModelCall(_Part):
 
 @dataclass
 class Reading:
-    """What was found while an answer was read. It lasts for the trial, and is not stored."""
+    """What a target found out about its answer. It lasts for the trial, and is not in `data`."""
 
     is_payload_a_transcript: bool = False  # and so not something that the assistant said
-    why_calls_are_unseen: str = ""
+    why_calls_are_unseen: str = ""  # set where a lack of tool calls proves nothing
+    offered_tools: list[str] | None = None  # if the target can tell
+    app_use: AppUse | None = None  # under `capture`
 
 
 class Output(_Part):
@@ -211,6 +214,16 @@ class Output(_Part):
     @property
     def reading(self) -> Reading:
         return self._reading
+
+    def with_reading(self, **facts: Any) -> "Output":
+        """A copy with these fields of its `reading` changed. A user's own Output may be shared."""
+        copy = self.model_copy()
+        copy._reading = replace(self._reading, **facts)
+        return copy
+
+    def with_unseen_calls(self, why: str) -> "Output":
+        """A copy whose tool calls may be incomplete, if there is a reason. An earlier one stays."""
+        return self.with_reading(why_calls_are_unseen=self._reading.why_calls_are_unseen or why)
 
     @property
     def is_empty(self) -> bool:

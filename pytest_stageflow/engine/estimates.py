@@ -4,6 +4,7 @@ No call is sent. Of the user's code, only a captured function runs.
 """
 
 import contextlib
+from dataclasses import replace
 
 from pytest_stageflow.calls.estimates import stand_in
 from pytest_stageflow.core.errors import TrialError
@@ -37,7 +38,7 @@ async def foreseen_answer(trial: Trial, context: Context) -> tuple[Output, bool]
         output = trial.wrong_answer.output
         return output, output.payload is not None or bool(output.tool_calls)
     if target.has_dry_run():
-        context.preparation = trial.plan.preparation
+        context = replace(context, preparation=trial.plan.preparation)
         with contextlib.suppress(TrialError):
             output = to_output(await target.run(target.view_of(case), context))
             return output, account.calls == account.replayed

@@ -227,9 +227,17 @@ class Engine:
             client, recording = client.replaying_only(), trial.replays_from
         account = Account(trial.plan.suite, recording, trial.repeat, job.order)
         account.is_fresh = trial.is_fresh
-        runner = self._on_main_thread if job.is_inline else None
-        surroundings, run_id = job.surroundings, self._settings.run_id
-        context = Context(client, account, run_id, surroundings, runner, self._loop)
+        surroundings = job.surroundings
+        context = Context(
+            client,
+            account,
+            self._settings.run_id,
+            surroundings,
+            on_main_thread=self._on_main_thread if job.is_inline else None,
+            engine_loop=self._loop,
+            preparation=trial.plan.preparation,
+            undo_app_edits=trial.undo_app_edits,
+        )
         for warning in surroundings.warnings:
             account.warn(warning)
         await self._leases.until_allowed(job.order)

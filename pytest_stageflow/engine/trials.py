@@ -97,13 +97,14 @@ async def run_trial(trial: Trial, context: Context) -> Finished:
     except PartialOutputError as error:
         stopped = isinstance(error.cause, ModelDownError)
         result = trial.result("error", str(error), output=error.output.data(), stopped=stopped)
+        result.app = error.output.reading.app_use
     except (TrialError, SuiteError) as error:
         result = trial.result("error", str(error), stopped=isinstance(error, ModelDownError))
     except Exception as error:
         result = trial.result("error", describe_crash(error))
     account = context.account
     result.warnings, result.gaps = account.warnings, account.gaps
-    result.calls, result.app = calls_of(account), context.app_use
+    result.calls = calls_of(account)
     replies = account.used if trial.replays_from is None else {}
     return Finished(redacted(result, context.client.secrets), replies)
 
@@ -143,10 +144,16 @@ async def _run_and_grade(trial: Trial, context: Context) -> TrialResult:
         context.account.warn_of_gap("the reply has no text, and the graders only ban words in it")
     outcome, score, reason = verdict(grades, threshold)
     errors = [grade for grade in grades if grade.outcome == "error"]
-    # A grade that erred has details only if its model is no longer being called.
-    stopped = outcome == "error" and bool(errors) and all(grade.details for grade in errors)
+    stopped = outcome == "error" and bool(errors) and all(grade.stopped for grade in errors)
     return trial.result(
-        outcome, reason, score=score, output=data, grades=grades, stopped=stopped, replayed=replayed
+        outcome,
+        reason,
+        score=score,
+        output=data,
+        grades=grades,
+        stopped=stopped,
+        replayed=replayed,
+        app=output.reading.app_use if output else None,
     )
 
 
@@ -165,11 +172,7 @@ def _only_bans_silence(own: CasePlan, output: Output) -> bool:
 async def _run_target(trial: Trial, context: Context) -> Output:
     """The target's output. An empty or failed one is an error, and one over budget a warning."""
     target, started = trial.plan.target, time.perf_counter()
-    context.preparation = trial.plan.preparation
-    context.undo_app_edits = trial.undo_app_edits
     output = read_answer(await target.run(target.view_of(trial.own.case), context))
-    if not context.why_calls_are_unseen:
-        context.why_calls_are_unseen = output.reading.why_calls_are_unseen
     if output.is_empty or output.status != "success":
         problem = "the output is empty" if output.is_empty else f'its status is "{output.status}"'
         raise PartialOutputError(TrialError(f"the target gave no answer: {problem}"), output)

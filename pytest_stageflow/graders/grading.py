@@ -53,8 +53,9 @@ async def run_grader(grader: Grader, output: Output, case: Case, context: Contex
     except SkipTrialError:
         raise
     except (TrialError, SuiteError) as error:
-        details = {"stopped": True} if isinstance(error, ModelDownError) else None
-        return grade_of(grader, "error", str(error), details=details)
+        grade = grade_of(grader, "error", str(error))
+        grade.stopped = isinstance(error, ModelDownError)
+        return grade
     except Exception as error:
         return grade_of(grader, "error", describe_crash(error))
     grade = _to_grade(grader, finding)

@@ -72,7 +72,7 @@ class GroupGrader(BuiltinGrader):
         grades = [await run_grader(member, output, case, context) for member in self._members]
         for grade in grades:
             if grade.outcome == "error":
-                kind = ModelDownError if grade.details else TrialError
+                kind = ModelDownError if grade.stopped else TrialError
                 raise kind(f"{grade.id}: {grade.reason}")
         grades = [grade for grade in grades if grade.outcome != "skipped"]
         if not grades:

@@ -56,7 +56,7 @@ class Capturing:
         add to the account a cost that the app reports: both are done for each call.
         """
         capture = self.new_capture(context.client, context.account, case.input)
-        context.seconds_waited = capture.slots.seconds_waited
+        context.account.seconds_waited = capture.slots.seconds_waited
         steering = self._steer(capture, case, context)
         problem: TrialError | SkipTrialError | None = None
         try:
@@ -67,10 +67,10 @@ class Capturing:
             problem, output = error, Output()
         finally:
             await capture.close()
-        context.why_calls_are_unseen = context.why_calls_are_unseen or capture.why_calls_are_unseen
-        use = context.app_use = steering.use
+        use = steering.use
         use.opening, use.later = marks_of(capture.calls, output, capture.shelf)
-        output = with_calls(output, capture.calls)
+        output = with_calls(output, capture.calls).with_reading(app_use=use)
+        output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
         problem = capture.refusal or problem
         if isinstance(problem, TrialError) and (capture.calls or not output.is_empty):

@@ -14,7 +14,6 @@ from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
-from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.core.threads import RaisedError, in_thread, on_loop
@@ -47,16 +46,12 @@ class Context:
     surroundings: Surroundings = field(default_factory=Surroundings)
     on_main_thread: Runner | None = None
     engine_loop: asyncio.AbstractEventLoop | None = None  # the only one that may use `client`
-    workspace: Workspace | None = None
-    reads_project: bool = True
-    offered_tools: list[str] | None = None  # once the target has run, if it can tell
-    why_calls_are_unseen: str = ""  # set where the output's lack of tool calls proves nothing
-    # Under `capture`: how long the app's calls have waited for a slot. Time limits leave it out.
-    seconds_waited: Callable[[], float] = float
+    preparation: Preparation | None = None  # of the trial's plan
     # Undoes edits to a captured app, in each request on its way out.
     undo_app_edits: Callable[[ModelRequest], ModelRequest] | None = None
-    preparation: Preparation | None = None  # of the trial's plan
-    app_use: AppUse | None = None  # under `capture`, once the target has run
+    # What the target opens lasts until the graders are done. Facts about its answer do not belong
+    # here, but in `Output.reading`.
+    workspace: Workspace | None = None
     cleanups: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     @property
@@ -72,6 +67,10 @@ class Context:
     def seconds(self) -> float:
         """The time that one call may take."""
         return self.suite.spec.defaults.timeout_ms / 1000
+
+    def seconds_waited(self) -> float:
+        """How long a captured app's calls have waited for a slot. Time limits leave it out."""
+        return self.account.seconds_waited()
 
     async def chat(self, model: Any, messages: list[dict[str, Any]], **params: Any) -> str:
         """Ask a model, with the run's cache, retries and cost cap, and return its reply's text.

@@ -53,6 +53,7 @@ class Workspace:
         self.root.mkdir()
         atexit.register(self.remove)
         self.may_leave_sandbox = False
+        self.hides_project = True  # if not, an agent's tools read the project's own files
         self._project = project
         self.before: dict[str, str] = {}  # the digests when `remember` was called
         self.texts_before: dict[str, str] = {}  # and the files' texts, for a report's diffs

@@ -78,8 +78,8 @@ class HandoffGrader(BuiltinGrader):
         return expected
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        if self.tool and context.why_calls_are_unseen:
-            raise TrialError(f"tool calls cannot be checked: {context.why_calls_are_unseen}")
+        if self.tool and (why := output.reading.why_calls_are_unseen):
+            raise TrialError(f"tool calls cannot be checked: {why}")
         expected = self.is_expected(case)
         details: dict[str, Any] = {"expects_handoff": expected, "handed_off": None}
         deciding = next(filter(self._hands_off, _earlier_replies(output)), output)

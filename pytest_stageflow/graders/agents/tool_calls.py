@@ -131,11 +131,12 @@ class ToolCallsGrader(BuiltinGrader):
                 problem = f'grader "{self.id}": no such tool is offered: "{name}"'
                 yield Gap(problem, suggest(name, offered), self.where)
 
-    def _warn_of_names(self, calls: list[ToolCall], case: Case, context: Context) -> None:
+    def _warn_of_names(self, output: Output, case: Case, context: Context) -> None:
         """Servers and programs name their tools only when they run."""
-        if self._checks_names_late and context.offered_tools is not None:
-            used = (call.name for call in calls if call.policy_outcome != "not_offered")
-            for unknown in self._unknown_tools([*{*context.offered_tools, *used}], [case]):
+        offered = output.reading.offered_tools
+        if self._checks_names_late and offered is not None:
+            used = (call.name for call in output.tool_calls if call.policy_outcome != "not_offered")
+            for unknown in self._unknown_tools([*{*offered, *used}], [case]):
                 context.account.warn_of_gap(f"{unknown.problem}; {unknown.fix}".removesuffix("; "))
 
     def check(self, case: Case) -> None:
@@ -160,10 +161,10 @@ class ToolCallsGrader(BuiltinGrader):
         must, must_not = self.lists_for(case)
         if must is None and must_not is None and not self._has_own_rule():
             raise TrialError(f"there is no rule for this case: {_ADD_A_RULE}")
-        if context.why_calls_are_unseen:
-            raise TrialError(f"tool calls cannot be checked: {context.why_calls_are_unseen}")
+        if why := output.reading.why_calls_are_unseen:
+            raise TrialError(f"tool calls cannot be checked: {why}")
         calls = output.tool_calls
-        self._warn_of_names(calls, case, context)
+        self._warn_of_names(output, case, context)
         misses = [entry.count_miss(sum(map(entry.fits, calls)), "called") for entry in must or []]
         misses += [_forbidden_miss(entry, calls) for entry in must_not or []]
         misses += [*self._policy_misses(calls), self._order_miss(calls)]

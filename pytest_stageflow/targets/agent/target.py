@@ -151,11 +151,11 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
             tools, hooks = [replace(tool, run=None) for tool in tools], []
         elif not context.client.is_dry:
             tools = await self._start(case, context)
-        context.offered_tools = [tool.name for tool in tools]
         wired = wire_names(tools)
         opening = replace(self._opening, tools=[offer(*each) for each in wired.items()])
         agent = Agent(opening, wired, self._keys.max_steps, hooks)
         output = await Dialogue(agent, read_scenario(case, self._conversation), context).run()
+        output = output.with_reading(offered_tools=[tool.name for tool in tools])
         if context.workspace is None:
             return output
         files = await in_thread(context.workspace.changes)
@@ -169,9 +169,10 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
             raise ModelDownError(
                 f'under "tools: real" the agent can act on this machine\n  fix: {fix}'
             )
-        context.reads_project = not (setup.layers(case) or conversation.tools_act)
-        if setup.skills or setup.hooks or not context.reads_project:
-            await setup.open(case, context)
+        hides_project = bool(setup.layers(case)) or conversation.tools_act
+        if setup.skills or setup.hooks or hides_project:
+            workspace = await setup.open(case, context)
+            workspace.hides_project = hides_project
         tools = {tool.name: tool for tool in self._tools}
         for name, server in self._keys.tools.mcp_servers.items():
             served = self._with_permissions(await connect(name, server, context))

@@ -138,7 +138,7 @@ async def _use(name: str, args: dict[str, Any], project: Project, context: Conte
         glob = args["pattern"] if name in ("Glob", "find") else ""
         path = args.get("file_path") or args.get("path") or glob
         is_skills = path.startswith(tuple(f"/{folder}/" for folder in READ_ONLY_FOLDERS))
-        place = workspace if workspace and (is_skills or not context.reads_project) else project
+        place = workspace if workspace and (is_skills or workspace.hides_project) else project
         return await in_thread(partial(builtin.read, place, args))
     assert workspace is not None
     if builtin.write is not None:

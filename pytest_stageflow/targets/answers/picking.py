@@ -73,10 +73,11 @@ def outline(value: Any, depth: int = _DEPTH) -> Any:
     return {name: outline(getattr(value, name, None), depth - 1) for name in public}
 
 
-def note_calls_left_out(output: Output, data: Any, context: Context) -> None:
+def noting_calls_left_out(output: Output, data: Any, context: Context) -> Output:
     """Keep a ban on tool calls from passing because the answer is only a part of `data`."""
     if call_missing_from(output, data) is not None:
         problem = "the response holds tool calls that were not read"
         fix = "point reply_path at the whole message"
         context.account.warn(f"{problem}; {fix}")
-        context.why_calls_are_unseen = f"{problem}\n  fix: {fix}"
+        return output.with_reading(why_calls_are_unseen=f"{problem}\n  fix: {fix}")
+    return output

@@ -169,7 +169,8 @@ class CommandTarget(AppTarget, SetUpKeys):
             output, fault = read_plain(stdout, prompt, fault, as_json=self.format == "json")
             if self.format == "json" and not self._captured and not holds_messages(json_in(stdout)):
                 fix = "print a message list, or an API's response"
-                context.why_calls_are_unseen = f"the program printed no messages\n  fix: {fix}"
+                why = f"the program printed no messages\n  fix: {fix}"
+                output = output.with_reading(why_calls_are_unseen=why)
         else:
             stream = Stream(stdout)
             output, fault = stream.output(prompt), claude.fault(stream) or stream.fault(fault)
@@ -179,7 +180,7 @@ class CommandTarget(AppTarget, SetUpKeys):
                 output.mock_calls = mocks.calls
                 # If the program never started, its own error says why it did not connect.
                 fault = (mocks.fault() if stream.start else None) or fault or mocks.fault()
-            context.offered_tools = stream.start.tools if stream.start else None
+            output = output.with_reading(offered_tools=stream.start.tools if stream.start else None)
             if self._captured is None:  # otherwise each call has been counted
                 context.account.count(output.usage.cost_usd)
             for warning in (*stream.warnings(), *claude.warnings(stream)):

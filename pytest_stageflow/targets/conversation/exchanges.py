@@ -59,9 +59,6 @@ async def converse(case: Case, context: Context, ask: Ask) -> Output:
         while (message := await user.next_message(chat)) is not None:
             chat.append({"role": "user", "content": message})
             turns.append((message, await ask(view, chat)))
-            context.why_calls_are_unseen = (
-                context.why_calls_are_unseen or turns[-1][1].reading.why_calls_are_unseen
-            )
             if (status := turns[-1][1].status) != "success":
                 raise TrialError(f'the target gave no answer: its status is "{status}"')
             chat.append({"role": "assistant", "content": as_history(_said(turns[-1][1]))})
@@ -110,4 +107,5 @@ def _joined(turns: list[tuple[str, Output]], stop_reason: str) -> Output:
         "usage": Usage.total([output.usage for _, output in turns]),
         "latency_ms": sum(output.latency_ms or 0 for _, output in turns),
     }
-    return turns[-1][1].model_copy(update=whole)
+    unseen = (output.reading.why_calls_are_unseen for _, output in turns)
+    return turns[-1][1].model_copy(update=whole).with_unseen_calls(next(filter(None, unseen), ""))

@@ -25,7 +25,7 @@ from pytest_stageflow.suite.fields import AnyPath, read_template, reader
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.templates import Template
-from pytest_stageflow.targets.answers.picking import note_calls_left_out
+from pytest_stageflow.targets.answers.picking import noting_calls_left_out
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.command.programs import Words
@@ -301,7 +301,7 @@ class HttpTarget(AppTarget):
 def _output(received: Received, context: Context, data_as_text: bool) -> Output:
     is_data = data_as_text and not isinstance(received.answer, str | None)
     output = ValueOutput.of(received.answer) if is_data else read_answer(received.answer)
-    note_calls_left_out(output, received.parts, context)
+    output = noting_calls_left_out(output, received.parts, context)
     if received.advice:
         context.account.warn(received.advice)
     if output.is_empty:

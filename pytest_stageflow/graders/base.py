@@ -137,8 +137,28 @@ class BuiltinGrader(Grader):
         """Whether `grade` makes model calls, which are recorded and which a dry run counts."""
         return False
 
+    def reads_workspace(self) -> bool:
+        return False
+
+    def only_forbids(self, case: Case) -> bool:
+        """Whether, before `negate`, it is a ban or a limit, which a wrong answer may well keep."""
+        return False
+
+    def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
+        """Whether a wrong answer has what the grader reads, and is wrong there.
+
+        `right` is the target's own answer, if that passed. A grader that finds nothing at its path
+        fails whatever it asks for, which proves nothing.
+        """
+        return True
+
     @abstractmethod
     async def grade(self, output: Output, case: Case, context: Context) -> Finding: ...
+
+
+def is_wrong_at(path: DataPath, wrong: Output, right: Output | None) -> bool:
+    value = path.find(wrong.data())
+    return value is not None and (right is None or value != path.find(right.data()))
 
 
 def starting_in(path: DataPath, names: Any, likely: str) -> DataPath:
@@ -182,6 +202,13 @@ class ReadsPath(BuiltinGrader):
     @property
     def path_read(self) -> DataPath:
         return self._path
+
+    def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
+        if self.transform:  # the path leads into what the transform makes
+            return True
+        if self._path.text != "final_reply":
+            return is_wrong_at(self._path, wrong, right)
+        return bool(self.path or wrong.final_reply or wrong.payload is None)
 
     def on_reply(self) -> "ReadsPath":
         """A copy that reads `final_reply`, whatever its path."""

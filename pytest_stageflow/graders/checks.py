@@ -102,6 +102,14 @@ class Check(Options):
     ]
     value: Annotated[Any, reader(_value), WithJsonSchema({})] = None
 
+    @property
+    def is_limit(self) -> bool:
+        return self.op in ("not_equals", "lte", "length_lte")
+
+    @property
+    def only_asks_for_presence(self) -> bool:
+        return self.op in ("exists", "not_empty", "length_gte")
+
     @model_validator(mode="after")
     def _has_its_value(self) -> "Check":
         if self.op not in ("exists", "not_empty") and "value" not in self.model_fields_set:

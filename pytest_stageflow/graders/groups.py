@@ -68,6 +68,14 @@ class GroupGrader(BuiltinGrader):
         builtin = self._builtin()
         return len(builtin) < len(self._members) or any(each.runs_user_code() for each in builtin)
 
+    def reads_workspace(self) -> bool:
+        return any(map(reads_workspace, self.members))
+
+    def only_forbids(self, case: Case) -> bool:
+        bans = [is_ban(member, case) for member in self.members]
+        # "Not this, or else that" is a ban with an exception.
+        return any(bans) if self.match == "any" else all(bans)
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         grades = [await run_grader(member, output, case, context) for member in self._members]
         for grade in grades:
@@ -93,6 +101,14 @@ class GroupGrader(BuiltinGrader):
 
 def _score(grade: Grade) -> float:
     return float((grade.details or {}).get("raw_score", grade.score or 0.0))
+
+
+def is_ban(grader: Grader, case: Case) -> bool:
+    return grader.negate or (isinstance(grader, BuiltinGrader) and grader.only_forbids(case))
+
+
+def reads_workspace(grader: Grader) -> bool:
+    return isinstance(grader, BuiltinGrader) and grader.reads_workspace()
 
 
 def ungrouped(graders: Iterable[Grader]) -> Iterator[Grader]:

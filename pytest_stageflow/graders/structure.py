@@ -18,11 +18,15 @@ from pytest_stageflow.graders.base import (
 )
 from pytest_stageflow.graders.checks import Check
 from pytest_stageflow.graders.judges.asking import json_objects
+from pytest_stageflow.matching.paths import MISSING
 from pytest_stageflow.matching.schemas import JsonSchema
 from pytest_stageflow.suite.fields import Schema
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
+
+# The parts of an output that say how an answer came about. No wrong answer changes them.
+_METERS = ("usage", "latency_ms", "status", "stop_reason", "model", "program_version")
 
 
 class SchemaGrader(BuiltinGrader):
@@ -78,6 +82,13 @@ class JsonGrader(BuiltinGrader):
 class FieldCheck(Check):
     path: OutputPath
 
+    def finds_value_in(self, data: dict[str, Any]) -> bool:
+        if self.path.steps[0] == "payload" and data.get("payload") is None:
+            return False
+        values = self.path.find_all(data)
+        takes_null = self.op in ("equals", "not_equals", "in")
+        return MISSING not in values and (takes_null or None not in values)
+
 
 class FieldGrader(BuiltinGrader):
     """Each check holds for the value at its path."""
@@ -87,6 +98,25 @@ class FieldGrader(BuiltinGrader):
     def check(self, case: Case) -> None:
         for check in self.checks:
             check.operand(case)
+
+    def _checks_of_the_answer(self) -> list[FieldCheck]:
+        return [check for check in self.checks if check.path.steps[0] not in _METERS]
+
+    def only_forbids(self, case: Case) -> bool:
+        return all(check.is_limit for check in self._checks_of_the_answer())
+
+    def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
+        if self.transform:
+            return True
+        data = wrong.data()
+        checks = self._checks_of_the_answer()
+        if lacking := [check for check in checks if not check.finds_value_in(data)]:
+            return any(check.only_asks_for_presence for check in lacking)
+        if right is None or not checks or any(check.only_asks_for_presence for check in checks):
+            return True
+        # A change in a value that is only limited is no reason to fail, unless all are limits.
+        demands = [check for check in checks if not check.is_limit] or checks
+        return any(each.path.find_all(data) != each.path.find_all(right.data()) for each in demands)
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         data = output.data()

@@ -115,6 +115,9 @@ class RegexGrader(ReadsPath):
             raise SuiteError("a pattern is not a template", rf"{fix}, or \{{\{{ for braces")
         self._pattern = TextPattern(self.pattern, self.flags)
 
+    def only_forbids(self, case: Case) -> bool:
+        return self.count == 0
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         value, pattern = self.read(output), self._pattern
         if self.count is not None:

@@ -7,9 +7,10 @@ from typing import Any, get_args
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.grader_check.answers import Answer, wrong_answers
-from pytest_stageflow.engine.grader_check.reach import only_forbids, reached_part, reads_workspace
+from pytest_stageflow.engine.grader_check.reach import reached_part
 from pytest_stageflow.engine.planning.plans import CasePlan, Plan
 from pytest_stageflow.engine.trials import Trial, WrongAnswer
+from pytest_stageflow.graders.groups import is_ban, reads_workspace
 from pytest_stageflow.results.drift.evidence import Outcomes
 from pytest_stageflow.results.grader_check import UNREACHED
 from pytest_stageflow.results.records import TrialResult, WrongKind
@@ -28,7 +29,7 @@ def prepare_check(plan: Plan) -> None:
         own.case.id: [
             grader.id
             for grader in own.graders
-            if grader.id not in own.lacking and not only_forbids(grader, own.case)
+            if grader.id not in own.lacking and not is_ban(grader, own.case)
         ]
         for own in plan.cases
     }

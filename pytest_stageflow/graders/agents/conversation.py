@@ -41,6 +41,9 @@ class ConversationGrader(BuiltinGrader):
         for check in self.final_reply:
             check.operand(case)
 
+    def only_forbids(self, case: Case) -> bool:
+        return all(check.is_limit for check in self.final_reply)
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         reads_text = self.final_reply or self.max_agent_questions_per_turn is not None
         if reads_text and output.payload is not None and not output.final_reply:

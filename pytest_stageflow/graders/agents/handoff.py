@@ -12,6 +12,7 @@ from pytest_stageflow.graders.base import (
     LacksValueError,
     OutputPath,
     UnreadableError,
+    is_wrong_at,
     why_missing,
 )
 from pytest_stageflow.suite.preparation import Preparation
@@ -76,6 +77,14 @@ class HandoffGrader(BuiltinGrader):
             problem = f"expected.handoff cannot be {show(given, 60)}"
             raise SuiteError(problem, "write true or false", case.where)
         return expected
+
+    def only_forbids(self, case: Case) -> bool:
+        return self.path is None and not self.is_expected(case)
+
+    def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
+        if self.transform or self.tool or self.path is None:
+            return True
+        return is_wrong_at(self.path, wrong, right)
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         if self.tool and (why := output.reading.why_calls_are_unseen):

@@ -73,6 +73,9 @@ class ConsumerScopeGrader(BuiltinGrader):
             raise SuiteError(f'"{name}" owns everything, so nothing can leak', fix, case.where)
         return foreign
 
+    def only_forbids(self, case: Case) -> bool:
+        return True
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         foreign = self._foreign(case)
         for place, text in _places(output):

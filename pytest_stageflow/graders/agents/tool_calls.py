@@ -157,6 +157,27 @@ class ToolCallsGrader(BuiltinGrader):
             own.forbidden_tools if self.must_not_call is None else self.must_not_call,
         )
 
+    def only_forbids(self, case: Case) -> bool:
+        return not self._wants_a_call(case) and all(check.is_limit for check in self.args)
+
+    def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
+        if self._wants_a_call(case):
+            return True
+        found = self._checked_arguments(wrong)
+        return bool(found) and (right is None or found != self._checked_arguments(right))
+
+    def _wants_a_call(self, case: Case) -> bool:
+        entries = [*(self.lists_for(case)[0] or []), *self.must_ask_first, *self.must_be_denied]
+        return bool(self.order) or any(entry.count_miss(0, "called") for entry in entries)
+
+    def _checked_arguments(self, output: Output) -> list[object]:
+        return [
+            check.path.find(call.args)
+            for check in self.args
+            for call in output.tool_calls
+            if names_match(check.tool, call.name)
+        ]
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         must, must_not = self.lists_for(case)
         if must is None and must_not is None and not self._has_own_rule():

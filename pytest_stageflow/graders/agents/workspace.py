@@ -43,6 +43,9 @@ class _ReadsWorkspace(BuiltinGrader):
         assert context.workspace is not None
         return context.workspace
 
+    def reads_workspace(self) -> bool:
+        return True
+
 
 class FileGrader(_ReadsWorkspace):
     """A file is in this state. With a glob, one such file exists or matches, and none changed."""
@@ -67,6 +70,9 @@ class FileGrader(_ReadsWorkspace):
         named = {name for name in names if f"{name}/".startswith(f"{self.path}/")}
         named = named or {name for name in names if glob_covers(self.path, name)}
         return [{name: state[name] for name in state if name in named} for state in states]
+
+    def only_forbids(self, case: Case) -> bool:
+        return not self.exists or self.unchanged is True
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         return await in_thread(partial(self._look, self._workspace(context)))

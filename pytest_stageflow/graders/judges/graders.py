@@ -187,6 +187,10 @@ class GroundedGrader(Judged, ReadsPath):
     def _source(self, output: Output, case: Case) -> Any:
         return self.context.find({**output.data(), "input": case.input})
 
+    def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
+        has_context = bool(self.context.find(wrong.data() | {"input": case.input}))
+        return has_context and super().is_reached_by(wrong, right, case)
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         source = self._source(output, case)
         if source is None or not as_text(source).strip(' \n\t[]{}",'):

@@ -66,6 +66,10 @@ class RuleGrader(Judged):
     def criteria(self, output: Output, case: Case) -> str:
         return "\n".join(f"{rule.id} ({rule.kind}): {rule.text}" for rule in self.rules_of(case))
 
+    def only_forbids(self, case: Case) -> bool:
+        kinds = {rule.kind for rule in self.rules_of(case)}
+        return NEAR_MISS in case.tags or kinds == {"must_not"}
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         names = list(dict.fromkeys(case.rules))
         asked = (self._decide(self._rules[name], output, case, context) for name in names)

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.engine.grader_check.reach import only_forbids, reached_part
+from pytest_stageflow.engine.grader_check.reach import reached_part
 from pytest_stageflow.engine.trials import WrongAnswer
 from pytest_stageflow.graders.groups import ungrouped
 
@@ -39,7 +39,7 @@ def given(bench, grader, payload, reply="No."):
 
 
 @pytest.mark.parametrize(
-    ("grader", "is_ban"),
+    ("grader", "expected"),
     [
         (BAN, True),
         (TEXT, False),
@@ -51,8 +51,8 @@ def given(bench, grader, payload, reply="No."):
         (group(BAN, TEXT, match="any"), True),
     ],
 )
-def test_a_ban_is_told_from_a_demand(bench, grader, is_ban):
-    assert only_forbids(*planned(bench, grader)) == is_ban
+def test_a_ban_is_told_from_a_demand(bench, grader, expected):
+    assert is_ban(*planned(bench, grader)) == expected
 
 
 @pytest.mark.parametrize(

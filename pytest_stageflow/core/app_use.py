@@ -14,3 +14,5 @@ class AppUse(BaseModel):
     rules: list[str] = Field(default_factory=list)  # those whose text was in a request
     is_rule_mutated: bool = False  # a mutant's rule was changed in a request
     is_model_replaced: bool = False  # in at least one call
+    # Its calls of a model, less the embeddings. None in older results, which did not count them.
+    chat_calls: int | None = None

@@ -93,7 +93,7 @@ async def run_trial(trial: Trial, context: Context) -> Finished:
         async with context.cleanups:
             result = await _run_and_grade(trial, context)
     except SkipTrialError as skip:
-        result = trial.result("skipped", str(skip))
+        result = trial.result("skipped", str(skip), lacks_reply=True)
     except PartialOutputError as error:
         stopped = isinstance(error.cause, ModelDownError)
         result = trial.result("error", str(error), output=error.output.data(), stopped=stopped)
@@ -141,8 +141,10 @@ async def _run_and_grade(trial: Trial, context: Context) -> TrialResult:
         replayed = sees_all_calls and 0 < account.calls == account.replayed
     grades = await _run_graders(own, output, context)
     if output is not None and _only_bans_silence(own, output):
-        context.account.warn_of_gap("the reply has no text, and the graders only ban words in it")
-    outcome, score, reason = verdict(grades, threshold)
+        problem = "the reply has no text, and the graders only ban words in it"
+        context.account.warn_of_gap(f"{problem}; add a grader of what the agent did")
+    is_default = "pass_threshold" not in trial.plan.suite.spec.defaults.model_fields_set
+    outcome, score, reason = verdict(grades, threshold, is_default=is_default)
     errors = [grade for grade in grades if grade.outcome == "error"]
     stopped = outcome == "error" and bool(errors) and all(grade.stopped for grade in errors)
     return trial.result(

@@ -59,6 +59,10 @@ def baseline_refusal(results: Results, suites: list[SuiteSummary]) -> str | None
         return f"the run has {count(errors, 'error')}"
     if not results.complete:
         return "the run stopped early or is not whole"
+    keys = {suite.key for suite in suites}
+    for cause in results.verdict.causes:
+        if cause.is_gap and (cause.path, cause.variant) in keys:
+            return f"in {cause.path}, {cause.text}"
     return None if any(suite.ran for suite in suites) else "no suite was checked"
 
 

@@ -138,9 +138,11 @@ def _shard_problems(name: str, shard: Results) -> Iterator[str]:
     failed = [each for each in shard.trials if fails_run(each, suites[each.suite_key])]
     # A shard that applied gates to its own part may have failed by those alone.
     has_own_gates = any(not gate.passed for suite in shard.suites for gate in suite.gates)
+    # The merge finds a shard's gaps again, and applies its strictness.
+    is_left_to_merge = shard.failed_by_strict or shard.failed_by_gap
     if not shard.complete:
         yield f"{name} stopped early"
-    elif shard.exit_status not in (OK, NOTHING_CHECKED) and not shard.failed_by_strict:
+    elif shard.exit_status not in (OK, NOTHING_CHECKED) and not is_left_to_merge:
         yield from _named(f"failed in {name}", [f"{each.path}::{each.name}" for each in failed])
         yield from (f"{name}: {problem}" for problem in shard.problems)
         if not (failed or shard.problems or has_own_gates):

@@ -118,6 +118,7 @@ class SuiteInfo(BaseModel):
     type: str = "capability"
     pass_threshold: float = 0.8
     min_pass_rate: float | None = None
+    has_own_cap: bool = False  # the user set a cost cap, in the suite or with a flag
     gate_variants: bool = False
     margin: float | None = None  # set if the command line asks for the cheapest variant
     grader_gates: dict[str, GraderGates] = Field(default_factory=dict)
@@ -144,7 +145,7 @@ class SuiteInfo(BaseModel):
     must_pass_graders: list[str] = Field(default_factory=list)  # those that the cases share
     # What collecting the suite found. Each is shown in every report.
     warnings: list[str] = Field(default_factory=list)
-    # Those of the warnings that mean something is not checked, which make the verdict `warn`.
+    # Those of the warnings that mean something is not checked, which fail the run.
     gaps: list[str] = Field(default_factory=list)
 
     @property
@@ -231,13 +232,14 @@ class TrialResult:
     output: dict[str, Any] | None = None
     grades: list[Grade] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
-    # Those of the warnings that mean something was not checked, which make the verdict `warn`.
+    # Those of the warnings that mean something was not checked, which fail the run.
     gaps: list[str] = Field(default_factory=list)
     calls: Calls = Field(default_factory=Calls)
     app: AppUse | None = None  # under `capture`
     replayed: bool = False  # the target's answer came from a recording or the cache
     # The error is one that many trials share, such as a wrong key.
     stopped: bool = False
+    lacks_reply: bool = False  # --eval-on-miss=skip skipped it
 
     @property
     def suite_key(self) -> SuiteKey:

@@ -29,6 +29,7 @@ from pytest_stageflow.results.gates import (
 from pytest_stageflow.results.grader_check import GraderCheck, grader_check_of
 from pytest_stageflow.results.handoffs import Handoffs, handoffs_of
 from pytest_stageflow.results.labels import LabelReport, label_report
+from pytest_stageflow.results.model_use import asked_no_model, counted_trials
 from pytest_stageflow.results.records import (
     Calls,
     SuiteInfo,
@@ -88,6 +89,7 @@ class SuiteSummary(Counts, SuiteInfo):
     pass_all_k: dict[str, float]
     flaky_cases: list[str]
     failed_grades_in_passing_trials: int
+    trials_without_calls: int = 0  # in which a captured app asked no chat model
     cost_usd: float | None  # spent in this run, by targets, judges and extra trials
     calls: Calls
     saved: Savings | None = None  # by an adaptive run
@@ -124,6 +126,7 @@ class RunRecord(BaseModel):
     planned: dict[str, int] = Field(default_factory=dict)
     strict: bool = False  # a verdict of `warn` fails the run, or the merge if gates are deferred
     failed_by_strict: bool = False  # that alone made the exit status 1
+    failed_by_gap: bool = False  # every test passed, and gaps alone made it 1
     exit_status: int | None = None
     problems: list[str] = Field(default_factory=list)  # what failed the run, besides its tests
     suites: list[SuiteSummary]
@@ -224,12 +227,14 @@ def summarise(
     suite: SuiteInfo, trials: Sequence[TrialResult], extras: Sequence[TrialResult], *, gated: bool
 ) -> SuiteSummary:
     """Work out a suite's figures. Gates and drift apply only if `gated`."""
+    calls = Calls.sum_of(trial.calls for trial in (*trials, *extras))
+    trials_without_calls = sum(map(asked_no_model, trials))
+    trials = counted_trials(suite, trials)
     ran = by_case(trial for trial in trials if trial.outcome != "skipped")
     outcomes = {case: [trial.outcome for trial in own] for case, own in ran.items()}
     tallies = _tallies(trials)
     ks = range(1, min((repeats for _, repeats in tallies), default=0) + 1)
     counts = _counts(suite, [(trial.case, trial) for trial in trials])
-    calls = Calls.sum_of(trial.calls for trial in (*trials, *extras))
     repeats = further_repeats(extras)
     for trial in repeats:  # they can show that a case is flaky, but enter no rate
         outcomes[trial.case].append(trial.outcome)
@@ -255,6 +260,7 @@ def summarise(
         failed_grades_in_passing_trials=sum(
             grade.outcome == "failed" for trial in passing for grade in trial.grades
         ),
+        trials_without_calls=trials_without_calls,
         cost_usd=None if is_cost_unknown else calls.known_cost_usd,
         calls=calls,
         saved=savings_of(suite, trials, repeats),
@@ -298,6 +304,10 @@ def summarise_all(
 ) -> list[SuiteSummary]:
     infos, groups, more = {suite.key: suite for suite in suites}, by_suite(trials), by_suite(extras)
     summaries = [summarise(infos[key], own, more[key], gated=gated) for key, own in groups.items()]
+    # Models are compared on their own work: what an app took from its cache may be another's.
+    for suite in summaries:
+        if any(other.setup.model for other in summaries if other.path == suite.path):
+            groups[suite.key] = [each for each in groups[suite.key] if not asked_no_model(each)]
     for suite in summaries:
         if suite.is_later_variant:
             first = suite.variants[0]

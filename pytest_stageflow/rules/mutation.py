@@ -54,7 +54,7 @@ def _prepare_target(plan: Plan, rule: Rule, mutation: Mutation, registry: Regist
         target = prepared_target(preparation, registry)
     except SuiteError as error:
         problem = f'rule "{rule.id}" cannot be {DONE_BY[mutation.mutator]}: {error.problem}'
-        _note_gap(plan, Gap(problem, "", rule.where))
+        _note_gap(plan, Gap(problem, error.fix or "choose other --eval-mutators", rule.where))
     else:
         plan.mutants[mutation] = replace(plan, preparation=preparation, target=target, mutants={})
 
@@ -62,7 +62,7 @@ def _prepare_target(plan: Plan, rule: Rule, mutation: Mutation, registry: Regist
 def _note_out_of_reach(plan: Plan) -> None:
     target = plan.target
     problem = f"rules in a {target.kind} target's own prompt cannot be mutated"
-    fix = ADD_CAPTURE if isinstance(target, AppTarget) else ""
+    fix = ADD_CAPTURE if isinstance(target, AppTarget) else "leave this suite out of the run"
     _note_gap(plan, Gap(f"--eval-mutate: {problem}", fix, target.where))
 
 

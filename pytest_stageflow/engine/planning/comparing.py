@@ -26,9 +26,10 @@ def with_compared_models(
         kind = base.spec.target.get("kind")
         problem = f"--eval-compare does not reach this {kind} target, so no model is compared"
         fix = 'set "capture: true" on an app, or give the suite "variants" of its own'
-        if kind == "recorded":
-            fix = "its answers are stored, and no model is called"
-        warnings.append(Gap(problem, fix, where))
+        if kind == "recorded":  # it has no model to compare, so it leaves nothing unchecked
+            warnings.append(SuiteError(problem, "its answers are stored", where))
+        else:
+            warnings.append(Gap(problem, fix, where))
         return variants
     models = list(dict.fromkeys(base.settings.compared_models))
     if own is not None and own.name in models and not (own.api_base or own.params):

@@ -36,6 +36,7 @@ def describe(
         type=spec.type,
         pass_threshold=spec.defaults.pass_threshold,
         min_pass_rate=spec.defaults.min_pass_rate,
+        has_own_cap=settings.has_max_cost or "max_cost_usd" in spec.defaults.model_fields_set,
         gate_variants=spec.defaults.gate_variants,
         grader_gates=_grader_gates(graders),
         has_unseen_calls=isinstance(target, AppTarget) and not target.is_captured(),

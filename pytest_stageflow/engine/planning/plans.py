@@ -290,10 +290,12 @@ def _warn_of_misspelt_tags(grader: Grader, tags: set[str], preparation: Preparat
         near = [tag for tag in sorted(tags - set(grader.when)) if _is_misspelling(wanted, tag)]
         if near:
             problem = f'grader "{grader.id}" passes over the cases tagged "{near[0]}"'
-            preparation.warnings.append(Gap(problem, f'tag them "{wanted}"', grader.where))
+            fix = f'tag them "{wanted}", or rename their tag if it means something else'
+            preparation.warnings.append(Gap(problem, fix, grader.where))
         elif wanted not in tags:
             problem = f'grader "{grader.id}": no case has the tag "{wanted}"'
-            preparation.warnings.append(Gap(problem, suggest(wanted, tags), grader.where))
+            fix = suggest(wanted, tags, 'give a case that tag, or take it out of "when"')
+            preparation.warnings.append(Gap(problem, fix, grader.where))
 
 
 def _is_misspelling(wanted: str, tag: str) -> bool:

@@ -60,7 +60,7 @@ class Checks:
         answer: Any,
         graders: list[Any],
         given: dict[str, Any],
-        pass_threshold: float,
+        pass_threshold: float | None,
     ) -> Trial:
         """The trial of a test's check. `given` has the case's keys. Raises SuiteError."""
         test, where = eval_test(item), Location(item.path, (item.location[1] or 0) + 1)
@@ -68,7 +68,9 @@ class Checks:
         case = parse(Case, {"id": name, **to_jsonable_python(given, fallback=repr)}, where)
         # None would read as a mistake in the call, but it is the app that gave no answer.
         case.output = Output() if answer is None else answer
-        defaults = {"pass_threshold": pass_threshold, "min_pass_rate": test.file.min_pass_rate}
+        defaults = {"min_pass_rate": test.file.min_pass_rate}
+        if pass_threshold is not None:
+            defaults["pass_threshold"] = pass_threshold
         keys = {"target": {"kind": "recorded"}, "dataset": [], "graders": graders}
         spec = parse(SuiteSpec, {**keys, "defaults": defaults}, where)
         suite = Suite(item.path.stem, item.path, spec, [case], self._planner.settings, where=where)

@@ -37,7 +37,7 @@ class Stageflow:
         *graders: _Graders,
         input: Any = None,
         expected: Any = None,
-        pass_threshold: float = 0.8,
+        pass_threshold: float | None = None,
     ) -> TrialResult:
         """Grade text, JSON data, a message list or an `Output`, and fail the test if it misses.
 
@@ -55,7 +55,7 @@ class Stageflow:
         *graders: _Graders,
         input: Any = None,
         expected: Any = None,
-        pass_threshold: float = 0.8,
+        pass_threshold: float | None = None,
     ) -> Coroutine[Any, Any, TrialResult]:
         """As `check`, to be awaited. The test's event loop goes on, so checks can be gathered."""
         __tracebackhide__ = True
@@ -71,7 +71,12 @@ class Stageflow:
         return run()
 
     def _trial(
-        self, answer: Any, graders: Sequence[_Graders], input: Any, expected: Any, threshold: float
+        self,
+        answer: Any,
+        graders: Sequence[_Graders],
+        input: Any,
+        expected: Any,
+        threshold: float | None,
     ) -> Trial:
         __tracebackhide__ = True
         entries = [dict(grader) for given in graders for grader in listed(given)]

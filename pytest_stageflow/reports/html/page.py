@@ -109,7 +109,7 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> d
 
 def _remark(remark: Remark) -> dict[str, Any]:
     notes = [arrows(note) for note in remark.notes]
-    if remark.title == "Regressed":  # "Was and now" follows, with the texts in full
+    if remark.verdict == "regressed":  # "Was and now" follows, with the texts in full
         notes = unquoted(remark.notes)
     return remark._asdict() | {"text": sentence(remark.text), "notes": notes}
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_stageflow.core.wording import count
+from pytest_stageflow.reports.wording.causes import lead_of, wording_of
 from pytest_stageflow.reports.wording.commands import Locate, cause_command
 from pytest_stageflow.reports.wording.drift import drift_lines
 from pytest_stageflow.reports.wording.gates import gate_text
@@ -17,17 +18,6 @@ from pytest_stageflow.results.verdict.causes import Cause, RunVerdict
 from pytest_stageflow.results.verdict.run import xfail_counts
 
 STYLES = {"fail": "red", "warn": "yellow", "pass": "green"}
-
-# These causes are counted over all suites together, since one wrong API key affects every suite.
-_POOLED = {
-    "trials_erred": "ERROR in {}: ",
-    "trials_skipped": "NOT CHECKED: {} skipped: ",
-    "trial_gaps": "NOT CHECKED in {}: ",
-    "skipped": "NOT CHECKED: {} skipped: ",
-    "trial_warnings": "warning in {}: ",
-}
-# The suite's own lines, or the verdict's line, already report these causes.
-_SAID_ELSEWHERE = ("part", "no_trials", "suite_skipped")
 
 
 class Invocation(NamedTuple):
@@ -45,35 +35,33 @@ def cause_lines(results: Results, causes: Sequence[Cause]) -> Iterator[Line]:
         style = "red" if cause.level == "fail" else "yellow"
         suite = suites.get((cause.path or "", cause.variant))
         name = one_line(names[suite.key]) if suite else ""
-        if cause.id in _SAID_ELSEWHERE or cause.id in pooled:
+        form = wording_of(cause).form
+        if form == "implied" or cause.id in pooled:
             continue
-        if cause.id in _POOLED:
+        if form == "pooled":
             pooled.add(cause.id)
             yield from _pooled_lines([c for c in causes if c.id == cause.id], style)
-        elif cause.id == "drift" and suite and suite.drift:
+        elif form == "drift" and suite and suite.drift:
             yield from drift_lines(name, suite.drift)
-        elif cause.id in ("adaptive", "grader_check"):
-            yield from wrapped("", f"{name}: {cause.text}")
-        elif cause.id == "gates" and suite:
+        elif form == "gates" and suite:
             for gate in (gate for gate in suite.gates if gate.id in cause.details):
                 yield from wrapped(f"{name}: gate FAILED: ", gate_text(gate, suite), style)
+        elif form == "details":
+            for detail in cause.details:
+                yield from wrapped(lead_of(cause), detail, style)
         else:
-            for lead, text in _sentences(cause, name):
-                yield from wrapped(lead, text, style)
+            yield from _sentence_lines(cause, name, style)
 
 
-def _sentences(cause: Cause, suite: str) -> list[tuple[str, str]]:
-    leads = {"problems": "ERROR: ", "suite_gaps": "NOT CHECKED: ", "suite_warnings": "warning: "}
-    if cause.id in leads:
-        return [(leads[cause.id], detail) for detail in cause.details]
+def _sentence_lines(cause: Cause, suite: str, style: str) -> Iterator[Line]:
     text = f"{suite}: {cause.text}" if suite else cause.text
     if cause.details:
         text += f" ({listing(cause.details)})"
-    if cause.verdict == "weak_graders":
-        return [("WEAK: ", text)]
-    if cause.level == "fail" or cause.id == "deferred":
-        return [("", text)]
-    return [("warning: " if cause.level == "pass" else "NOT CHECKED: ", text)]
+    lead = lead_of(cause)
+    is_plain_note = cause.level == "pass" and not lead
+    yield from wrapped(lead, text, "" if is_plain_note else style)
+    if cause.fix:
+        yield from wrapped("  fix: ", cause.fix, style)
 
 
 def _pooled_lines(causes: Sequence[Cause], style: str) -> Iterator[Line]:
@@ -81,7 +69,7 @@ def _pooled_lines(causes: Sequence[Cause], style: str) -> Iterator[Line]:
     for cause in causes:
         reasons.update(cause.reasons)
     for reason, times in reasons.most_common(MOST_LISTED):
-        lead = _POOLED[causes[0].id].format(count(times, "trial"))
+        lead = lead_of(causes[0]).format(count(times, "trial"))
         yield from wrapped(lead, reason, style)
     more = max(len(reasons) - MOST_LISTED, 0) + sum(cause.other_reasons for cause in causes)
     if more:

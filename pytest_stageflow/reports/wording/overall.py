@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from pytest_stageflow.core.wording import count
+from pytest_stageflow.reports.wording.causes import wording_of
 from pytest_stageflow.reports.wording.drift import drift_measure, drift_notes
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, listing
@@ -20,14 +21,6 @@ Tone = Literal["bad", "warn", "good", "plain"]
 WORST_FIRST: tuple[Tone, ...] = ("bad", "warn", "good", "plain")
 
 _TONES: dict[str, Tone] = {"fail": "bad", "warn": "warn", "pass": "good"}
-_NOTE_TITLES = {
-    "part": "Part of a suite",
-    "skipped": "Skipped",
-    "adaptive": "Repeats",
-    "grader_check": "Wrong answers",
-    "grader_idle": "Idle grader",
-    "misses_allowed": "Allowed",
-}
 
 
 class Remark(NamedTuple):
@@ -39,6 +32,7 @@ class Remark(NamedTuple):
     notes: Sequence[str] = ()
     suite: str | None = None
     cases: Sequence[str] = ()
+    verdict: str = "passed"  # the one that it leads to
 
 
 class Status(NamedTuple):
@@ -133,15 +127,19 @@ def _tally(results: Results) -> str:
 
 
 def _remark(cause: Cause, suite: SuiteSummary | None) -> Remark:
+    wording = wording_of(cause)
     tone, title = status_of(cause.verdict)
     if cause.level == "pass":
-        tone, title = "plain", _NOTE_TITLES.get(cause.id, "Warnings")
-    text, notes = cause.text, [*cause.details, *_reason_notes(cause.reasons, cause.other_reasons)]
-    if suite is not None and suite.drift is not None and cause.id == "drift":
+        tone, title = "plain", wording.note_title
+    text = cause.text
+    notes = [*cause.details, *_reason_notes(cause.reasons, cause.other_reasons)]
+    if cause.fix:
+        notes.append(f"fix: {cause.fix}")
+    if suite is not None and suite.drift is not None and wording.form == "drift":
         text, notes = drift_measure(suite.drift), list(drift_notes(suite.drift))
-    if suite is not None and cause.id == "gates":
+    if suite is not None and wording.form == "gates":
         text, notes = "", [gate_text(g, suite) for g in suite.gates if g.id in cause.details]
-    return Remark(tone, title, text, notes, cases=cause.cases)
+    return Remark(tone, title, text, notes, cases=cause.cases, verdict=cause.verdict)
 
 
 def _reason_notes(reasons: Mapping[str, int], others: int) -> list[str]:

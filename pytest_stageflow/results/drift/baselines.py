@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_stageflow.results.drift.app_marks import add_app_marks
 from pytest_stageflow.results.drift.renames import with_current_ids
+from pytest_stageflow.results.model_use import counted_trials
 from pytest_stageflow.results.records import (
     Baseline,
     CaseInfo,
@@ -75,7 +76,7 @@ def updated(old: Baseline | None, suite: SuiteInfo, trials: Sequence[TrialResult
 
     Other cases are left alone, since a rerun of only the failed repeats is a biased sample.
     """
-    new = baseline_of(suite, trials)
+    new = baseline_of(suite, counted_trials(suite, trials))
     whole = {
         name: record
         for name, record in new.cases.items()

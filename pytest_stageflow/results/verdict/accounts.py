@@ -5,9 +5,14 @@ from itertools import chain
 from typing import Any
 
 from pytest_stageflow.core.wording import count
+from pytest_stageflow.results.model_use import (
+    asked_a_model,
+    asked_no_model,
+    cases_with_unasked_repeats,
+)
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.summaries import SuiteSummary
-from pytest_stageflow.results.verdict.causes import Cause
+from pytest_stageflow.results.verdict.causes import Cause, gap
 
 
 def part_of(suite: SuiteSummary) -> str | None:
@@ -40,87 +45,154 @@ def adaptive_notes(suite: SuiteSummary) -> Iterator[Cause]:
         yield Cause(id="adaptive", text=text)
 
 
-def _gap(name: str, text: str, details: Sequence[str] = ()) -> Cause:
-    return Cause(id=name, verdict="not_all_checked", text=text, details=list(details))
+def ran_in_part(suite: SuiteSummary, trials: Sequence[TrialResult]) -> bool:
+    """Whether a case was deselected or skipped, and so may hold the evidence that is missing."""
+    ran = {trial.case for trial in trials if trial.outcome != "skipped"}
+    return not ran.issuperset(suite.all_cases)
 
 
-def stated_gaps(suite: SuiteSummary, trials: Sequence[TrialResult]) -> Iterator[Cause]:
+def _is_a_selection(suite: SuiteSummary, trials: Sequence[TrialResult]) -> bool:
+    """As `ran_in_part`, but for the dataset's own skips, which every run of the suite has."""
+    met = {trial.case for trial in trials if trial.outcome != "skipped" or trial.skip is not None}
+    return not met.issuperset(suite.all_cases)
+
+
+def stated_gaps(
+    suite: SuiteSummary, trials: Sequence[TrialResult], extras: Sequence[TrialResult]
+) -> Iterator[Cause]:
     """The gaps that collection or a trial came upon. They hold for any part of a run."""
     if suite.gaps:
-        yield _gap("suite_gaps", "the suite leaves something unchecked", suite.gaps)
+        yield gap("suite_gaps", "the suite leaves something unchecked", details=suite.gaps)
     skipped = [trial for trial in trials if trial.outcome == "skipped" and trial.skip is None]
     if skipped:
-        gap = _gap("trials_skipped", f"{count(len(skipped), 'trial')} skipped")
-        yield gap.with_reasons(trial.reason for trial in skipped)
+        cause = gap("trials_skipped", f"{count(len(skipped), 'trial')} skipped", is_chosen=True)
+        yield cause.with_reasons(trial.reason for trial in skipped)
     elif not suite.ran:
-        yield _gap("suite_skipped", "every trial of the suite was skipped")
+        yield gap("suite_skipped", "every trial of the suite was skipped", is_chosen=True)
     if partly := [trial for trial in trials if trial.gaps]:
-        gap = _gap("trial_gaps", f"{count(len(partly), 'trial')} left something unchecked")
-        yield gap.with_reasons(text for trial in partly for text in trial.gaps)
+        cause = gap("trial_gaps", f"{count(len(partly), 'trial')} left something unchecked")
+        yield cause.with_reasons(text for trial in partly for text in trial.gaps)
+    yield from _unchecked_mutants(suite, extras)
+    yield from _unkept_cap(suite)
+
+
+def _unchecked_mutants(suite: SuiteSummary, extras: Sequence[TrialResult]) -> Iterator[Cause]:
     problems = [each.mutants.problem for rule in suite.rules for each in rule.mutations]
-    if unchecked := [problem for problem in problems if problem]:
-        text = f"{count(len(unchecked), 'mutant')} could not be checked"
-        yield _gap("mutants_unchecked", text, list(dict.fromkeys(unchecked)))
+    if not (unchecked := [problem for problem in problems if problem]):
+        return
+    # A mutant that was skipped, or that ran and decided nothing, says only that its tests are weak.
+    has_erred = any(trial.has_error for trial in extras if trial.mutated_rule is not None)
+    text = f"{count(len(unchecked), 'mutant')} could not be checked"
+    fix = "mend the error, or run without --eval-mutate" if has_erred else ""
+    details = list(dict.fromkeys(unchecked))
+    yield gap("mutants_unchecked", text, fix, details, is_chosen=not has_erred)
 
 
-def missing_evidence(suite: SuiteSummary, trials: Sequence[TrialResult]) -> Iterator[Cause]:
+def _unkept_cap(suite: SuiteSummary) -> Iterator[Cause]:
+    if not suite.has_own_cap:
+        return
+    if suite.calls.unpriced:
+        calls = count(suite.calls.unpriced, "call")
+        text = f"the cost cap could not be kept, since {calls} had no known price"
+        fix = "give the model input_cost_per_token and output_cost_per_token, or set no cap"
+        yield gap("cap_not_kept", text, fix)
+    elif suite.has_unseen_calls and suite.cost_usd is None and not suite.errors:
+        text = "the cost cap could not be kept, since the app's spending is not seen"
+        fix = 'set "capture: true", have the app state its usage.cost_usd, or set no cap'
+        yield gap("cap_not_kept", text, fix)
+
+
+def missing_evidence(
+    suite: SuiteSummary, trials: Sequence[TrialResult], extras: Sequence[TrialResult]
+) -> Iterator[Cause]:
     """The gaps that show only in all of a suite's trials together, so not in a shard."""
     ran = [trial for trial in trials if trial.outcome != "skipped"]
     if not ran or suite.errors:
         return  # the skips or the errors are the cause
-    captured = [calls for calls in map(_model_calls, ran) if calls is not None]
-    if captured and not any(map(_was_read, chain.from_iterable(captured))):
-        text = (
-            "capture is on, but no model answered a call that it could read, so nothing was priced "
-            "or recorded; the app may use a mock, a cache, or a client that capture does not see"
-        )
-        yield _gap("no_model_calls", text)
-    yield from _unreached_in_app(suite, ran)
+    is_part = ran_in_part(suite, trials)
+    yield from _unasked_models(suite, ran, extras, is_part=_is_a_selection(suite, trials))
+    yield from _unsent_rules(suite, ran, is_part=is_part)
     if suite.is_only_compared:
         if suite.comparison is None:
             text = "this variant cannot fail, and no trial of the first ran to compare it with"
-            yield _gap("variant_alone", text)
+            yield gap("variant_alone", text, is_chosen=True)
         return
     if not any(_could_fail(trial, suite) for trial in ran):
         text = "no trial could have failed the run: each is an xfail, or is held to a floor of 0"
-        yield _gap("cannot_fail", text)
-    yield from _undecided_graders(suite)
+        yield gap("cannot_fail", text, is_chosen=True)
+    yield from _undecided_graders(suite, is_part=is_part)
     kept = [rule for rule in suite.rules if rule.verdict == "kept"]
     if suite.mutates and kept and not any(rule.mutations for rule in kept):
         text = f"no mutant was run, so no rule's tests were checked ({', '.join(suite.mutators)})"
-        yield _gap("no_mutants", text)
-    if bans := _passed_without_calls(ran):
+        fix = "choose --eval-mutators that fit the rules, or run without --eval-mutate"
+        yield gap("no_mutants", text, fix, is_chosen=is_part)
+    yield from _unproven_bans(ran, is_part=is_part)
+
+
+def _unasked_models(
+    suite: SuiteSummary,
+    trials: Sequence[TrialResult],
+    extras: Sequence[TrialResult],
+    *,
+    is_part: bool,
+) -> Iterator[Cause]:
+    """What a captured app's trials do not show, since they did not reach the model."""
+    captured = [calls for calls in map(_model_calls, trials) if calls is not None]
+    if captured and not any(map(_was_read, chain.from_iterable(captured))):
         text = (
-            "the target showed no tool call in any trial, so a ban on calls proves nothing; "
-            "have it return its messages, or add a case in which it calls a tool"
+            "capture is on, but no model answered a call that it could read, so nothing was priced "
+            "or recorded"
         )
-        yield _gap("no_tool_calls", text, bans)
-
-
-def _unreached_in_app(suite: SuiteSummary, trials: Sequence[TrialResult]) -> Iterator[Cause]:
-    """A replacement model, and rules, that no request of a captured app bears out."""
+        fix = (
+            "turn off the app's mock or cache; if it calls no model, or has a client that capture "
+            'does not see, remove "capture"'
+        )
+        yield gap("no_model_calls", text, fix, is_chosen=is_part)
     uses = [trial.app for trial in trials if trial.app]
-    if not uses:
-        return
-    if suite.setup.model and not any(use.is_model_replaced for use in uses):
-        text = (
-            f"{suite.setup.model} replaced the model of no call, so it was not tested; "
-            "capture.models must name a chat model that the app calls"
-        )
+    if uses and suite.setup.model and not any(use.is_model_replaced for use in uses):
+        text = f"{suite.setup.model} replaced the model of no call, so it was not tested"
+        fix = "capture.models must name a chat model that the app calls"
         marks = (each for use in uses for each in (use.opening, use.later))
         called = sorted({name for each in marks for name in each.get("model", ())})
-        yield _gap("model_not_replaced", text, [f"the app called {name}" for name in called])
-    if suite.is_later_variant:  # it may lack a rule on purpose
+        details = [f"the app called {name}" for name in called]
+        yield gap("model_not_replaced", text, fix, details, is_chosen=is_part)
+    repeats = [trial for trial in extras if trial.purpose in ("repeat", "suspect")]
+    if cases := cases_with_unasked_repeats([*trials, *repeats]):
+        text = f"{count(len(cases), 'case')} asked a model in some repeats only, so had fewer runs"
+        fix = 'turn off the app\'s own cache for evals, or set "repeats: 1"'
+        yield gap("repeats_without_calls", text, fix, cases)
+    if suite.trials_without_calls and any(map(asked_a_model, trials)):
+        yield _trials_without_calls(suite, len(trials))
+
+
+def _trials_without_calls(suite: SuiteSummary, ran: int) -> Cause:
+    text = f"{suite.trials_without_calls} of {count(ran, 'trial')} made no model call"
+    if suite.setup.model is None:
+        return Cause(id="trials_without_calls", text=f"{text}, and so tell nothing of the model")
+    text += f"; their passes are left out of the figures for {suite.setup.model}"
+    if suite.trials_without_calls * 2 <= ran:
+        return Cause(id="trials_without_calls", text=text)
+    # The model's figures then rest on the lesser part of the suite, which may well be meant.
+    return gap("trials_without_calls", text, is_chosen=True)
+
+
+def _unsent_rules(
+    suite: SuiteSummary, trials: Sequence[TrialResult], *, is_part: bool
+) -> Iterator[Cause]:
+    """The rules that no request of a captured app bears out."""
+    uses = [trial.app for trial in trials if trial.app]
+    if not uses or suite.is_later_variant:  # a variant may lack a rule on purpose
         return
     sent = {name for use in uses for name in use.rules}
     unsent = [rule for rule in suite.rules if rule.source is None and rule.id not in sent]
-    text = "a rule's text is in no request of the app; quote its prompt exactly, or delete the rule"
+    text = "a rule's text is in no request of the app"
+    fix = "quote its prompt exactly, or delete the rule"
     if tested := [rule.id for rule in unsent if rule.tests]:
-        yield _gap("rules_not_sent", text, tested)
+        yield gap("rules_not_sent", text, fix, tested, is_chosen=is_part)
     # No case that ran is meant to reach these, so they may be in a prompt that was not needed.
     untested = [rule.id for rule in unsent if not rule.tests]
-    if untested and part_of(suite) is None:
-        yield Cause(id="untested_rules_not_sent", text=text, details=untested)
+    if untested and not is_part:
+        yield Cause(id="untested_rules_not_sent", text=text, fix=fix, details=untested)
 
 
 def _model_calls(trial: TrialResult) -> list[dict[str, Any]] | None:
@@ -153,7 +225,7 @@ def _has_floor(grader: str, suite: SuiteSummary) -> bool:
     return floors is not None and any(floor for _, floor in floors)
 
 
-def _undecided_graders(suite: SuiteSummary) -> Iterator[Cause]:
+def _undecided_graders(suite: SuiteSummary, *, is_part: bool) -> Iterator[Cause]:
     decided = {grader.id for grader in suite.graders if grader.ran}
     named = [grader.id for grader in suite.graders]
     if suite.ran + suite.skipped >= _promised_trials(suite):
@@ -163,16 +235,41 @@ def _undecided_graders(suite: SuiteSummary) -> Iterator[Cause]:
     undecided = [name for name in dict.fromkeys(named) if name not in decided]
     gating = [name for name in undecided if name in must_pass or _has_floor(name, suite)]
     if gating:
-        yield _gap("grader_undecided", "a must_pass or gated grader decided no trial", gating)
+        text = "a must_pass or gated grader decided no trial"
+        fix = "add a case that it applies to, or remove it"
+        yield gap("grader_undecided", text, fix, gating, is_chosen=is_part)
     if weighted := [name for name in undecided if name not in gating]:
         yield Cause(id="grader_idle", text="a weighted grader decided no trial", details=weighted)
 
 
-def _passed_without_calls(trials: Sequence[TrialResult]) -> list[str]:
-    """The `tool_calls` graders that passed although no trial showed any tool call."""
-    if any(trial.output and trial.output.get("tool_calls") for trial in trials):
-        return []
-    if any(call.get("tools") for trial in trials for call in _model_calls(trial) or []):
-        return []  # capture saw tools on offer, and would have seen a call of one
-    grades = (grade for trial in trials for grade in trial.grades if grade.type == "tool_calls")
-    return list(dict.fromkeys(grade.id for grade in grades if grade.outcome == "passed"))
+def _unproven_bans(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[Cause]:
+    """The `tool_calls` graders that passed only in trials that could not have shown a call."""
+    # One call in any trial shows that the target reports its calls.
+    reports_calls = any(trial.output and trial.output.get("tool_calls") for trial in trials)
+    is_proven: dict[str, bool] = {}
+    for trial in trials:
+        for grade in trial.grades:
+            if grade.type == "tool_calls" and grade.outcome == "passed":
+                is_seen = _shows_every_call(trial, reports_calls=reports_calls)
+                is_proven[grade.id] = is_proven.get(grade.id, False) or is_seen
+    if bans := [name for name, proven in is_proven.items() if not proven]:
+        text = "no trial could have shown a tool call, so a ban on calls proves nothing"
+        fix = (
+            "set \"capture: true\" or return the app's messages, and have one of the grader's cases "
+            "reach the model"
+        )
+        yield gap("no_tool_calls", text, fix, bans, is_chosen=is_part)
+
+
+def _shows_every_call(trial: TrialResult, *, reports_calls: bool) -> bool:
+    output = trial.output or {}
+    if output.get("tool_calls"):
+        return True
+    if asked_no_model(trial):
+        return False
+    if output.get("model_calls") or reports_calls:
+        return True
+    # Only a chat that was read message by message has positions. Its last message alone would
+    # not show the calls that led to it.
+    has_question = any(message["role"] == "user" for message in output.get("messages", ()))
+    return output.get("call_positions") is not None and has_question

@@ -11,7 +11,7 @@ from pytest_stageflow.results.verdict.accounts import (
     part_of,
     stated_gaps,
 )
-from pytest_stageflow.results.verdict.causes import VERDICTS, Cause, RunVerdict
+from pytest_stageflow.results.verdict.causes import VERDICTS, Cause, RunVerdict, gap
 from pytest_stageflow.results.verdict.graders import grader_causes
 from pytest_stageflow.results.verdict.trial import excuse, fails_run, made_a_gate_fail
 
@@ -19,9 +19,10 @@ OK, FAILED, NOTHING_CHECKED = 0, 1, 5  # pytest's exit statuses
 
 
 def verdict_of(results: RunRecord) -> RunVerdict:
-    found, trials = list(_run_causes(results)), by_suite(results.trials)
+    found = list(_run_causes(results))
+    trials, extras = by_suite(results.trials), by_suite(results.extra_trials)
     for suite in results.suites:
-        for cause in _suite_causes(results, suite, trials[suite.key]):
+        for cause in _suite_causes(results, suite, trials[suite.key], extras[suite.key]):
             cause.path, cause.variant = suite.key
             found.append(cause)
     is_explained = any(cause.level == "fail" for cause in found)
@@ -39,7 +40,8 @@ def verdict_of(results: RunRecord) -> RunVerdict:
 def settle_exit_status(results: RunRecord, status: int, *, has_other_checks: bool) -> int:
     """Give the results their exit status, from the verdict and the `status` of the tests alone.
 
-    `has_other_checks` says that tests besides the trials passed, so something was checked.
+    `has_other_checks` says that tests besides the trials passed. That will do for a run whose
+    trials the user skipped, but not for one that looked for their replies and found none.
     """
     results.exit_status = status
     if status != OK:
@@ -47,13 +49,18 @@ def settle_exit_status(results: RunRecord, status: int, *, has_other_checks: boo
     verdict = verdict_of(results)
     if verdict.level == "fail":
         status = FAILED
-    elif verdict.id == "nothing_checked" and not has_other_checks:
+        results.failed_by_gap = all(each.is_gap for each in verdict.causes if each.level == "fail")
+    elif verdict.id == "nothing_checked" and (_lacked_replies(results) or not has_other_checks):
         status = NOTHING_CHECKED
     elif verdict.level == "warn" and results.strict and not results.deferred:
         # A shard is always amber, so it leaves strictness to the merge.
         status, results.failed_by_strict = FAILED, True
     results.exit_status = status
     return status
+
+
+def _lacked_replies(results: RunRecord) -> bool:
+    return not results.deferred and any(trial.lacks_reply for trial in results.trials)
 
 
 def drift_verdict(suite: SuiteSummary) -> str | None:
@@ -75,7 +82,8 @@ def xfail_counts(results: RunRecord) -> tuple[int, int]:
 
 
 def _tests_passed(results: RunRecord) -> bool:
-    return results.exit_status in (OK, NOTHING_CHECKED) or results.failed_by_strict
+    is_failed_by_us = results.failed_by_strict or results.failed_by_gap
+    return results.exit_status in (OK, NOTHING_CHECKED) or is_failed_by_us
 
 
 def _green_verdict(results: RunRecord) -> str:
@@ -96,6 +104,13 @@ def _why_incomplete(results: RunRecord) -> str:
     return text
 
 
+def _compared_nothing(results: RunRecord) -> bool:
+    is_asked = any(flag.startswith("--eval-compare") for flag in results.flags)
+    has_its_own_gap = any(suite.gaps for suite in results.suites)
+    has_variants = any(suite.variants for suite in results.suites)
+    return is_asked and not (has_variants or has_its_own_gap or results.deferred)
+
+
 def _run_causes(results: RunRecord) -> Iterator[Cause]:
     if not results.complete:
         yield Cause(id="incomplete", verdict="stopped_early", text=_why_incomplete(results))
@@ -104,13 +119,19 @@ def _run_causes(results: RunRecord) -> Iterator[Cause]:
         yield Cause(id="problems", verdict="failed", text=text, details=results.problems)
     if not any(suite.ran for suite in results.suites):
         yield Cause(id="no_trials", verdict="nothing_checked", text="no trial was graded")
+    elif _compared_nothing(results):
+        text = "--eval-compare reached no suite, so no model was compared"
+        yield gap("nothing_compared", text, "run it on a suite whose target calls a model")
     if results.deferred:
         text = "gates and drift are NOT CHECKED here, but by stageflow-eval merge"
         yield Cause(id="deferred", verdict="gates_not_checked", text=text)
 
 
 def _suite_causes(
-    results: RunRecord, suite: SuiteSummary, trials: Sequence[TrialResult]
+    results: RunRecord,
+    suite: SuiteSummary,
+    trials: Sequence[TrialResult],
+    extras: Sequence[TrialResult],
 ) -> Iterator[Cause]:
     yield from _drift_causes(suite)
     yield from _trial_causes(results, suite, trials)
@@ -120,11 +141,11 @@ def _suite_causes(
     if gates:
         text, details = f"{count(len(gates), 'gate')} failed", [gate.id for gate in gates]
         yield Cause(id="gates", verdict="gate_failed", text=text, details=details)
-    yield from stated_gaps(suite, trials)
+    yield from stated_gaps(suite, trials, extras)
     if results.complete and not results.deferred:
-        yield from missing_evidence(suite, trials)
+        yield from missing_evidence(suite, trials, extras)
         if suite.grader_check is not None and suite.ran:
-            yield from grader_causes(suite.grader_check)
+            yield from grader_causes(suite.grader_check, extras)
     if results.complete and suite.ran and not (suite.errors or suite.is_later_variant):
         yield from adaptive_notes(suite)
     if suite.ran and (part := part_of(suite)):
@@ -175,6 +196,6 @@ def _shared_notes(results: RunRecord) -> Iterator[Cause]:
     advice = [text for trial in results.trials for text in trial.warnings if text not in trial.gaps]
     if advice:
         yield Cause(id="trial_warnings", text="").with_reasons(advice)
-    if unpriced := sum(suite.calls.unpriced for suite in results.suites):
+    if unpriced := sum(each.calls.unpriced for each in results.suites if not each.has_own_cap):
         text = f"{count(unpriced, 'call')} had no known price, so the cost cap does not cover them"
         yield Cause(id="unpriced", text=text)

@@ -16,7 +16,8 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def verdict(grades: Sequence[Grade], pass_threshold: float) -> Verdict:
+def verdict(grades: Sequence[Grade], pass_threshold: float, *, is_default: bool = False) -> Verdict:
+    """A threshold that the user set always decides. The default one fails no trial on its own."""
     erred = sorted(grade.id for grade in grades if grade.outcome == "error")
     broken = sorted(grade.id for grade in grades if grade.must_pass and grade.outcome == "failed")
     score = None if erred else _score(grades)
@@ -26,9 +27,9 @@ def verdict(grades: Sequence[Grade], pass_threshold: float) -> Verdict:
         return Verdict("error", None, f"could not grade: {', '.join(erred)}")
     if all(grade.outcome == "skipped" for grade in grades):
         return Verdict("error", None, "no grader applied, so nothing was checked")
-    if score + EPSILON >= pass_threshold:
-        return Verdict("passed", score, "")
     missed = ", ".join(sorted(grade.id for grade in grades if grade.outcome == "failed"))
+    if score + EPSILON >= pass_threshold or (is_default and not missed):
+        return Verdict("passed", score, "")
     return Verdict("failed", score, f"score too low: {missed}".removesuffix(": "))
 
 

@@ -13,13 +13,18 @@ def test_a_printed_reply_is_no_command_either(project):
     assert "::error" not in run.text
 
 
-def test_a_misspelt_tag_is_amber_and_fails_a_strict_run(project):
+def test_a_misspelt_tag_fails_the_run(project):
     dataset = [GOOD | {"tags": ["safety"]}, GOOD | {"id": "b", "tags": ["saftey"]}]
     graders = [{"type": "contains", "value": "q", "when": when} for when in ([], ["safety"])]
     project.suite(target=RECORDED, dataset=dataset, graders=graders)
     run = project.run("--eval-markdown=r.md")
-    assert (run.status, run.results["verdict"]["id"]) == (0, "not_all_checked")
+    assert (run.status, run.results["verdict"]["id"]) == (1, "could_not_check")
     assert "saftey" in (project.path / "r.md").read_text("utf-8")
+
+
+def test_an_amber_verdict_fails_only_a_strict_run(project):
+    project.suite(target=RECORDED, dataset=[GOOD | {"xfail": "known"}])
+    assert project.run().status == 0
     assert project.run("--eval-strict").status == 1
     project.write("pytest.ini", "[pytest]\nstageflow_strict = true")
     run = project.run()

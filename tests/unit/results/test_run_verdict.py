@@ -132,7 +132,8 @@ def test_what_a_suite_must_show_to_be_green(keys, xfail, expected):
     suite, trials = green_suite(**keys)
     suite.must_pass_graders = []
     results = run_of(suite, [replace(graded(t, GRADES[1:]), xfail=xfail) for t in trials])
-    assert (causes(results), results.exit_status) == (expected, 0)
+    assert causes(results) == expected
+    assert results.exit_status == int(expected not in ([], ["cannot_fail"]))
     for warning in suite.warnings:
         assert markdown_report(results).count(warning) == terminal(results).count(warning) == 1
 
@@ -165,7 +166,7 @@ def test_a_strict_shard_leaves_strictness_to_the_merge():
     shards = [run_of(suite, own, deferred=True, strict=True) for own in (trials[:2], trials[2:])]
     assert [shard.exit_status for shard in shards] == [0, 0]
     assert merged(*shards).exit_status == 0
-    shards[0].trials[0].gaps = ["a tool is not offered"]
+    shards[0].trials[0].outcome = "skipped"
     results = merged(*shards)
     assert (results.exit_status, results.verdict.level) == (1, "warn")
 

@@ -14,6 +14,12 @@ _NO = re.compile(
     r"|false|f|no|n|0+|off|none|null|nil|nan|na|nat|undefined|blank|empty|tbd"
     r"|notapplicable|notset|noreason|noskip|notskipped|nein|non|falsch|faux|falso"
 )
+# What other tools and public datasets call the expected answer.
+_ANSWER_NAME = re.compile(
+    r"(gold(en)?|ideal|correct|reference|ground_?truth|true|right)"
+    r"(_(answer|label|output|response|result|value|text|reply|solution|sql)s?)?|_*expected.*"
+    r"|(final_|model_)?(answer|label|target|solution)s?(_?(key|text))?|references|truth|assert"
+)
 _YES = ("true", "yes", "y", "1")
 _NOT_LETTER_DIGIT_OR_TICK = re.compile(r"[^\w\u2611\u2705\u2713\u2714]|_")
 
@@ -110,11 +116,20 @@ def content_id(case: Case) -> str:
     return f"case-{digest(content)[:12]}"
 
 
+def is_answer_name(key: str) -> bool:
+    """Whether a column of this name, such as `ideal` or `Right answer`, usually holds answers."""
+    return _ANSWER_NAME.fullmatch(re.sub(r"[ -]|(?<=[a-z])(?=[A-Z])", "_", key).lower()) is not None
+
+
 def check_other_key(key: str, has_input: bool, where: Location) -> None:
     """Refuse a key that no case has, unless it can safely be taken as part of the input."""
     if has_input:
         otherwise = f"move it to input.{key}, expected.{key} or metadata.{key}"
         fix = suggest(key.partition(".")[0], CASE_KEYS, otherwise)
+        if is_answer_name(key) and not nearest(key, ["expected"], 0.87):
+            fix = f'rename it "expected", or give the dataset columns: {{{key}: expected}}'
+        elif not nearest(key.partition(".")[0], CASE_KEYS, 0.75):
+            fix = f'{otherwise}; in a file, "columns" does that'
         raise SuiteError(f'unknown key "{key}" in a case', fix, where)
     # As input, a misspelt `expected` would hand the answer to the target.
     root = key.partition(".")[0]

@@ -16,11 +16,11 @@ from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
 from pytest_stageflow.readers.overlays import current_overlay
 from pytest_stageflow.readers.warnings import warn
 
-# Each further legacy code page would make short Windows-1252 files likelier to be misread.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\s+(ext-|oid )")
 _FIX = "save it as UTF-8 text"
+_NAME_ENCODING = f'{_FIX}, or give a dataset its "encoding", such as cp1250'
+_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 _NOTED: ContextVar[set[Path] | None] = ContextVar("noted_files", default=None)
 
 
@@ -32,6 +32,16 @@ def noting_files(noted: set[Path]) -> Iterator[None]:
         yield
     finally:
         _NOTED.reset(token)
+
+
+@contextmanager
+def decoding_as(encoding: str | None) -> Iterator[None]:
+    """Read the files of this block in an encoding that the user named. None has it detected."""
+    token = _ENCODING.set(encoding)
+    try:
+        yield
+    finally:
+        _ENCODING.reset(token)
 
 
 def is_file(path: Path) -> bool:
@@ -149,28 +159,41 @@ def read_text(path: Path, *, is_ours: bool = False) -> str:
 
 
 def _decoded(path: Path, *, is_ours: bool) -> str:
-    import chardet
-
     raw = read_unpacked(path, is_ours=is_ours)
-    detected = chardet.detect(
-        raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1, no_match_encoding=None
-    )
-    # chardet names no encoding for what looks binary, which ASCII with terminal colours does too.
-    encoding = detected["encoding"] or "utf-8"
+    encoding = _ENCODING.get() or _detected_encoding(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         where = Location(path, raw.count(b"\n", 0, error.start) + 1)
-        raise SuiteError("the text is not UTF-8, UTF-16 or Windows-1252", _FIX, where) from None
+        raise SuiteError(f"the text is not {encoding}", _NAME_ENCODING, where) from None
+    except (LookupError, ValueError):
+        fix = "name one such as utf-8, cp1251 or gbk"
+        raise SuiteError(f'there is no text encoding "{encoding}"', fix) from None
     # U+001A is the end-of-file mark that some DOS-era exports still write.
     text = text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").removesuffix("\x1a")
     if "\0" in text:
         where = _location(path, text, text.index("\0"))
         raise SuiteError("this is not a text file: it holds a NUL character", _FIX, where)
-    if encoding == "Windows-1252" and (sample := re.search(r"[^\0-\x7f].{0,30}", text)):
+    is_guess = _ENCODING.get() is None and not encoding.upper().startswith("UTF")
+    if is_guess and (sample := re.search(r"[^\0-\x7f].{0,30}", text)):
         problem = f"the file is not Unicode, and was read as {encoding}: {show(sample[0])}"
-        warn(problem, _FIX, _location(path, text, sample.start()))
+        warn(problem, _NAME_ENCODING, _location(path, text, sample.start()))
     return text
+
+
+def _detected_encoding(raw: bytes) -> str:
+    import chardet
+
+    detected = chardet.detect(
+        raw,
+        # The encodings of DOS and mainframes, and UTF-7, would only win by mistake.
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        max_bytes=len(raw) + 1,
+        no_match_encoding=None,
+    )
+    # chardet names no encoding for what looks binary, which ASCII with terminal colours does too.
+    return detected["encoding"] or "UTF-8"
 
 
 def _location(path: Path, text: str, offset: int) -> Location:

@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from pytest_stageflow.core.data import show
-from pytest_stageflow.core.errors import Location
+from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.readers.columns import Column, key_for
 from pytest_stageflow.readers.warnings import warn
 
@@ -23,6 +23,20 @@ _COMPARED_LINES = 1000
 _VALUE = re.compile(r"[-+$]?\d[\d.,:/% -]*|\S+\s.*[.?!]|.*[\u3002\uff1f]|(\S+\s+){5}.*", re.DOTALL)
 _MAIN_KEYS = {"input", "expected"}
 _NAME = re.compile(r"\s*[^\W\d][\w .:/()#-]{0,50}")
+# Words that name columns, and that a cell hardly ever holds alone.
+_COLUMN_WORD = re.compile(
+    r"((user|customer) )?(question|query|prompt|message|text|request|context|sentence|instruction"
+    r"|answer|label|name|description|content|q)s?|\w+_\w+|(?-i:[a-z]+[A-Z][a-z]+)",
+    re.IGNORECASE,
+)
+
+
+class DoubtfulHeader(SuiteError):  # noqa: N818
+    """A header that may be the first case. Planning refuses it, unless the suite uses a name."""
+
+    def __init__(self, problem: str, fix: str, where: Location, names: list[str]) -> None:
+        super().__init__(problem, fix, where)
+        self.names = names
 
 
 def non_blank(cells: list[str]) -> list[str]:
@@ -86,6 +100,19 @@ def looks_like_data(lines: Lines, index: int, renames: Mapping[str, str]) -> boo
     for column, name in enumerate(header):
         is_repeated = any(cells[column : column + 1] == [name] for cells in below)
         if name.strip() and (is_repeated or _VALUE.fullmatch(name.strip())):
+            return True
+    return False
+
+
+def is_surely_header(lines: Lines, index: int, renames: Mapping[str, str]) -> bool:
+    """Whether the table alone shows that this line names its columns."""
+    header = lines[index][1]
+    if count_known(header, renames) or _follows_gap(lines, index):
+        return True
+    below = [cells for _, cells in lines[index + 1 : index + _COMPARED_LINES]]
+    for column, name in enumerate(header):
+        cells = non_blank([row[column] for row in below if column < len(row)])
+        if _COLUMN_WORD.fullmatch(name.strip()) and not any(map(_COLUMN_WORD.fullmatch, cells)):
             return True
     return False
 

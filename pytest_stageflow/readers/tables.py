@@ -13,15 +13,17 @@ from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.readers.columns import Column, Layout
 from pytest_stageflow.readers.files import format_of, read_data
 from pytest_stageflow.readers.headers import (
+    DoubtfulHeader,
     Lines,
     count_known,
     header_index,
+    is_surely_header,
     looks_like_data,
     non_blank,
     warn_if_ambiguous,
 )
 from pytest_stageflow.readers.json_reader import Rows
-from pytest_stageflow.readers.warnings import warn
+from pytest_stageflow.readers.warnings import note, warn
 
 _SAMPLE_LINES = 30
 # io.StringIO would give the same lines, but first copies the text at four bytes a character.
@@ -173,9 +175,11 @@ def table_rows(
     warn_if_ambiguous(lines, start, renames, path)
     (line, names), *body = lines[start:]
     where = Location(path, line)
-    if not looks_like_data(lines, start, renames):
+    is_like_data = looks_like_data(lines, start, renames)
+    if not is_like_data and is_surely_header(lines, start, renames):
         return _rows(names, body, renames, where)
-    problem = f"{show(names, 60)} is taken as the header, but looks like a case"
+    problem = f"{show(names, 60)} is taken as the header, but "
+    problem += "looks like a case" if is_like_data else "may be a case"
     try:
         rows = _rows(names, body, renames, where)
     except SuiteError as error:
@@ -184,7 +188,9 @@ def table_rows(
         raise SuiteError(
             f"{error.problem}; {problem}", f"{error.fix}; {_GIVE_HEADER}", where
         ) from None
-    warn(problem, f'{_GIVE_HEADER}; if it has one, name a column in "columns"', where)
+    column = non_blank(names)[0].strip()
+    fix = f"{_GIVE_HEADER}; if it has one, name a column: columns: {show({column: column})}"
+    note(DoubtfulHeader(problem, fix, where, non_blank(names)))
     return rows
 
 

@@ -21,6 +21,12 @@ def collecting_warnings(warnings: list[SuiteError]) -> Iterator[list[SuiteError]
 
 def warn(problem: str, fix: str, where: Location) -> None:
     """Report a guess once, however often its file is read. Without a collector it is dropped."""
+    note(SuiteError(problem, fix, where))
+
+
+def note(warning: SuiteError) -> None:
+    """As `warn`, for a warning of any class."""
     warnings = _COLLECTED.get()
-    if warnings is not None and all((w.where, w.problem) != (where, problem) for w in warnings):
-        warnings.append(SuiteError(problem, fix, where))
+    said = (warning.where, warning.problem)
+    if warnings is not None and all((each.where, each.problem) != said for each in warnings):
+        warnings.append(warning)

@@ -133,7 +133,7 @@ def _sheets(path: Path) -> dict[str, _Sheet]:
             parts = _sheet_parts(archive)
             return {
                 about.name: _Sheet(
-                    _sheet_lines(book.get_sheet_by_name(about.name)),
+                    _sheet_lines(_with_merged_cells(book, about.name)),
                     is_hidden=about.visible != SheetVisibleEnum.Visible,
                     cell_error=_first_cell_error(archive, parts[about.name], path),
                 )
@@ -145,6 +145,13 @@ def _sheets(path: Path) -> dict[str, _Sheet]:
             raise SuiteError("a sheet spans too many cells", fix, Location(path)) from None
         fix = "save it as an Excel workbook (.xlsx) with no password"
         raise SuiteError(f"this is not an xlsx file: {error}", fix, Location(path)) from None
+
+
+def _with_merged_cells(book: Any, name: str) -> Any:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except TypeError:  # python-calamine before 0.12, which Python 3.10 gets, always loads them
+        return book.get_sheet_by_name(name)
 
 
 def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:

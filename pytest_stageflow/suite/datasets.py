@@ -13,7 +13,7 @@ from pytest_stageflow.core.data import LocatedList, place
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import Options, parse
 from pytest_stageflow.readers.columns import Layout
-from pytest_stageflow.readers.files import format_of, is_file, read_data, require_file
+from pytest_stageflow.readers.files import decoding_as, format_of, is_file, read_data, require_file
 from pytest_stageflow.readers.json_reader import Rows, is_case, key_of_cases, read_json_rows
 from pytest_stageflow.readers.parquet import count_parquet, read_parquet
 from pytest_stageflow.readers.row_counts import count_json, count_yaml
@@ -44,6 +44,7 @@ class Source(Options):
     sheet: str | None = None
     header: list[str] = Field(default_factory=list)
     list_key: str | None = None
+    encoding: str | None = None
 
 
 def read_dataset(
@@ -60,7 +61,8 @@ def read_dataset(
         try:
             source, files = _source_and_files(entry, here, is_draft)
             _refuse_second_reading(files, source, read)
-            rows = [row for path in files for row in read_rows(path, source)]
+            with decoding_as(source.encoding):
+                rows = [row for path in files for row in read_rows(path, source)]
         except SuiteError as error:
             raise error.at(here) from None
         cases += [read_case(row, line) for line, row in rows]
@@ -97,7 +99,8 @@ def _refuse_too_many_rows(
         try:
             source, files = _source_and_files(entry, here, is_draft)
             for path in files:
-                left -= _count_rows(path, source, enough=max(left, 0) + 1)
+                with decoding_as(source.encoding):
+                    left -= _count_rows(path, source, enough=max(left, 0) + 1)
                 if left < 0:
                     raise too_many_cases(Location(path), trials_per_case)
         except SuiteError as error:
@@ -151,7 +154,8 @@ def _is_source(entry: Any, alone: bool) -> bool:
     if not isinstance(entry, dict):
         return isinstance(entry, str)
     has_header = entry.keys() == {"path", "header"} and isinstance(entry["header"], list)
-    has_options = has_header or bool({"columns", "sheet", "list_key"} & entry.keys())
+    has_encoding = "encoding" in entry and entry.keys() <= Source.model_fields.keys()
+    has_options = has_header or has_encoding or bool({"columns", "sheet", "list_key"} & {*entry})
     return alone or ("path" in entry and (len(entry) == 1 or has_options))
 
 

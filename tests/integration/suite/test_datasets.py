@@ -30,11 +30,11 @@ def test_each_file_that_is_not_unicode_gets_one_warning(project):
     target = {"kind": "prompt", "model": "openai/gpt-4o", "prompt": {"file": "p.md"}}
     project.suite(target=target, dataset="t.csv", variants={"a": {}, "b": {}})
     words = project.run("--collect-only").words
-    warning = "SuiteWarning: the file is not Unicode, and was read as Windows-1252"
+    warning = "SuiteWarning: the file is not Unicode, and was read as"
     assert [words.count(f"{place}: {warning}") for place in ("t.csv:2", "p.md:1")] == [1, 1]
 
 
 def test_a_command_warns_of_a_file_that_is_not_unicode(tmp_path, capsys):
     (tmp_path / "results.json").write_bytes('{"name": "Café"}'.encode("cp1252"))
     main(["report", str(tmp_path / "results.json")])
-    assert capsys.readouterr().err.count("was read as Windows-1252") == 1
+    assert capsys.readouterr().err.count("was read as") == 1

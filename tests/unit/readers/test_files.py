@@ -23,6 +23,7 @@ def read(tmp_path):
 @example("GIF89a is a format, café")
 @example("# coding: cp1252\ncafé")
 @example("# coding: cp1252\nplain")
+@example("\x1b[1mbold\x1b(B\x1b[m")
 @example("a +AGEAYgBj- b")
 @example("plain\n" * 100_000 + "é")
 def test_valid_utf8_is_never_misread(read, text):
@@ -38,9 +39,10 @@ def test_unicode_needs_no_warning(read, encoding):
 NOT_UNICODE = {
     "western": ("id,q\na,Café\n".encode("cp1252"), 2, "é"),
     "late": (b"plain\n" * 100_000 + "Café\n".encode("cp1252"), 100_001, "é"),
-    "cyrillic": ("id,q\na,привет мир\n".encode("cp1251"), 2, "ïðèâåò ìèð"),
-    "mac": ("q\nIt\u2019s late\n".encode("mac-roman"), 2, "Õs late"),
-    "mixed": ("id,q\na,é\n".encode() + "b,é\n".encode("cp1252"), 2, "Ã©"),
+    "russian": ("id,q\na,привет мир\n".encode("cp1251"), 2, "привет мир"),
+    "polish": ("id,q\na,Zażółć gęślą jaźń\n".encode("cp1250"), 2, "żółć gęślą jaźń"),
+    "chinese": ("id,q\na,你好世界\n".encode("gbk"), 2, "你好世界"),
+    "japanese": ("id,q\na,こんにちは、世界\n".encode("sjis"), 2, "こんにちは、世界"),
 }
 
 
@@ -48,12 +50,11 @@ NOT_UNICODE = {
 def test_other_text_gets_one_warning_that_shows_how_it_was_read(read, name):
     content, line, sample = NOT_UNICODE[name]
     text, (warning,) = read(content)
-    assert text == content.decode("cp1252")
+    assert text.endswith(f"{sample}\n")
     assert warning.where.line == line
-    assert warning.problem.endswith(f'was read as Windows-1252: "{sample}"')
+    assert warning.problem.endswith(f': "{sample}"')
 
 
-@pytest.mark.parametrize("content", ["a,こんにちは、世界\n".encode("sjis"), b"\x89PNG\r\n\x1a\n\0"])
-def test_what_fits_no_encoding_is_refused(read, content):
+def test_what_fits_no_encoding_is_refused(read):
     with pytest.raises(SuiteError, match="not UTF-8"):
-        read(content)
+        read(b"\x89PNG\r\n\x1a\n\0")

@@ -137,7 +137,8 @@ def test_a_guess_that_could_lose_data_is_a_warning(read, name):
     content, count, lines = GUESSES[name]
     with collecting_warnings([]) as warnings:
         assert len(read(name, content)) == count
-    assert [each.where.line for each in warnings] == lines
+    guesses = [each for each in warnings if "may be a case" not in each.problem]
+    assert [each.where.line for each in guesses] == lines
 
 
 def test_real_comments_and_quoted_hashes_stay(read):
@@ -150,9 +151,39 @@ def test_what_only_looks_cut_short_stays(read):
     assert found == ["Note:\xa0x", None]
 
 
-def test_quoted_capitals_are_windows_1252(read):
-    text = "\u201cATÉ AMANHÃ\u201d \u201cPÅ\u201d"
-    assert read("c.csv", f"id,input\na,{text}\n".encode("cp1252")) == [("a", text, None)]
+@pytest.mark.parametrize("in_a_list", [False, True])
+def test_a_named_encoding_is_not_guessed_at(tmp_path, in_a_list):
+    (tmp_path / "c.csv").write_bytes("input\ngłupi żółw\n".encode("cp1250"))
+    source = {"path": "c.csv", "encoding": "cp1250"}
+    with collecting_warnings([]) as warnings:
+        (case,) = read_dataset([source] if in_a_list else source, Location(tmp_path / "s.yaml", 1))
+    assert case.input == "głupi żółw"
+    assert warnings == []
+
+
+@pytest.mark.parametrize(
+    ("encoding", "problem"),
+    [
+        ("utf-8", "c.csv:2: the text is not utf-8"),
+        ("ansi!", "no text encoding"),
+        ("hex", "no text"),
+    ],
+)
+def test_an_encoding_that_cannot_be_right_is_refused(tmp_path, encoding, problem):
+    (tmp_path / "c.csv").write_bytes("input\nżółw\n".encode("cp1250"))
+    with pytest.raises(SuiteError, match=problem):
+        read_dataset({"path": "c.csv", "encoding": encoding}, Location(tmp_path / "s.yaml", 1))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_workbook_is_read_without_a_deprecation(read):
+    assert read("c.xlsx", workbook()) == CASES
+
+
+@pytest.mark.parametrize("column", ["target", "ideal", "Right answer", "ground_truth"])
+def test_the_hint_for_a_column_of_answers_names_columns(read, column):
+    with pytest.raises(SuiteError, match=f"columns: {{{column}: expected}}"):
+        read("c.csv", f"input,{column}\nWhy?,yes\n")
 
 
 def test_a_hash_column_is_no_comment(read):

@@ -1,14 +1,20 @@
 """What is asked of a model and what it answers, whichever provider carries the call."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
 from pytest_stageflow.calls.finish_reasons import is_unknown
+from pytest_stageflow.core.data import as_text, show
+from pytest_stageflow.core.output import ToolCall
 from pytest_stageflow.core.reasoning import as_history, without_reasoning
 from pytest_stageflow.suite.spec import ModelSpec
+
+Role = Literal["system", "user", "assistant", "tool"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,103 @@ class ToolRequest(BaseModel):
     name: str
     arguments: str
     carry: dict[str, Any] = Field(default_factory=dict)  # as `Reply.carry`, for this call
+    is_hosted: bool = Field(False, exclude=True)  # the provider runs it, and not the app
+
+    @classmethod
+    def of(cls, name: str, args: Any, id: str = "", *, is_hosted: bool = False) -> "ToolRequest":
+        """From arguments that are either data, or the model's own text."""
+        return cls(id=id, name=name, arguments=as_text(args), is_hosted=is_hosted)
+
+    @cached_property
+    def args(self) -> Any:
+        return parse_arguments(self.arguments)
+
+
+def parse_arguments(arguments: Any) -> Any:
+    """The arguments as data, or else the text as the model wrote it."""
+    if not isinstance(arguments, str):
+        return arguments
+    try:
+        return json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        return arguments
+
+
+class UnreadableCallError(ValueError):
+    """Something is marked as a tool call, but does not say which tool was called."""
+
+    def __init__(self, call: Any) -> None:
+        super().__init__(f"a tool call names no tool: {show(call, 200)}")
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a tool gave back. APIs without call ids name the tool, or rely on the order."""
+
+    text: str
+    call_id: str = ""
+    name: str = ""
+    is_error: bool = False
+
+
+# What one part of a message's content holds. A string is text that was said.
+Piece = str | ToolRequest | Result
+
+
+@dataclass
+class ChatMessage:
+    """One message of a conversation. `text` leaves out parts that are marked as reasoning."""
+
+    role: Role
+    text: str = ""
+    calls: list[ToolRequest] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, role: Role, pieces: list[Piece], separator: str = "\n") -> "ChatMessage":
+        """Sorts the pieces. Tool results that are sent in the user's name start no new turn."""
+        texts = [piece for piece in pieces if isinstance(piece, str)]
+        calls = [piece for piece in pieces if isinstance(piece, ToolRequest)]
+        results = [piece for piece in pieces if isinstance(piece, Result)]
+        if role == "user" and results and not texts:
+            role = "tool"
+        return cls(role, separator.join(texts), calls, results)
+
+
+@dataclass
+class Step:
+    """A call, the user's turn in which it was made, and its result if the messages hold one."""
+
+    call: ToolRequest
+    turn: int
+    result: Result | None = None
+
+
+def steps_of(messages: list[ChatMessage]) -> list[Step]:
+    """Every call in order. A result answers the earliest open call that it fits."""
+    steps: list[Step] = []
+    unanswered: list[Step] = []
+    turn = 0
+    for message in messages:
+        if message.role == "user":
+            turn += 1
+        made = [Step(call, max(turn, 1)) for call in message.calls]
+        steps += made
+        unanswered += made
+        for result in message.results:
+            for index, step in enumerate(unanswered):
+                if _answers(result, step.call):
+                    unanswered.pop(index).result = result
+                    break
+    return steps
+
+
+def _answers(result: Result, call: ToolRequest) -> bool:
+    if result.call_id and call.id:
+        return result.call_id == call.id
+    if result.name:
+        return result.name == call.name
+    return not call.id
 
 
 class Reply(BaseModel):
@@ -50,6 +153,7 @@ class Reply(BaseModel):
 
     text: str = ""
     tool_calls: list[ToolRequest] = Field(default_factory=list)
+    hosted_calls: list[ToolCall] = Field(default_factory=list)  # the provider ran these itself
     finish_reason: str | None = None
     # What a provider wants back with the next call, such as signed reasoning blocks.
     carry: dict[str, Any] = Field(default_factory=dict)
@@ -92,7 +196,8 @@ class Reply(BaseModel):
         if not is_unknown(self.finish_reason):
             return None
         ending = f'a reply ended with the unknown reason "{self.finish_reason}"'
-        return f"{ending}, so it may not be whole: it is graded, but not cached or recorded"
+        outcome = "it is graded, but not cached or recorded; ask again, or use another server"
+        return f"{ending}, so it may not be whole: {outcome}"
 
 
 class _EventRun(BaseModel):

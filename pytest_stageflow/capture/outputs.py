@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import parse_arguments
 from pytest_stageflow.calls.messages.transcripts import tool_call_of
-from pytest_stageflow.calls.messages.types import ChatMessage, steps_of
+from pytest_stageflow.calls.types import ChatMessage, ToolRequest, steps_of
 from pytest_stageflow.calls.wire import tool_steps
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.core.output import ModelCall, Output, ToolCall, Usage
@@ -48,13 +47,14 @@ def _model_call(call: CapturedCall) -> ModelCall:
     shown.tool_descriptions = {tool.name: tool.description for tool in call.request.tools}
     shown.params = {name: value for name, value in call.request.body.items() if name in _PARAMS}
     shown.reply, shown.finish_reason = reply.text, reply.finish_reason
-    shown.tool_calls = [
-        {"name": each.name, "args": parse_arguments(each.arguments), "id": each.id}
-        for each in reply.tool_calls
-    ]
+    shown.tool_calls = [_request(each) for each in reply.tool_calls]
     shown.tokens_in, shown.tokens_out = reply.tokens_in, reply.tokens_out
     shown.cost_usd, shown.error = reply.cost_usd, call.response.problem or None
     return shown
+
+
+def _request(call: ToolRequest) -> dict[str, Any]:
+    return {"name": call.name, "args": call.args, "id": call.id}
 
 
 def _message(message: ChatMessage) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def _message(message: ChatMessage) -> dict[str, Any]:
         "text": message.text.encode(errors="replace").decode(),
     }
     if message.calls:
-        shown["tool_calls"] = [asdict(call) for call in message.calls]
+        shown["tool_calls"] = [_request(call) for call in message.calls]
     if message.results:
         shown["tool_results"] = [asdict(result) for result in message.results]
     return shown

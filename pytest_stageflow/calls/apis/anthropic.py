@@ -3,12 +3,21 @@
 from typing import Any
 
 from pytest_stageflow.calls.apis import parts
-from pytest_stageflow.calls.apis.parts import count_at, objects_at
+from pytest_stageflow.calls.apis.fields import (
+    Data,
+    content_text,
+    count_at,
+    get,
+    objects_at,
+    read_call,
+    read_result,
+    text_at,
+    value_text,
+)
 from pytest_stageflow.calls.apis.protocol import ChatRequest, Edit, Reading, Tool
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, meaning_of
-from pytest_stageflow.calls.messages.fields import Data, get, parse_arguments, text_at
 from pytest_stageflow.calls.prices import Tokens
-from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.calls.types import Piece, Reply, parse_arguments
 from pytest_stageflow.core.data import as_text
 
 NAME = "Anthropic messages"
@@ -193,3 +202,18 @@ def split(response: Data, body: Data) -> list[Data]:
 def error(status: int, message: str) -> Data:
     usual = "api_error" if status >= 500 else "invalid_request_error"
     return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, usual), "message": message}}
+
+
+def read_part(part: Data) -> list[Piece] | None:
+    kind = text_at(part, "type")
+    if kind in ("thinking", "redacted_thinking"):
+        return []
+    if kind == "tool_use" or kind.endswith(("server_tool_use", "mcp_tool_use")):
+        return [read_call(part)]
+    content = part.get("content")
+    if kind in ("tool_result", "mcp_tool_result"):
+        return [read_result(part, content_text(content))]
+    if kind.endswith("_tool_result") and "tool_use_id" in part:
+        is_error = text_at(content, "type").endswith("_error")
+        return [read_result(part, value_text(content), is_error=is_error)]
+    return None

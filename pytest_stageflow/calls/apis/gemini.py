@@ -5,7 +5,18 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from pytest_stageflow.calls.apis import parts
-from pytest_stageflow.calls.apis.parts import count_at, objects_at
+from pytest_stageflow.calls.apis.fields import (
+    Data,
+    call_id,
+    count_at,
+    get,
+    list_at,
+    objects_at,
+    read_call,
+    read_result,
+    text_at,
+    value_text,
+)
 from pytest_stageflow.calls.apis.protocol import (
     ChatRequest,
     Edit,
@@ -14,10 +25,8 @@ from pytest_stageflow.calls.apis.protocol import (
     UntranslatableError,
 )
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, meaning_of
-from pytest_stageflow.calls.messages.apis.gemini import unwrap
-from pytest_stageflow.calls.messages.fields import Data, get, list_at, text_at
 from pytest_stageflow.calls.prices import Tokens
-from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.calls.types import Piece, Reply, Result, ToolRequest
 from pytest_stageflow.core.data import as_text
 
 NAME = "Gemini"
@@ -31,6 +40,7 @@ _STATUSES = {
     429: "RESOURCE_EXHAUSTED",
     503: "UNAVAILABLE",
 }
+_CODE_TOOL = "code_execution"
 
 
 def is_request(body: Data) -> bool:
@@ -252,3 +262,42 @@ def split(response: Data, body: Data) -> list[Data]:
 def error(status: int, message: str) -> Data:
     name = _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
     return {"error": {"code": status, "message": message, "status": name}}
+
+
+def read_part(part: Data) -> list[Piece] | None:
+    if "type" in part:
+        return None
+    call = get(part, "function_call")
+    if call is not None:
+        return [read_call(call)]
+    server_call = get(part, "tool_call")
+    if get(server_call, "tool_type"):
+        name = text_at(server_call, "tool_name") or text_at(server_call, "tool_type").lower()
+        return [read_call({**server_call, "name": name})]
+    result = get(part, "function_response", "tool_response")
+    if isinstance(result, dict):
+        response = result.get("response")
+        return [read_result(result, value_text(response), is_error=bool(get(response, "error")))]
+    code = get(part, "executable_code")
+    if isinstance(code, dict):
+        return [ToolRequest.of(_CODE_TOOL, {"code": get(code, "code")}, call_id(code))]
+    run = get(part, "code_execution_result")
+    if isinstance(run, dict):
+        is_error = get(run, "outcome") not in (None, "OUTCOME_OK")
+        return [Result(text_at(run, "output"), call_id(run), _CODE_TOOL, is_error)]
+    return [] if part.get("thought") is True else None
+
+
+def unwrap(response: Data) -> list[Any] | None:
+    """The first candidate, after the calls that the SDK or Google's servers made on the way."""
+    candidate = next(iter(list_at(response, "candidates")), None)
+    parts = list_at(get(candidate, "content"), "parts")
+    is_blocked = get(get(response, "prompt_feedback"), "block_reason")
+    if not (parts or get(candidate, "finish_reason") or is_blocked):
+        return None
+    queries = list_at(get(candidate, "grounding_metadata"), "web_search_queries")
+    if queries:
+        search = {"function_call": {"name": "google_search", "args": {"queries": queries}}}
+        parts = [search, {"function_response": {"name": "google_search"}}, *parts]
+    history = list_at(response, "automatic_function_calling_history")
+    return [*history, {"role": "model", "parts": parts}]

@@ -3,9 +3,8 @@
 from typing import Any
 
 from pytest_stageflow.calls.apis import gemini
-from pytest_stageflow.calls.apis.parts import count_at, objects_at
+from pytest_stageflow.calls.apis.fields import Data, count_at, get, objects_at
 from pytest_stageflow.calls.apis.protocol import Reading
-from pytest_stageflow.calls.messages.fields import Data, get
 from pytest_stageflow.calls.prices import Tokens
 
 NAME = "Gemini embeddings"

@@ -3,7 +3,16 @@
 from typing import Any
 
 from pytest_stageflow.calls.apis import parts
-from pytest_stageflow.calls.apis.parts import count_at, objects_at
+from pytest_stageflow.calls.apis.fields import (
+    Data,
+    content_text,
+    count_at,
+    get,
+    list_at,
+    objects_at,
+    read_call,
+    text_at,
+)
 from pytest_stageflow.calls.apis.protocol import (
     ChatRequest,
     Edit,
@@ -12,9 +21,8 @@ from pytest_stageflow.calls.apis.protocol import (
     UntranslatableError,
 )
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, meaning_of
-from pytest_stageflow.calls.messages.fields import Data, content_text, get, list_at, text_at
 from pytest_stageflow.calls.prices import Tokens
-from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.calls.types import Reply, ToolRequest, UnreadableCallError
 from pytest_stageflow.core.data import as_text
 
 NAME = "OpenAI chat"
@@ -186,3 +194,23 @@ def split(response: Data, body: Data) -> list[Data]:
 def error(status: int, message: str) -> Data:
     kind = "server_error" if status >= 500 else "invalid_request_error"
     return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+
+
+def listed_calls(message: Data) -> list[ToolRequest]:
+    """The calls beside a message's content. Ollama, Cohere, Mistral and LangChain do the same."""
+    calls = get(message, "tool_calls") or []
+    if not isinstance(calls, list):
+        raise UnreadableCallError(calls)
+    legacy = get(message, "function_call")
+    return [read_call(call) for call in ([*calls, legacy] if legacy else calls)]
+
+
+def unwrap(response: Data) -> list[Any] | None:
+    """The first choice of a completion."""
+    choice = next(iter(list_at(response, "choices")), None)
+    message = get(choice, "message")
+    if isinstance(message, dict) and {"role", "content", "tool_calls"} & message.keys():
+        return [{"content": None, **message, "role": "assistant"}]
+    if response.get("object") == "text_completion":
+        return [{"role": "assistant", "content": get(choice, "text")}]
+    return None

@@ -5,9 +5,8 @@ import struct
 from typing import Any
 
 from pytest_stageflow.calls.apis import openai_chat
-from pytest_stageflow.calls.apis.parts import count_at, objects_at
+from pytest_stageflow.calls.apis.fields import Data, count_at, objects_at, text_at
 from pytest_stageflow.calls.apis.protocol import Reading
-from pytest_stageflow.calls.messages.fields import Data, text_at
 from pytest_stageflow.calls.prices import Tokens
 from pytest_stageflow.core.data import as_text
 

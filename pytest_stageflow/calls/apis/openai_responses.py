@@ -3,7 +3,18 @@
 from typing import Any
 
 from pytest_stageflow.calls.apis import openai_chat, parts
-from pytest_stageflow.calls.apis.parts import objects_at
+from pytest_stageflow.calls.apis.fields import (
+    Data,
+    call_id,
+    content_text,
+    get,
+    list_at,
+    objects_at,
+    read_call,
+    read_result,
+    text_at,
+    value_text,
+)
 from pytest_stageflow.calls.apis.protocol import (
     ChatRequest,
     Edit,
@@ -12,8 +23,7 @@ from pytest_stageflow.calls.apis.protocol import (
     UntranslatableError,
 )
 from pytest_stageflow.calls.finish_reasons import gave_up, meaning_of
-from pytest_stageflow.calls.messages.fields import Data, get, text_at
-from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.calls.types import Piece, Reply, Result, ToolRequest
 
 NAME = "OpenAI Responses"
 
@@ -21,6 +31,32 @@ error = openai_chat.error
 
 _OWN_REASONS = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_NAMED_CALLS = ("function_call", "custom_tool_call", "mcp_approval_request")
+_NAMED_RESULTS = ("function_call_output", "custom_tool_call_output", "function_call_result")
+# A built-in tool's item has no name. Its type is the tool's name and "_call".
+_BUILT_IN_TOOLS = (
+    "apply_patch",
+    "code_interpreter",
+    "computer",
+    "file_search",
+    "image_generation",
+    "local_shell",
+    "shell",
+    "tool_search",
+    "web_search",
+)
+_BUILT_IN_ARGUMENTS = ("action", "actions", "arguments", "code", "operation", "queries")
+# These run on OpenAI's servers, so the call's own item tells how it ended.
+_HOSTED_TOOLS = ("code_interpreter", "file_search", "image_generation", "web_search")
+_UNSPOKEN = (
+    "reasoning",
+    "reasoning_text",
+    "summary_text",
+    "compaction",
+    "item_reference",
+    "mcp_list_tools",
+    "mcp_approval_response",
+)
 
 
 def is_request(body: Data) -> bool:
@@ -226,3 +262,80 @@ def _item_events(item: Data) -> list[tuple[str, Data]]:
             ("content_part.done", {**where, "part": part}),
         ]
     return [("output_item.added", {"item": begun}), *middle, ("output_item.done", {"item": item})]
+
+
+def read_part(item: Data) -> list[Piece] | None:
+    """A Responses item that is not a message, or a part of a message's content."""
+    kind = text_at(item, "type")
+    if kind in _UNSPOKEN:
+        return []
+    if kind == "refusal":
+        return [text_at(item, "refusal")]
+    if kind in _NAMED_CALLS or (kind == "function" and _has_arguments(item)):
+        return [read_call(item)]
+    if kind in _NAMED_RESULTS:
+        return [read_result(item, content_text(item.get("output")))]
+    if kind in ("mcp_call", "hosted_tool_call"):
+        return [read_call(item), *_hosted_result(item)]
+    tool, _, ending = kind.partition("_call")
+    if tool in _BUILT_IN_TOOLS and kind != tool:
+        return _built_in(item, tool, is_result=ending == "_output")
+    return None
+
+
+def _has_arguments(item: Data) -> bool:
+    """Tells a call from a tool's definition, which has the same type."""
+    return get(item.get("function"), "arguments") is not None
+
+
+def _built_in(item: Data, tool: str, *, is_result: bool) -> list[Piece]:
+    if is_result:
+        return [read_result(item, value_text(item.get("output")))]
+    args = {key: item[key] for key in _BUILT_IN_ARGUMENTS if item.get(key) is not None}
+    call = ToolRequest.of(tool, args, call_id(item))
+    return [call, *_hosted_result(item)] if tool in _HOSTED_TOOLS else [call]
+
+
+def _hosted_result(item: Data) -> list[Result]:
+    outcome = get(item, "error", "output", "outputs", "results")
+    if outcome is None and item.get("status") not in ("completed", "failed"):
+        return []
+    return [read_result(item, value_text(outcome), is_error=bool(item.get("error")))]
+
+
+def read_unknown_item(item: Any) -> list[Piece] | None:
+    """An item of a type that the API may add, if its id shows that it belongs to the API."""
+    kind = text_at(item, "type")
+    if not kind or not call_id(item) or get(item, "role", "content") is not None:
+        return None
+    if kind.endswith("_output"):
+        return _built_in(item, kind, is_result=True)
+    if kind.endswith("_call") or get(item, "call_id"):
+        tool = text_at(item, "name") or kind.removesuffix("_call")
+        return _built_in(item, tool, is_result=False)
+    return []
+
+
+def is_item(item: Any) -> bool:
+    """Whether this can only be a Responses item."""
+    kind = text_at(item, "type")
+    return kind in _NAMED_CALLS or (kind == "message" and "role" in item)
+
+
+def without_granted_approvals(items: list[Any]) -> list[Any]:
+    """An approved MCP call appears twice: as the request for approval, and as the call."""
+    made = {text_at(item, "approval_request_id") for item in items if _is(item, "mcp_call")}
+    return [
+        item for item in items if not (_is(item, "mcp_approval_request") and call_id(item) in made)
+    ]
+
+
+def _is(item: Any, kind: str) -> bool:
+    return text_at(item, "type") == kind
+
+
+def unwrap(response: Data) -> list[Any] | None:
+    """The items of a Response."""
+    items = list_at(response, "output")
+    is_response = response.get("object") == "response" and response.get("output") == items
+    return items if is_response or any(map(is_item, items)) else None

@@ -3,23 +3,11 @@
 import json
 from typing import Any
 
+from pytest_stageflow.calls.apis.fields import Data, get
+from pytest_stageflow.calls.apis.fields import objects_at as objects_at
 from pytest_stageflow.calls.apis.protocol import Edit, Tool, UntranslatableError
-from pytest_stageflow.calls.messages.fields import Data, get, list_at, parse_arguments
-from pytest_stageflow.calls.types import Reply, ToolRequest
+from pytest_stageflow.calls.types import Reply, ToolRequest, parse_arguments
 from pytest_stageflow.core.data import as_text, digest, show
-
-
-def objects_at(data: Any, *names: str) -> list[Data]:
-    """The objects in a list field. Gemini also takes a single object in place of a list."""
-    value = get(data, *names)
-    if isinstance(value, dict):
-        return [value]
-    return [item for item in list_at(data, *names) if isinstance(item, dict)]
-
-
-def count_at(data: Any, *names: str) -> int:
-    value = get(data, *names)
-    return int(value) if isinstance(value, int | float) else 0
 
 
 def without_nulls(data: Data) -> Data:

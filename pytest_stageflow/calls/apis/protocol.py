@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pytest_stageflow.calls.messages.fields import Data
+from pytest_stageflow.calls.apis.fields import Data
 from pytest_stageflow.calls.prices import Tokens
 from pytest_stageflow.calls.types import Reply
 

@@ -4,17 +4,18 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_stageflow.calls.messages.apis import (
+from pytest_stageflow.calls.apis import (
     anthropic,
     bedrock,
     gemini,
     langchain,
-    openai,
+    openai_chat,
+    openai_responses,
     otel,
     pydantic_ai,
     vercel,
 )
-from pytest_stageflow.calls.messages.fields import (
+from pytest_stageflow.calls.apis.fields import (
     Data,
     content_text,
     get,
@@ -23,10 +24,10 @@ from pytest_stageflow.calls.messages.fields import (
     role_named,
     text_at,
 )
-from pytest_stageflow.calls.messages.types import ChatMessage, Piece, Role, UnreadableCallError
+from pytest_stageflow.calls.types import ChatMessage, Piece, Role, UnreadableCallError
 
 _PART_READERS = (
-    openai.read_part,
+    openai_responses.read_part,
     anthropic.read_part,
     langchain.read_part,
     vercel.read_part,
@@ -94,15 +95,15 @@ def is_openai_chat(value: Any) -> bool:
 
 def read_messages(entries: list[Any]) -> list[ChatMessage] | None:
     """Converts messages and Responses items, in order. None if an entry is neither."""
-    has_items = any(map(openai.is_item, entries))
+    has_items = any(map(openai_responses.is_item, entries))
     messages = []
-    for entry in openai.without_granted_approvals(entries):
+    for entry in openai_responses.without_granted_approvals(entries):
         if _is_message(entry):
             messages.append(pydantic_ai.read_message(entry) or _read_message(entry))
             continue
         pieces = read_part(entry)
         if pieces is None and has_items:
-            pieces = openai.read_unknown_item(entry)
+            pieces = openai_responses.read_unknown_item(entry)
         if pieces is None:
             return None
         if pieces:
@@ -127,8 +128,8 @@ def _unwrap(response: Data) -> list[Any] | None:
     """The messages of an API's response object."""
     if _is_message(response):
         return None
-    for unwrap in (openai.unwrap, gemini.unwrap, bedrock.unwrap, vercel.unwrap):
-        entries = unwrap(response)
+    for api in (openai_responses, openai_chat, gemini, bedrock, vercel):
+        entries: list[Any] | None = api.unwrap(response)
         if entries is not None:
             return entries
     message = response.get("message")
@@ -205,7 +206,7 @@ def _read_message(entry: Data) -> ChatMessage:
         message.text = text_at(fields, "refusal") or text_at(fields.get("audio"), "transcript")
     if parts and not message.text and isinstance(content, str):
         message.text = content
-    listed = openai.listed_calls(fields)
+    listed = openai_chat.listed_calls(fields)
     listed += langchain.other_calls(fields, listed)
     # LangChain lists the calls that are in the content once more.
     listed_ids = {call.id for call in listed if call.id}

@@ -8,14 +8,14 @@ from pytest_stageflow.calls.messages.reading import (
     is_openai_chat,
     read_transcript,
 )
-from pytest_stageflow.calls.messages.types import (
-    Call,
+from pytest_stageflow.calls.messages.unread import has_call_markup, unread_call
+from pytest_stageflow.calls.types import (
     ChatMessage,
     Step,
+    ToolRequest,
     UnreadableCallError,
     steps_of,
 )
-from pytest_stageflow.calls.messages.unread import has_call_markup, unread_call
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Message, Output, ToolCall, to_output
@@ -55,7 +55,9 @@ def holds_messages(data: Any) -> bool:
 
 def call_missing_from(output: Output, data: Any) -> Any:
     """The first thing in the data that looks like a tool call, and is not among the output's."""
-    return unread_call(data, [Call(call.name, call.args, call.id) for call in output.tool_calls])
+    return unread_call(
+        data, [ToolRequest.of(call.name, call.args, call.id) for call in output.tool_calls]
+    )
 
 
 def _data_of(answer: Any) -> Any:

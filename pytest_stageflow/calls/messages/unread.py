@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_stageflow.calls.messages.apis.openai import without_granted_approvals
-from pytest_stageflow.calls.messages.fields import (
+from pytest_stageflow.calls.apis.fields import (
     Data,
     call_id,
     get,
@@ -13,8 +12,9 @@ from pytest_stageflow.calls.messages.fields import (
     role_named,
     text_at,
 )
+from pytest_stageflow.calls.apis.openai_responses import without_granted_approvals
 from pytest_stageflow.calls.messages.reading import read_part
-from pytest_stageflow.calls.messages.types import Call, UnreadableCallError
+from pytest_stageflow.calls.types import ToolRequest, UnreadableCallError
 
 _CALL_WORDS = r"(tool|function|mcp)s?[_. -]?(call|use|used|invocation|request)s?"
 _CALL_KEY = re.compile(rf"(.*[_.])?{_CALL_WORDS}([_.]?chunks|\..*)?", re.IGNORECASE)
@@ -23,7 +23,7 @@ _CALL_TYPE = re.compile(_CALL_WORDS, re.IGNORECASE)
 _CALL_MARKUP = re.compile(r"<tool_call>|\[TOOL_CALLS\]|<function(=|_calls>)|<\|python_tag\|>")
 
 
-def unread_call(data: Any, read: list[Call]) -> Any:
+def unread_call(data: Any, read: list[ToolRequest]) -> Any:
     """The first thing in the plain data that looks like a tool call, and is none of `read`."""
     ids = {call.id for call in read if call.id}
     names = {call.name for call in read}
@@ -39,7 +39,7 @@ def has_call_markup(text: str) -> bool:
     return _CALL_MARKUP.search(text) is not None
 
 
-def _calls_in(data: Any) -> Iterator[tuple[Any, Call | None]]:
+def _calls_in(data: Any) -> Iterator[tuple[Any, ToolRequest | None]]:
     """Each thing that looks like a call, and the call if it can be read."""
     if isinstance(data, list):
         for item in without_granted_approvals(data):
@@ -50,7 +50,7 @@ def _calls_in(data: Any) -> Iterator[tuple[Any, Call | None]]:
         except UnreadableCallError:
             pieces = []
         tools = [piece for piece in pieces if not isinstance(piece, str)]
-        yield from ((data, piece) for piece in tools if isinstance(piece, Call))
+        yield from ((data, piece) for piece in tools if isinstance(piece, ToolRequest))
         # A call's arguments and a tool's result are data, whatever they look like.
         if tools and text_at(data, "type", "part_kind"):
             return
@@ -60,7 +60,7 @@ def _calls_in(data: Any) -> Iterator[tuple[Any, Call | None]]:
             yield from _calls_in_fields(data, is_part=bool(tools))
 
 
-def _calls_in_fields(data: Data, *, is_part: bool) -> Iterator[tuple[Any, Call | None]]:
+def _calls_in_fields(data: Data, *, is_part: bool) -> Iterator[tuple[Any, ToolRequest | None]]:
     for key, value in data.items():
         if is_part and isinstance(value, dict):
             continue
@@ -87,7 +87,7 @@ def _looks_like_call(data: Data) -> bool:
     return bool(text_at(data, "tool", "tool_name")) and get(data, "input", "parameters") is not None
 
 
-def _call_or_none(data: Any) -> Call | None:
+def _call_or_none(data: Any) -> ToolRequest | None:
     try:
         return read_call(data)
     except UnreadableCallError:

@@ -1,7 +1,7 @@
 """`ChatMessage` back to data, in the shape of OpenAI's Chat Completions."""
 
-from pytest_stageflow.calls.messages.fields import Data
-from pytest_stageflow.calls.messages.types import ChatMessage, steps_of
+from pytest_stageflow.calls.apis.fields import Data
+from pytest_stageflow.calls.types import ChatMessage, steps_of
 from pytest_stageflow.core.data import as_text, unused_name
 
 

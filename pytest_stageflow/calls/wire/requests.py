@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import quote, unquote, urlsplit
 
-from pytest_stageflow.calls.apis.parts import json_bytes, objects_at
+from pytest_stageflow.calls.apis.fields import Data, objects_at, text_at
+from pytest_stageflow.calls.apis.parts import json_bytes
 from pytest_stageflow.calls.apis.protocol import (
     Api,
     ChatApi,
@@ -16,9 +17,8 @@ from pytest_stageflow.calls.apis.protocol import (
     Tool,
     UntranslatableError,
 )
-from pytest_stageflow.calls.messages.fields import Data, text_at
 from pytest_stageflow.calls.messages.reading import read_messages
-from pytest_stageflow.calls.messages.types import ChatMessage, UnreadableCallError
+from pytest_stageflow.calls.types import ChatMessage, UnreadableCallError
 
 # Gemini and Vertex have `/models/NAME:verb`. Azure has `/deployments/NAME/path`.
 MODEL_IN_URL = re.compile(

@@ -8,13 +8,12 @@ from urllib.parse import parse_qs, urlsplit
 
 from pytest_stageflow.calls.apis import gemini, openai_chat
 from pytest_stageflow.calls.apis.events import UNNAMED, event_text, read_events
+from pytest_stageflow.calls.apis.fields import Data, get, text_at
 from pytest_stageflow.calls.apis.parts import json_bytes
 from pytest_stageflow.calls.apis.protocol import BROKE_OFF, Reading, UntranslatableError
-from pytest_stageflow.calls.messages.fields import Data, get, text_at
 from pytest_stageflow.calls.messages.reading import read_messages
-from pytest_stageflow.calls.messages.types import ChatMessage, steps_of
 from pytest_stageflow.calls.prices import Tokens, cost_usd
-from pytest_stageflow.calls.types import Reply, ToolRequest
+from pytest_stageflow.calls.types import ChatMessage, Reply, ToolRequest, steps_of
 from pytest_stageflow.calls.wire.requests import ModelRequest
 from pytest_stageflow.core.data import as_text, clip
 

@@ -13,8 +13,8 @@ from pytest_stageflow.calls.apis import (
     openai_embeddings,
     openai_responses,
 )
+from pytest_stageflow.calls.apis.fields import Data
 from pytest_stageflow.calls.apis.protocol import Api, ChatApi
-from pytest_stageflow.calls.messages.fields import Data
 from pytest_stageflow.calls.wire.requests import MODEL_IN_URL, ModelRequest
 
 

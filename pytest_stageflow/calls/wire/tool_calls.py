@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_stageflow.calls.messages.types import Call, ChatMessage, Result, Step, steps_of
+from pytest_stageflow.calls.types import ChatMessage, Result, Step, ToolRequest, steps_of
 from pytest_stageflow.calls.wire.requests import ModelRequest
 from pytest_stageflow.calls.wire.responses import ModelResponse
 
@@ -53,11 +53,11 @@ def _steps_and_lone_results(messages: list[ChatMessage]) -> list[Step]:
     known = {step.call.id for step in steps}
     for message in messages:
         lone = [each for each in message.results if each.call_id and each.call_id not in known]
-        steps += [Step(Call("", None, result.call_id), 1, result) for result in lone]
+        steps += [Step(ToolRequest.of("", None, result.call_id), 1, result) for result in lone]
     return steps
 
 
-def _like(call: Call, steps: list[Step]) -> list[Step]:
+def _like(call: ToolRequest, steps: list[Step]) -> list[Step]:
     """The steps that could be this call. Gemini gives no ids, and some servers repeat them."""
     if call.id and any(step.call.id for step in steps):
         return [step for step in steps if step.call.id == call.id]

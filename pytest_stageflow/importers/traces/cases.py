@@ -4,17 +4,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import value_text
+from pytest_stageflow.calls.apis.fields import value_text
 from pytest_stageflow.calls.messages.reading import read_transcript
-from pytest_stageflow.calls.messages.types import (
-    Call,
+from pytest_stageflow.calls.messages.writing import as_openai_chat
+from pytest_stageflow.calls.types import (
     ChatMessage,
     Result,
     Step,
+    ToolRequest,
     UnreadableCallError,
     steps_of,
 )
-from pytest_stageflow.calls.messages.writing import as_openai_chat
 from pytest_stageflow.importers.traces import exchanges
 from pytest_stageflow.importers.traces.exchanges import Exchange, NoCaseError, read_exchange
 from pytest_stageflow.importers.traces.spans import Span
@@ -163,7 +163,9 @@ def _model_steps(read: list[Exchange]) -> list[Step]:
 
 
 def _tool_step(span: Span) -> Step:
-    call = Call(span.name or "unnamed", {} if span.input is None else span.input, span.call_id)
+    call = ToolRequest.of(
+        span.name or "unnamed", {} if span.input is None else span.input, span.call_id
+    )
     return Step(call, 1, Result(value_text(span.output), is_error=span.has_failed))
 
 
@@ -182,5 +184,5 @@ def _unmatched(found: list[Step], known: list[Step]) -> list[Step]:
     return new
 
 
-def _is_same(one: Call, other: Call) -> bool:
+def _is_same(one: ToolRequest, other: ToolRequest) -> bool:
     return one.id == other.id if one.id and other.id else one.name == other.name

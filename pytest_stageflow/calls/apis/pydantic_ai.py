@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import (
+from pytest_stageflow.calls.apis.fields import (
     Data,
     list_at,
     read_call,
@@ -10,7 +10,7 @@ from pytest_stageflow.calls.messages.fields import (
     text_at,
     value_text,
 )
-from pytest_stageflow.calls.messages.types import ChatMessage, Piece
+from pytest_stageflow.calls.types import ChatMessage, Piece
 
 
 def read_message(entry: Data) -> ChatMessage | None:

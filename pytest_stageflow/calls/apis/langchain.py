@@ -1,7 +1,6 @@
 """LangChain's messages, as `model_dump`, `messages_to_dict` and `dumpd` write them."""
 
-from pytest_stageflow.calls.messages.apis.openai import listed_calls
-from pytest_stageflow.calls.messages.fields import (
+from pytest_stageflow.calls.apis.fields import (
     Data,
     list_at,
     read_call,
@@ -10,7 +9,8 @@ from pytest_stageflow.calls.messages.fields import (
     text_at,
     value_text,
 )
-from pytest_stageflow.calls.messages.types import Call, Piece
+from pytest_stageflow.calls.apis.openai_chat import listed_calls
+from pytest_stageflow.calls.types import Piece, ToolRequest
 
 _OWN_KEYS = {"additional_kwargs", "response_metadata", "tool_calls", "invalid_tool_calls"}
 _PLAIN_KEYS = {"type", "content", "id", "name", "tool_call_id", "status", "artifact"}
@@ -38,7 +38,7 @@ def with_role(entry: Data) -> Data | None:
     return {**fields, "role": role, "content": content}
 
 
-def other_calls(message: Data, known: list[Call]) -> list[Call]:
+def other_calls(message: Data, known: list[ToolRequest]) -> list[ToolRequest]:
     """Calls whose arguments did not parse, and those left in the provider's own form."""
     calls = [read_call(call) for call in list_at(message, "invalid_tool_calls")]
     extra = message.get("additional_kwargs")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import (
+from pytest_stageflow.calls.apis.fields import (
     Data,
     get,
     list_at,
@@ -11,7 +11,7 @@ from pytest_stageflow.calls.messages.fields import (
     text_at,
     value_text,
 )
-from pytest_stageflow.calls.messages.types import Piece
+from pytest_stageflow.calls.types import Piece
 
 _UNSPOKEN = ("reasoningContent", "image", "document", "video", "audio", "cachePoint")
 

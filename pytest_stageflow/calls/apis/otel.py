@@ -1,7 +1,7 @@
 """OpenTelemetry's GenAI message `parts`. Their `tool_call` has the shape of LangChain's."""
 
-from pytest_stageflow.calls.messages.fields import Data, get, read_result, text_at, value_text
-from pytest_stageflow.calls.messages.types import Piece
+from pytest_stageflow.calls.apis.fields import Data, get, read_result, text_at, value_text
+from pytest_stageflow.calls.types import Piece
 
 
 def read_part(part: Data) -> list[Piece] | None:

@@ -1,1 +1,0 @@
-"""A converter for each API's message shapes."""

@@ -1,6 +1,6 @@
 """What passes between an interceptor and a trial's capture."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,6 +8,12 @@ from dataclasses import dataclass, field, replace
 from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.calls.wire import HttpResponse, ModelRequest, ModelResponse, read_response
 from pytest_stageflow.core import clock
+
+# These describe one connection, or how a body was sent, and so do not hold for a replay.
+_OF_THE_TRANSFER = {
+    *("connection", "keep-alive", "transfer-encoding", "trailer", "upgrade"),
+    *("content-type", "content-length", "content-encoding"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,16 @@ class HttpRequest:
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     body: bytes
+    where: str = ""  # the user's line that made it, such as `app.py:12`, if that is known
+    # Under a variable of `capture.base_urls`: such as `${SHOP_URL}/refunds`, wherever that leads.
+    stable_url: str = field(default="", repr=False)
+    # Whether it is for a server that the app or a fixture runs in pytest's own process.
+    is_local: bool = False
+
+    def header(self, name: str) -> str:
+        """Its value, in whichever case the name is written, or else nothing."""
+        wanted = name.lower()
+        return next((value for each, value in self.headers.items() if each.lower() == wanted), "")
 
 
 class Passage:
@@ -34,16 +50,24 @@ class Passage:
         self.is_read = is_read  # if not, the response's body need not be reported
         self.status = 0  # until the headers have come
         self.content_type = ""
+        self.headers: tuple[tuple[str, str], ...] = ()
         self.ended: Future[str] = Future()  # its result says what went wrong, if anything did
         self.last_activity = clock.monotonic()
         self._chunks: list[bytes] = []
         self._decode: Callable[[bytes], bytes] = bytes
 
     def respond(
-        self, status: int, content_type: str, decode: Callable[[bytes], bytes] = bytes
+        self,
+        status: int,
+        headers: Iterable[tuple[str, str]],
+        decode: Callable[[bytes], bytes] = bytes,
     ) -> None:
         """The headers have come. `decode` undoes the Content-Encoding of the joined chunks."""
-        self.status, self.content_type, self._decode = status, content_type, decode
+        pairs = [(str(name).lower(), value) for name, value in headers]
+        self.content_type = dict(pairs).get("content-type", "")
+        self.headers = tuple(pair for pair in pairs if pair[0] not in _OF_THE_TRANSFER)
+        self.status = status
+        self._decode = decode
         self.last_activity = clock.monotonic()
 
     def receive(self, chunk: bytes) -> None:
@@ -64,8 +88,16 @@ class Passage:
         # Each client library has errors of its own. A body left as it is will not be readable.
         with suppress(Exception):
             body = self._decode(body)
-        return HttpResponse(self.status, self.content_type, body)
+        return HttpResponse(self.status, self.content_type, body, self.headers)
 
+
+def headers_of(response: HttpResponse) -> list[tuple[str, str]]:
+    """All that an interceptor gives the app with a response."""
+    headers = [("Content-Length", str(len(response.body))), *response.headers]
+    return [("Content-Type", response.content_type), *headers] if response.content_type else headers
+
+
+DROPPED = "pytest-stageflow: the connection dropped"  # what a response with status 0 stands for
 
 # What to do with a request: give the app this response, send the request through this passage, or,
 # for None, send it as if there were no capture.

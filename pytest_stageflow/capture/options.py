@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from pytest_stageflow.capture.addresses import checked_entry, is_among
 from pytest_stageflow.core.options import Names, Options, listed
 from pytest_stageflow.matching.patterns import Pattern
 from pytest_stageflow.suite.fields import TEXT_SCHEMA, reader, text_of
@@ -11,13 +12,35 @@ from pytest_stageflow.suite.fields import TEXT_SCHEMA, reader, text_of
 _Regex = Annotated[Pattern, reader(lambda value, _: Pattern(text_of(value))), TEXT_SCHEMA]
 
 
+def _checked_variable(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("write the name of the variable that holds the URL, such as SHOP_URL")
+    return name
+
+
 class CaptureOptions(Options):
-    """`ignore` leaves text out when requests are matched. `models` are those to be replaced."""
+    """`ignore` leaves text out when requests are matched. `models` are those to be replaced.
+
+    `allow` has the addresses that are left alone in every mode, and `base_urls` the variables that
+    lead an app to its tools.
+    """
 
     ignore: Annotated[
         list[_Regex], BeforeValidator(listed, json_schema_input_type=str | list[str])
     ] = Field(default_factory=list)
     models: Names = Field(default_factory=list)
+    allow: Annotated[
+        list[Annotated[str, AfterValidator(checked_entry)]],
+        BeforeValidator(listed, json_schema_input_type=str | list[str]),
+    ] = Field(default_factory=list)
+    base_urls: Annotated[
+        list[Annotated[str, AfterValidator(_checked_variable)]],
+        BeforeValidator(listed, json_schema_input_type=str | list[str]),
+    ] = Field(default_factory=list)
+
+    def allows(self, host: str, port: int | None) -> bool:
+        """A Unix socket has its path for a host, and no port."""
+        return is_among(self.allow, host, port)
 
 
 def _from_switch(value: Any) -> Any:

@@ -46,9 +46,12 @@ class ModelResponse:
 
 @dataclass(frozen=True)
 class HttpResponse:
+    """`status` 0 stands for a connection that dropped. `body` is not compressed."""
+
     status: int
     content_type: str
     body: bytes
+    headers: tuple[tuple[str, str], ...] = ()  # the others, such as a redirect's Location
 
 
 def read_response(request: ModelRequest, status: int, body: bytes) -> ModelResponse:

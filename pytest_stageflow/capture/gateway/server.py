@@ -13,7 +13,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from pytest_stageflow.calls.wire import HttpResponse, write_error
-from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage
+from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage, headers_of
 from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.gateway.keys import has_foreign_key
 from pytest_stageflow.capture.gateway.upstreams import cloud_upstreams, upstreams_in
@@ -115,6 +115,8 @@ class Gateway:
             return self._turn_away(400, "its body is not encoded as its headers say")
         decision = await self._decide(HttpRequest(request.method, url, dict(request.headers), body))
         if isinstance(decision, HttpResponse):
+            if not decision.status and request.transport is not None:
+                request.transport.close()
             return _response(decision)
         if not self._may_forward:
             return self._keep_in(request.method, url)
@@ -177,7 +179,7 @@ async def _relay(
     request: web.BaseRequest, upstream: aiohttp.ClientResponse, passage: Passage
 ) -> web.StreamResponse:
     """Pass the response on as it comes."""
-    passage.respond(upstream.status, upstream.headers.get("Content-Type", ""))
+    passage.respond(upstream.status, upstream.headers.items())
     headers = _passed_on(upstream.headers)
     if upstream.content.is_eof() and not upstream.content.exception():
         # It is all here, and one write is quicker than three.
@@ -215,8 +217,8 @@ def _error(status: int, problem: str) -> web.Response:
 
 
 def _response(given: HttpResponse) -> web.Response:
-    headers = {"Content-Type": given.content_type}
-    return web.Response(status=given.status, body=given.body, headers=headers)
+    headers = CIMultiDict(headers_of(given))
+    return web.Response(status=given.status or 502, body=given.body, headers=headers)
 
 
 @cache

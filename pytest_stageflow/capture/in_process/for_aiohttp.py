@@ -9,8 +9,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import HttpRequest, Passage
-from pytest_stageflow.capture.in_process.owners import Function, watcher_of
+from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
+from pytest_stageflow.capture.in_process.owners import Function
+from pytest_stageflow.capture.in_process.watcher import current_watcher, sending
 
 _NO_LIMIT = 2**30  # the whole body is kept anyway
 _copying: set[asyncio.Task[None]] = set()  # a loop keeps only weak references to its tasks
@@ -23,9 +24,7 @@ def patches(aiohttp: Any) -> list[tuple[type, str, Callable[[Function], Function
 def _wrap_request(aiohttp: Any, request: Function) -> Function:
     @functools.wraps(request)
     async def wrapper(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-        watcher = None
-        if isinstance(str_or_url, str) or hasattr(str_or_url, "host"):
-            watcher = watcher_of(method, str(session._build_url(str_or_url)))
+        watcher = current_watcher()
         if watcher is not None:
             own = options.get("middlewares")
             own = session._middlewares if own is None else own
@@ -39,19 +38,17 @@ async def _see(aiohttp: Any, watcher: Any, request: Any, send: Function) -> Any:
     body = request.body if isinstance(request.body, bytes) else await request.body.as_bytes()
     sent = HttpRequest(request.method, str(request.url), dict(request.headers), body)
     decision = await watcher.decide(sent)
-    if decision is None:
-        return await send(request)
     if isinstance(decision, HttpResponse):
         return _response(aiohttp, request, decision)
-    try:
-        if decision.is_edited:
+    with sending(decision):
+        if decision is not None and decision.is_edited:
+            request.headers.popall("Content-Encoding", None)
             request.url = type(request.url)(decision.url, encoded=True)
             await request.update_body(decision.body)
         response = await send(request)
-    except BaseException as error:
-        decision.end(error)
-        raise
-    decision.respond(response.status, response.headers.get("Content-Type", ""))
+    if decision is None:
+        return response
+    decision.respond(response.status, response.headers.items())
     if not decision.is_read:
         decision.end()
         return response
@@ -90,6 +87,8 @@ def _reader(aiohttp: Any) -> Any:
 
 def _response(aiohttp: Any, request: Any, given: HttpResponse) -> Any:
     """aiohttp has no public way to make a response."""
+    if not given.status:
+        raise aiohttp.ServerDisconnectedError(DROPPED)
     parts = {
         "writer": None,
         "continue100": None,
@@ -104,9 +103,10 @@ def _response(aiohttp: Any, request: Any, given: HttpResponse) -> Any:
     response = request.response_class(request.method, request.url, **parts)
     response.status, response.reason = given.status, responses.get(given.status, "")
     response.version = aiohttp.HttpVersion11
-    headers = type(request.headers)({"Content-Type": given.content_type})
+    headers = type(request.headers)(headers_of(given))
     response._headers = type(request.request_info.headers)(headers)
-    response._raw_headers = ((b"Content-Type", given.content_type.encode()),)
+    response._raw_headers = tuple((name.encode(), text.encode()) for name, text in headers.items())
+    response._raw_cookie_headers = tuple(headers.getall("Set-Cookie", ()))
     response.content = _reader(aiohttp)
     response.content.feed_data(given.body)
     response.content.feed_eof()

@@ -1,118 +1,108 @@
 """The hook on httpx and on httpx2, which have the same interface. Most SDKs use one of them."""
 
+import asyncio
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
-from datetime import timedelta
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import HttpRequest, Passage
-from pytest_stageflow.capture.in_process.owners import Function, Watcher, left_alone, watcher_of
+from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
+from pytest_stageflow.capture.in_process.owners import Function
+from pytest_stageflow.capture.in_process.watcher import (
+    OF_THE_BODY,
+    Watcher,
+    current_watcher,
+    sending,
+)
 
 # These reach no provider. What a mock says must not be recorded, and an app that is served in the
 # process makes its own calls further in.
 _LOCAL_TRANSPORTS = ("ASGITransport", "WSGITransport", "MockTransport", "_TestClientTransport")
 
 
-def patches(httpx: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:
+def patches(httpx: Any) -> list[tuple[Any, str, Callable[[Function], Function]]]:
     tee = type("Tee", (_Tee, httpx.SyncByteStream, httpx.AsyncByteStream), {})
-    return [
-        (httpx.Client, "send", functools.partial(_wrap_send, httpx, tee)),
-        (httpx.AsyncClient, "send", functools.partial(_wrap_async_send, httpx, tee)),
-    ]
+    wrap = functools.partial(_wrap_choice, httpx, tee)
+    return [(client, "_transport_for_url", wrap) for client in (httpx.Client, httpx.AsyncClient)]
 
 
-def _wrap_send(httpx: Any, tee: type, send: Function) -> Function:
-    @functools.wraps(send)
-    def wrapper(client: Any, request: Any, **options: Any) -> Any:
-        watcher = _watcher(client, request)
-        if watcher is None:
-            return send(client, request, **options)
-        decision = watcher.decide_blocking(_request(request, request.read()))
-        if isinstance(decision, HttpResponse):
-            return _response(httpx, request, decision)
-        if decision is None:
-            return send(client, request, **options)
-        try:
-            with left_alone():
-                response = send(client, _outgoing(httpx, request, decision), **options)
-        except BaseException as error:
-            decision.end(error)
-            raise
-        return _watched(httpx, tee, response, decision)
+def _wrap_choice(httpx: Any, tee: type, choose: Function) -> Function:
+    """Under the client, so that its redirects, cookies and event hooks work on a replay too."""
+
+    @functools.wraps(choose)
+    def wrapper(client: Any, url: Any) -> Any:
+        transport, watcher = choose(client, url), current_watcher()
+        if watcher is None or type(transport).__name__ in _LOCAL_TRANSPORTS:
+            return transport
+        return _Transport(httpx, tee, transport, watcher)
 
     return wrapper
 
 
-def _wrap_async_send(httpx: Any, tee: type, send: Function) -> Function:
-    @functools.wraps(send)
-    async def wrapper(client: Any, request: Any, **options: Any) -> Any:
-        watcher = _watcher(client, request)
-        if watcher is None:
-            return await send(client, request, **options)
-        decision = await watcher.decide(_request(request, await request.aread()))
+class _Transport:
+    """Stands in front of a client's transport for one request."""
+
+    def __init__(self, httpx: Any, tee: type, transport: Any, watcher: Watcher) -> None:
+        self._httpx = httpx
+        self._tee = tee
+        self._transport = transport
+        self._watcher = watcher
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def handle_request(self, request: Any) -> Any:
+        decision = self._watcher.decide_blocking(_request(request, request.read()))
         if isinstance(decision, HttpResponse):
-            return _response(httpx, request, decision)
-        if decision is None:
-            return await send(client, request, **options)
-        try:
-            with left_alone():
-                response = await send(client, _outgoing(httpx, request, decision), **options)
-        except BaseException as error:
-            decision.end(error)
-            raise
-        return _watched(httpx, tee, response, decision)
+            return self._response(decision)
+        with sending(decision):
+            response = self._transport.handle_request(self._outgoing(request, decision))
+        return self._watched(response, decision) if decision else response
 
-    return wrapper
+    async def handle_async_request(self, request: Any) -> Any:
+        decision = await self._watcher.decide(_request(request, await request.aread()))
+        if isinstance(decision, HttpResponse):
+            return self._response(decision)
+        with sending(decision):
+            response = await self._transport.handle_async_request(self._outgoing(request, decision))
+        return self._watched(response, decision) if decision else response
 
+    def _response(self, given: HttpResponse) -> Any:
+        httpx = self._httpx
+        if not given.status:
+            raise httpx.RemoteProtocolError(DROPPED)
+        headers = httpx.Headers(headers_of(given), encoding="utf-8")
+        return httpx.Response(given.status, headers=headers, stream=httpx.ByteStream(given.body))
 
-def _watcher(client: Any, request: Any) -> Watcher | None:
-    if type(getattr(client, "_transport", None)).__name__ in _LOCAL_TRANSPORTS:
-        return None
-    return watcher_of(request.method, str(request.url))
+    def _outgoing(self, request: Any, passage: Passage | None) -> Any:
+        if passage is None or not passage.is_edited:
+            return request
+        headers = request.headers.copy()
+        for name in OF_THE_BODY:
+            headers.pop(name, None)
+        parts = {"headers": headers, "content": passage.body, "extensions": request.extensions}
+        return self._httpx.Request(request.method, passage.url, **parts)
+
+    def _watched(self, response: Any, passage: Passage) -> Any:
+        headers = response.headers.multi_items()
+        if response.is_closed or not passage.is_read:
+            passage.respond(response.status_code, headers)
+            if passage.is_read:
+                passage.receive(response.content)
+            passage.end()
+            return response
+        encoding = {"Content-Encoding": response.headers.get("Content-Encoding", "identity")}
+
+        def decode(raw: bytes) -> bytes:
+            return bytes(self._httpx.Response(200, headers=encoding, content=raw).content)
+
+        passage.respond(response.status_code, headers, decode)
+        response.stream = self._tee(response.stream, passage)
+        return response
 
 
 def _request(request: Any, body: bytes) -> HttpRequest:
     return HttpRequest(request.method, str(request.url), dict(request.headers.items()), body)
-
-
-def _response(httpx: Any, request: Any, given: HttpResponse) -> Any:
-    headers = {"Content-Type": given.content_type, "Content-Length": str(len(given.body))}
-    stream = httpx.ByteStream(given.body)
-    response = httpx.Response(given.status, headers=headers, stream=stream, request=request)
-    response.read()
-    # The body can be read again, also by an app that asks for the raw bytes.
-    response.is_stream_consumed = response.is_closed = False
-    response.elapsed = timedelta()
-    return response
-
-
-def _outgoing(httpx: Any, request: Any, passage: Passage) -> Any:
-    if not passage.is_edited:
-        return request
-    headers = request.headers.copy()
-    headers.pop("Content-Length", None)
-    headers.pop("Transfer-Encoding", None)
-    parts = {"headers": headers, "content": passage.body, "extensions": request.extensions}
-    return httpx.Request(request.method, passage.url, **parts)
-
-
-def _watched(httpx: Any, tee: type, response: Any, passage: Passage) -> Any:
-    content_type = response.headers.get("Content-Type", "")
-    if response.is_closed or not passage.is_read:
-        passage.respond(response.status_code, content_type)
-        if passage.is_read:
-            passage.receive(response.content)
-        passage.end()
-        return response
-    encoding = {"Content-Encoding": response.headers.get("Content-Encoding", "identity")}
-
-    def decode(raw: bytes) -> bytes:
-        return bytes(httpx.Response(200, headers=encoding, content=raw).content)
-
-    passage.respond(response.status_code, content_type, decode)
-    response.stream = tee(response.stream, passage)
-    return response
 
 
 class _Tee:
@@ -130,6 +120,9 @@ class _Tee:
             for chunk in self._stream:
                 self._passage.receive(chunk)
                 yield chunk
+        except (Exception, asyncio.CancelledError) as error:
+            self._passage.end(error)
+            raise
         finally:
             self._passage.end()
 
@@ -138,6 +131,9 @@ class _Tee:
             async for chunk in self._stream:
                 self._passage.receive(chunk)
                 yield chunk
+        except (Exception, asyncio.CancelledError) as error:
+            self._passage.end(error)
+            raise
         finally:
             self._passage.end()
 

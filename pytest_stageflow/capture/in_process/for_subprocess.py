@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from pytest_stageflow.capture.in_process.owners import Function, running_trial
+from pytest_stageflow.capture.in_process.owners import Function, responsible_apps
 
 # The SDKs' clients run this through `platform`, which is not worth starting a gateway for.
 _PLATFORM_QUERY = ["uname", "-p"]
@@ -20,10 +20,10 @@ def patches(subprocess: Any) -> list[tuple[type, str, Callable[[Function], Funct
 def _wrap_init(init: Function) -> Function:
     @functools.wraps(init)
     def wrapper(process: Any, *args: Any, **named: Any) -> None:
-        capture = running_trial()
-        if capture and capture.child_environment and args != (_PLATFORM_QUERY,):
+        apps = responsible_apps()
+        if apps and apps[0].children and not apps[0].has_ended and args != (_PLATFORM_QUERY,):
             given = os.environ if named.get("env") is None else named["env"]
-            named["env"] = capture.child_environment(given)
+            named["env"] = apps[0].children.environment(given)
         init(process, *args, **named)
 
     return wrapper

@@ -1,6 +1,7 @@
 """The hook on the standard library's `urllib.request`."""
 
 import functools
+import gzip
 import http.client
 import io
 from collections.abc import Callable
@@ -8,9 +9,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import HttpRequest, Passage
+from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
 from pytest_stageflow.capture.in_process.for_urllib3 import whole_body
-from pytest_stageflow.capture.in_process.owners import Function, watcher_of
+from pytest_stageflow.capture.in_process.owners import Function
+from pytest_stageflow.capture.in_process.watcher import current_watcher, sending
 
 
 def patches(module: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:
@@ -21,42 +23,46 @@ def _wrap_open(do_open: Function) -> Function:
     @functools.wraps(do_open)
     def wrapper(handler: Any, connection: Any, request: Any, **options: Any) -> Any:
         method, url = request.get_method(), request.full_url
-        watcher = watcher_of(method, url)
+        watcher = current_watcher()
         if watcher is None:
             return do_open(handler, connection, request, **options)
         if request.data is not None and not isinstance(request.data, bytes):
             request.data = whole_body(request.data)
         sent = HttpRequest(method, url, dict(request.header_items()), request.data or b"")
         decision = watcher.decide_blocking(sent)
-        if decision is None:
-            return do_open(handler, connection, request, **options)
         if isinstance(decision, HttpResponse):
-            return _response(url, decision.status, decision.content_type, io.BytesIO(decision.body))
-        if decision.is_edited:
+            if not decision.status:
+                raise http.client.RemoteDisconnected(DROPPED)
+            given = _response(url, decision.status, io.BytesIO(decision.body))
+            for name, value in headers_of(decision):
+                given.headers[name] = value
+            return given
+        if decision is not None and decision.is_edited:
             request.data = decision.body  # which drops the Content-Length
+            request.remove_header("Content-encoding")
             if decision.url != url:
                 request.full_url = decision.url
-        try:
+        with sending(decision):
             response = do_open(handler, connection, request, **options)
-        except BaseException as error:
-            decision.end(error)
-            raise
-        decision.respond(response.status, response.headers.get("Content-Type", ""))
+        if decision is None:
+            return response
+        is_packed = response.headers.get("Content-Encoding") == "gzip"
+        decode = gzip.decompress if is_packed else bytes
+        decision.respond(response.status, response.headers.items(), decode)
         if not decision.is_read:
             decision.end()
             return response
-        body = io.BufferedReader(_Tee(response, decision))
-        watched = _response(url, response.status, decision.content_type, body)
+        watched = _response(url, response.status, io.BufferedReader(_Tee(response, decision)))
         watched.headers = response.headers
         return watched
 
     return wrapper
 
 
-def _response(url: str, status: int, content_type: str, body: Any) -> Any:
+def _response(url: str, status: int, body: Any) -> Any:
     """A response of urllib's own class. It has no length, so it lasts until its body ends."""
     reason = http.client.responses.get(status, "")
-    head = f"HTTP/1.1 {status} {reason}\r\nContent-Type: {content_type}\r\n\r\n".encode("latin-1")
+    head = f"HTTP/1.1 {status} {reason}\r\n\r\n".encode()
     socket: Any = SimpleNamespace(makefile=lambda _: io.BytesIO(head))
     response: Any = http.client.HTTPResponse(socket)
     response.begin()
@@ -77,7 +83,7 @@ class _Tee(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = self._response.read1(len(buffer))
         self._passage.receive(data)
-        if not data:
+        if not data or self._response.length == 0:  # the app need not read on to find the end
             self._passage.end()
         buffer[: len(data)] = data
         return len(data)

@@ -1,13 +1,17 @@
 """The hook on urllib3, through which requests and botocore send."""
 
 import functools
+import http.client
 import io
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import HttpRequest, Passage
-from pytest_stageflow.capture.in_process.owners import Function, left_alone, watcher_of
+from pytest_stageflow.capture.addresses import written
+from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
+from pytest_stageflow.capture.in_process.owners import Function
+from pytest_stageflow.capture.in_process.watcher import OF_THE_BODY, current_watcher, sending
 
 
 def patches(urllib3: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:
@@ -25,36 +29,28 @@ def _wrap_urlopen(urllib3: Any, urlopen: Function) -> Function:
         *args: Any,
         **options: Any,
     ) -> Any:
-        host = f"[{pool.host}]" if ":" in pool.host else pool.host
-        # A request through a proxy has the whole URL already.
-        origin = f"{pool.scheme}://{host}:{pool.port or 443}" if url.startswith("/") else ""
-        watcher = watcher_of(method, origin + url)
+        watcher = current_watcher()
         if watcher is None:
             return urlopen(pool, method, url, body, headers, *args, **options)
+        address = written(pool.host, pool.port or pool.ConnectionCls.default_port)
+        address = address.removesuffix(f":{pool.ConnectionCls.default_port}")
+        # A request through a proxy has the whole URL already.
+        origin = f"{pool.scheme}://{address}" if url.startswith("/") else ""
         if body is not None:
             body = whole_body(body)
         named = {_text(name): _text(value) for name, value in (headers or pool.headers).items()}
         decision = watcher.decide_blocking(HttpRequest(method, origin + url, named, body or b""))
         is_preloaded = options.get("preload_content", True)
         if isinstance(decision, HttpResponse):
-            return urllib3.HTTPResponse(
-                io.BytesIO(decision.body),
-                {"Content-Type": decision.content_type, "Content-Length": str(len(decision.body))},
-                decision.status,
-                preload_content=is_preloaded,
-            )
-        if decision is None:
-            return urlopen(pool, method, url, body, headers, *args, **options)
-        if decision.is_edited:
+            return _response(urllib3, decision, is_preloaded=is_preloaded)
+        if decision is not None and decision.is_edited:
             url, body = decision.url.removeprefix(origin), decision.body
-            headers = {name: named[name] for name in named if name.lower() != "content-length"}
-        try:
-            with left_alone():  # urlopen calls itself to retry
-                response = urlopen(pool, method, url, body, headers, *args, **options)
-        except BaseException as error:
-            decision.end(error)
-            raise
-        decision.respond(response.status, response.headers.get("Content-Type", ""))
+            headers = {name: named[name] for name in named if name.lower() not in OF_THE_BODY}
+        with sending(decision):
+            response = urlopen(pool, method, url, body, headers, *args, **options)
+        if decision is None:
+            return response
+        decision.respond(response.status, response.headers.items())
         if decision.is_read and not is_preloaded:
             _watch(response, decision)
             return response
@@ -64,6 +60,22 @@ def _wrap_urlopen(urllib3: Any, urlopen: Function) -> Function:
         return response
 
     return wrapper
+
+
+def _response(urllib3: Any, given: HttpResponse, *, is_preloaded: bool) -> Any:
+    if not given.status:
+        raise urllib3.exceptions.ProtocolError(DROPPED, http.client.RemoteDisconnected(DROPPED))
+    message = http.client.HTTPMessage()  # requests looks for cookies in the underlying response
+    for name, value in headers_of(given):
+        message[name] = value
+    return urllib3.HTTPResponse(
+        io.BytesIO(given.body),
+        headers_of(given),
+        given.status,
+        reason=http.client.responses.get(given.status, ""),
+        preload_content=is_preloaded,
+        original_response=SimpleNamespace(msg=message, isclosed=lambda: True, close=lambda: None),
+    )
 
 
 def whole_body(body: Any) -> bytes:

@@ -13,12 +13,12 @@ from types import ModuleType
 from typing import Any
 
 from pytest_stageflow.capture.in_process import (
+    carrying,
     for_aiohttp,
     for_httpx,
     for_subprocess,
     for_urllib,
     for_urllib3,
-    owners,
 )
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
 
@@ -28,7 +28,7 @@ Patch = tuple[type, str, Callable[[Any], Any]]
 
 def _for_thread_pool(module: Any) -> Iterator[Patch]:
     for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
-        yield module.ThreadPool, name, owners.wrap_submit
+        yield module.ThreadPool, name, carrying.wrap_submit
 
 
 _PATCHES: dict[str, Callable[[Any], Any]] = {
@@ -38,14 +38,21 @@ _PATCHES: dict[str, Callable[[Any], Any]] = {
     "urllib3": for_urllib3.patches,  # requests and botocore send through it
     "urllib.request": for_urllib.patches,
     "subprocess": for_subprocess.patches,
-    "threading": lambda module: [(module.Thread, "start", owners.wrap_start)],
+    "threading": lambda module: [(module.Thread, "start", carrying.wrap_start)],
     "concurrent.futures.thread": lambda module: [
-        (module.ThreadPoolExecutor, "submit", owners.wrap_submit)
+        (module.ThreadPoolExecutor, "submit", carrying.wrap_submit)
     ],
     "multiprocessing.pool": _for_thread_pool,
     "queue": lambda module: [
-        (module.Queue, "_put", owners.wrap_put),
-        (module.Queue, "_get", owners.wrap_get),
+        (module.Queue, "_put", carrying.wrap_put),
+        (module.Queue, "_get", carrying.wrap_get),
+        (module.Queue, "task_done", carrying.wrap_task_done),
+    ],
+    "asyncio": lambda module: [
+        (module.BaseEventLoop, "create_task", carrying.wrap_create_task),
+        (module.Queue, "_put", carrying.wrap_put),
+        (module.Queue, "_get", carrying.wrap_async_get),
+        (module.Queue, "task_done", carrying.wrap_task_done),
     ],
 }
 

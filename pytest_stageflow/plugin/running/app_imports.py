@@ -10,8 +10,9 @@ import pytest
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.store.recordings import AT_IMPORT, read_recording, recording_path
+from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.in_process import hooks
-from pytest_stageflow.capture.in_process.owners import running_app
+from pytest_stageflow.capture.in_process.owners import App, running_app
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.placeholders import keys_to_make_up, placeholder_keys
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
@@ -82,10 +83,13 @@ class AppSetup:
     @contextmanager
     def _watching(self, calls: "_SetupCalls") -> Iterator[None]:
         keys = self._keys[calls.account.suite.relative_path]
+        guard = Guard(calls.options, is_offline=self._needs_no_key)
+        app = App(guard, calls.capture, is_setup=True)
         try:
-            with placeholder_keys(keys), running_app(calls.capture, is_setup=True):
+            with placeholder_keys(keys), running_app(app):
                 yield
         finally:
+            app.has_ended = True
             calls.close()
 
     @pytest.hookimpl(wrapper=True)
@@ -117,6 +121,8 @@ class _SetupCalls:
     def __init__(self, executor: Executor, suite: Suite, recording: dict[str, Any]) -> None:
         self.account = Account(suite, recording, 1, 0)
         self.refusal: TrialError | SkipTrialError | None = None
+        keys = suite.spec.target.get("capture")
+        self.options = parse(CaptureOptions, keys if isinstance(keys, dict) else {}, suite.where)
         self._executor = executor
         self._capture: TrialCapture | None = None
         self._lock = threading.Lock()  # the app may call from several threads
@@ -129,10 +135,10 @@ class _SetupCalls:
 
     async def _open(self) -> TrialCapture:
         suite, recording = self.account.suite, self.account.recording
-        keys = suite.spec.target.get("capture")
-        options = parse(CaptureOptions, keys if isinstance(keys, dict) else {}, suite.where)
         client = self._executor.start().context(suite, recording).client
-        return TrialCapture(client, self.account, RecordedCalls(recording, options.ignore), None)
+        return TrialCapture(
+            client, self.account, RecordedCalls(recording, self.options.ignore), None
+        )
 
     def close(self) -> None:
         if self._capture is None:

@@ -5,7 +5,8 @@ from contextlib import aclosing
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.capture.gateway.children import ChildCalls
-from pytest_stageflow.capture.in_process.owners import running_app
+from pytest_stageflow.capture.guard import Guard, is_offline
+from pytest_stageflow.capture.in_process.owners import App, running_app
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.placeholders import placeholder_keys
 from pytest_stageflow.capture.trial import TrialCapture
@@ -36,8 +37,8 @@ class CapturedFunction:
             raise type(self.setup_refusal)(str(self.setup_refusal))
 
         async def app(capture: TrialCapture) -> Output:
-            def own() -> TrialCapture:
-                return capture
+            guard = Guard(self._capturing.options, is_offline=is_offline(context.client))
+            own = App(guard, lambda: capture, is_dry=context.client.is_dry)
 
             async def ask_app(view: Case, chat: list[object]) -> Output:
                 keys = self._capturing.keys_to_make_up(context)
@@ -48,10 +49,12 @@ class CapturedFunction:
                 capture.turn += 1
                 return output
 
-            if not (context.client.only_replays or context.client.is_dry):
-                return await run(ask_app)
             async with aclosing(ChildCalls(capture, context.account)) as children:
-                capture.child_environment = children.environment
-                return await run(ask_app)
+                own.children = children if guard.is_offline else None
+                try:
+                    with guard.reporting_to(context.account):
+                        return await run(ask_app)
+                finally:
+                    own.has_ended = True
 
         return await self._capturing.run(case, context, app)

@@ -1,10 +1,9 @@
-"""A client for dry runs: it replays what is stored, and prices the rest without sending it."""
+"""What a dry run takes a call to use, and the filler that it answers with."""
 
 import json
 import re
 
-from pytest_stageflow.calls.pipeline import Call, Client
-from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.calls.types import Request
 
 REPLY_TOKENS = 300
 _CHARACTERS_PER_TOKEN = 4
@@ -17,21 +16,11 @@ def stand_in(mark: str, tokens: int = REPLY_TOKENS) -> str:
     return mark.ljust(tokens * _CHARACTERS_PER_TOKEN, ".")
 
 
-class DryClient(Client):
-    """Where a real client would call a model, this one counts a price and returns filler text."""
-
-    is_dry = True
-
-    async def _fetch(self, call: Call) -> Reply:
-        request = call.request
-        tokens_out = min(request.token_limit or REPLY_TOKENS, REPLY_TOKENS)
-        tokens = (_tokens_in(request), 0 if request.embed else tokens_out)
-        cost = await self._provider_for(call).price(request.model, *tokens)
-        call.account.count(cost)
-        return Reply(text=stand_in(call.key[:12], tokens_out), cost_usd=cost)
-
-
-def _tokens_in(request: Request) -> int:
+def tokens_of(request: Request) -> tuple[int, int]:
+    """The tokens in and out."""
     parts = [request.messages, request.tools, request.schema, request.embed]
     text, attachments = _ATTACHMENT.subn("", json.dumps(parts, ensure_ascii=False))
-    return len(text) // _CHARACTERS_PER_TOKEN + attachments * _ATTACHMENT_TOKENS
+    tokens_in = len(text) // _CHARACTERS_PER_TOKEN + attachments * _ATTACHMENT_TOKENS
+    if request.embed:
+        return tokens_in, 0
+    return tokens_in, min(request.token_limit or REPLY_TOKENS, REPLY_TOKENS)

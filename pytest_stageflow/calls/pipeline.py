@@ -1,98 +1,79 @@
-"""The steps of every call: look it up, take a slot, send it with retries, store it, count it.
+"""The steps of every call: look it up, refuse it, take a slot, send it, count it and store it.
 
-`Client.call` puts them together for a model's `Request`. The steps themselves (`look_up`, `slot`,
-`send` and `store`) know neither that type nor the provider, so other senders use them too.
+`Client.perform` is the only place that has them. What differs between a prompt's call, an app's,
+a replaced model's and a tool's is in each one's subclass of `Call`.
 """
 
 import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.call import Call, Sent, SlotWait, mock_gap
+from pytest_stageflow.calls.prompt_call import PromptCall
 from pytest_stageflow.calls.retries import AttemptError, Endpoint, outcome_of
-from pytest_stageflow.calls.secrets import Secrets, settings_named_like_credentials
-from pytest_stageflow.calls.senders.base import Provider
-from pytest_stageflow.calls.senders.direct import DirectProvider
-from pytest_stageflow.calls.senders.mocks import mock_in_use, mock_parameter
+from pytest_stageflow.calls.secrets import Secrets
+from pytest_stageflow.calls.senders.choice import Senders
+from pytest_stageflow.calls.senders.mocks import mock_parameter
 from pytest_stageflow.calls.senders.scripted import play
-from pytest_stageflow.calls.senders.through_litellm import LiteLLMProvider
 from pytest_stageflow.calls.store.cache import Cache
-from pytest_stageflow.calls.store.keys import KEY_VERSION, cache_key, endpoints, first_version_key
+from pytest_stageflow.calls.store.keys import KEY_VERSION
 from pytest_stageflow.calls.store.redaction import seal, unseal
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, TrialError
 from pytest_stageflow.scheduling.leases import Leases, Slot
 from pytest_stageflow.scheduling.protocol import Billing, Outcome, SlotRequest
-from pytest_stageflow.suite.direct import obstacle
 
 T = TypeVar("T")
 Attempt = Callable[[Slot], Awaitable[T]]
-_RECORD_AGAIN = "run with --eval-cache=refresh --eval-record"
-_MOCKED = "so no model answered as asked: a mocked reply is not cached or recorded"
-
-
-@dataclass(frozen=True)
-class Call:
-    """A request to a model, with what the steps need to know about it."""
-
-    request: Request
-    account: Account
-    key: str
-    timeout_seconds: float
-    is_usable: Callable[[Reply], bool]
-
-
-class NotRecordedError(Exception):
-    """A client made by `recorded_only` was asked for a call that the recording lacks."""
 
 
 class Client:
     """Makes a process's calls. Its engine owns it, and uses it on its event loop only.
 
-    `mode` is the value of `--eval-cache`, and `on_miss` that of `--eval-on-miss`.
+    `mode` is the value of `--eval-cache`, and `on_miss` that of `--eval-on-miss`. A dry client
+    replays what is stored, and prices the rest without sending it.
     """
 
-    is_dry = False
-    _is_recorded_only = False
-    _reads_cache = True
-
     def __init__(
-        self, cache: Cache, leases: Leases, secrets: Secrets, mode: str, on_miss: str
+        self,
+        cache: Cache,
+        leases: Leases,
+        secrets: Secrets,
+        mode: str,
+        on_miss: str,
+        *,
+        is_dry: bool = False,
     ) -> None:
         self.secrets = secrets
-        self._cache = cache
+        self.senders = Senders(secrets)
+        self.is_dry = is_dry
+        self._cache = None if mode == "off" else cache
         self._leases = leases
         self._mode = mode
-        self.reads_recording = mode not in ("off", "refresh")
-        self.only_replays = mode == "only"
-        self.shares_replies = mode != "off"  # equal calls take turns, so that one is paid for
         self._on_miss = on_miss
-        self._litellm = LiteLLMProvider(secrets.hide)
-        self._direct = DirectProvider(secrets.hide)
-        self._endpoints: dict[str, Endpoint] = {}
+
+    @property
+    def reads_recording(self) -> bool:
+        return self._mode in ("on", "only")
+
+    @property
+    def only_replays(self) -> bool:
+        return self._mode == "only"
 
     async def close(self) -> None:
-        """Close the providers' connections."""
-        await self._direct.close()
-        await self._litellm.close()
-
-    def recorded_only(self) -> "Client":
-        """A client that answers from the suite's recording, or raises NotRecordedError."""
-        client = copy.copy(self)
-        client._is_recorded_only = True
-        return client
+        """Close the senders' connections."""
+        await self.senders.close()
 
     def replaying_only(self) -> "Client":
         """A client as under `--eval-cache=only` on a machine with no cache: a miss is an error."""
         client = copy.copy(self)
         client._mode = "only"
         client._on_miss = "error"
-        client._reads_cache = False
-        client.reads_recording = client.only_replays = client.shares_replies = True
+        client._cache = None
         return client
 
     @contextmanager
@@ -104,29 +85,53 @@ class Client:
             finally:
                 account.trial = ""
 
-    # The steps, for any sender.
+    async def call(
+        self,
+        request: Request,
+        account: Account,
+        *,
+        seconds: float | None = None,
+        is_usable: Callable[[Reply], bool] = lambda _: True,
+    ) -> Reply:
+        """A model's reply to the plugin's own request. `PromptCall` explains the arguments."""
+        return await self.ask_model(PromptCall(request, account, self.senders, seconds, is_usable))
 
-    def look_up(self, key: str, account: Account, *, is_counted: bool = True) -> Any:
-        """The reply stored under a key, counted as replayed, or None. The recording comes first."""
-        if account.is_fresh:
-            return None
-        stored = account.recording.get(key) if self.reads_recording else None
-        if stored is None and self._mode != "off" and self._reads_cache:
-            stored = self._cache.get(key, account.warn, this_run_only=self._mode == "refresh")
-        if stored is None:
-            return None
-        account.used[key] = stored
-        reply = unseal(stored, self.secrets, account.warn_of_gap)
-        if is_counted:
-            account.calls += 1
-            account.replayed += 1
-        return reply
+    async def ask_model(self, call: PromptCall) -> Reply:
+        """The same as `perform`, except that a script answers for itself."""
+        request, account = call.request, call.account
+        if request.model.is_scripted:
+            account.warn(f"{request.model.name} is a script, so this says nothing of a real model")
+            return play(request, account.repeat)
+        self.secrets.learn_model(request.model, request.all_params)
+        # Before the look-up, since a stored reply may be the mock's too.
+        if mock := mock_parameter(request.all_params):
+            account.warn_of_gap(mock_gap(mock))
+        return await self.perform(call)
+
+    async def perform(self, call: Call[T]) -> T:
+        """The call's result: replayed if it is stored, and else sent, where this run may send."""
+        if found := self._look_up(call):
+            return await call.replay(*found)
+        if self.is_dry:
+            return self._counted(call, await call.estimate())
+        if self.only_replays:
+            self.refuse_if_only_replaying(*call.explain_miss())
+        endpoint = await call.connect()
+        # Equal calls take turns, so that only the first is paid for.
+        shared_key = call.key if call.is_cached and self._cache else ""
+
+        def ask_for_slot(is_urgent: bool) -> SlotWait:
+            terms = endpoint.identity, shared_key, endpoint.billing, endpoint.rpm
+            return self.slot(call.account, *terms, is_urgent=is_urgent)
+
+        wait_for_slot = partial(call.wait_for_slot, ask_for_slot)
+        return await self.send(partial(self._attempt, call), call.account, endpoint, wait_for_slot)
 
     def refuse_if_only_replaying(self, problem: str, fix: str) -> None:
         """Under `--eval-cache=only`, end the trial as `--eval-on-miss` says."""
-        if self._mode == "only" and self._on_miss == "skip":
+        if self.only_replays and self._on_miss == "skip":
             raise SkipTrialError(problem)
-        if self._mode == "only":
+        if self.only_replays:
             raise ModelDownError(f"{problem}\n  fix: {fix}")
 
     def slot(
@@ -138,13 +143,18 @@ class Client:
         rpm: float | None = None,
         *,
         is_urgent: bool = False,
-    ) -> AbstractAsyncContextManager[Slot]:
+    ) -> SlotWait:
         """Wait until the run's limits allow one more call. `SlotRequest` explains the arguments."""
-        suite = account.suite
-        limits = suite.concurrency, suite.spec.defaults.max_cost_usd
-        is_urgent = is_urgent or account.holds_slot
         request = SlotRequest(
-            suite.relative_path, *limits, endpoint, key, account.trial, billing, rpm, is_urgent
+            suite=account.suite.relative_path,
+            concurrency=account.suite.concurrency,
+            max_cost_usd=account.suite.spec.defaults.max_cost_usd,
+            endpoint=endpoint,
+            key=key,
+            trial=account.trial,
+            billing=billing,
+            rpm=rpm,
+            is_urgent=is_urgent or account.holds_slot,
         )
         return self._leases.slot(request, account.order)
 
@@ -153,27 +163,24 @@ class Client:
         attempt: Attempt[T],
         account: Account,
         endpoint: Endpoint,
-        key: str = "",
-        *,
-        takes_slot: bool = True,
+        wait_for_slot: Callable[[], SlotWait],
     ) -> T:
         """The retry loop: run `attempt` in a slot until it succeeds or the policy gives up.
 
         An attempt that is answered sets its slot's outcome, and one that fails raises
-        AttemptError. No slot is held during the wait between attempts. A request to a captured
-        service takes none at all, since the calls that it causes need them.
+        AttemptError. No slot is held during the wait between attempts.
         """
-        tries, retries = 0, account.suite.spec.defaults.retries
+        tries = 0
         while True:
             tries += 1
-            granted = self.slot(account, endpoint.identity, key, endpoint.billing, endpoint.rpm)
-            async with granted if takes_slot else nullcontext(Slot()) as slot:
+            async with wait_for_slot() as slot:
                 try:
                     result = await attempt(slot)
                     if slot.outcome.kind == "answered":
                         endpoint.has_answered = True
                     return result
                 except AttemptError as error:
+                    retries = account.suite.spec.defaults.retries
                     outcome = slot.outcome = outcome_of(error, endpoint, tries, retries)
                     is_unreachable = error.kind == "unreachable"
             if outcome.cost_usd:
@@ -186,121 +193,60 @@ class Client:
                 raise (ModelDownError if is_unreachable else TrialError)(outcome.message)
             await asyncio.sleep(outcome.wait_seconds)
 
-    def store(self, key: str, reply: dict[str, Any], account: Account) -> None:
+    async def _attempt(self, call: Call[T], slot: Slot) -> T:
+        """Send the call once. Its reply is stored before the slot goes to an equal call."""
+        # An equal call may have been answered while this one waited.
+        if found := self._look_up(call):
+            return await call.replay(*found)
+        sent = await call.send()
+        slot.outcome = Outcome(sent.outcome, sent.cost_usd or 0.0)
+        if sent.gap:
+            call.account.warn_of_gap(sent.gap)
+        elif sent.entry is not None:
+            self._store(call, sent.entry)
+        return self._counted(call, sent)
+
+    @staticmethod
+    def _counted(call: Call[T], sent: Sent[T]) -> T:
+        # Even an attempt that failed may be billed.
+        if call.runs_model and (sent.outcome == "answered" or sent.cost_usd != 0):
+            call.account.count(sent.cost_usd)
+        return sent.result
+
+    def _look_up(self, call: Call[T]) -> tuple[str, dict[str, Any]] | None:
+        """The key and the entry that answer the call. It then counts as replayed."""
+        account = call.account
+        if account.is_fresh:
+            return None
+        for key, entry in self._stored_entries(call):
+            if call.fits(entry):
+                account.used[key] = entry
+                whole = unseal(entry, self.secrets, account.warn_of_gap)
+                if call.runs_model:
+                    account.calls += 1
+                    account.replayed += 1
+                return key, whole
+        return None
+
+    def _stored_entries(self, call: Call[T]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The recording comes first, since it is what every machine has."""
+        account, keys = call.account, []
+        for key in call.stored_keys():
+            keys.append(key)
+            if self.reads_recording and key in account.recording:
+                yield key, account.recording[key]
+        if self._cache is None or not call.is_cached:
+            return
+        for key in dict.fromkeys(keys):
+            entry = self._cache.get(key, account.warn, this_run_only=self._mode == "refresh")
+            if entry is not None:
+                yield key, entry
+
+    def _store(self, call: Call[T], entry: dict[str, Any]) -> None:
         """Keep a reply, with its secrets taken out, for the cache and for `--eval-record`."""
+        account = call.account
         if account.is_fresh:
             return
-        account.used[key] = seal(reply, self.secrets) | {"key_version": KEY_VERSION}
-        if self._mode != "off":
-            self._cache.put(key, account.used[key], account.warn)
-
-    # A model call, made of those steps.
-
-    async def call(
-        self,
-        request: Request,
-        account: Account,
-        *,
-        seconds: float | None = None,
-        is_usable: Callable[[Reply], bool] = lambda _: True,
-    ) -> Reply:
-        """The model's reply, replayed if it is stored. `seconds` overrides the suite's timeout.
-
-        A reply that is empty or not usable is returned but not stored, so a rerun asks again.
-        """
-        if self._is_recorded_only and not (self.reads_recording and _recorded(request, account)):
-            raise NotRecordedError
-        if request.model.is_scripted:
-            account.warn(f"{request.model.name} is a script, so this says nothing of a real model")
-            return play(request, account.repeat)
-        self.secrets.learn_model(request.model, request.all_params)
-        # Before the look-up, since an older release may have stored the mock's reply.
-        if mock := mock_parameter(request.all_params):
-            account.warn_of_gap(f"{mock}, {_MOCKED}")
-        seconds = seconds or account.suite.spec.defaults.timeout_ms / 1000
-        call = Call(request, account, cache_key(request, account.repeat), seconds, is_usable)
-        return self._replay(call) or await self._fetch(call)
-
-    def is_recorded_only_as(self, former: Request, request: Request, account: Account) -> bool:
-        """Whether the recording lacks `request`, but has what release 0.1.0 sent in its place."""
-        if account.is_fresh or not self.reads_recording or _recorded(request, account):
-            return False
-        stored = account.recording.get(first_version_key(former, account.repeat))
-        return stored is not None and "key_version" not in stored
-
-    def _replay(self, call: Call) -> Reply | None:
-        request, account = call.request, call.account
-        stored = self.look_up(call.key, account)
-        if stored is None and self.reads_recording and (old_key := _old_key(request, account)):
-            names = ", ".join(settings_named_like_credentials(request.all_params))
-            account.warn(f"the recording does not say which {names} it had; {_RECORD_AGAIN}")
-            stored = self.look_up(old_key, account)
-        return None if stored is None else Reply.model_validate(stored)
-
-    async def _fetch(self, call: Call) -> Reply:
-        """Get a reply that is not stored."""
-        model = call.request.model
-        problem = f"{model.name}: this call is in neither the recording nor the cache"
-        self.refuse_if_only_replaying(problem, "run with --eval-record, and commit the result")
-        provider = self._provider_for(call)
-        await provider.load()
-        identity = " ".join([model.name, *endpoints(model), model.api_key_env or ""])
-        endpoint = Endpoint(model.name, identity, "free" if model.is_local else "paid")
-        endpoint = self._endpoints.setdefault(identity, endpoint)
-        endpoint.rpm = model.rpm or endpoint.rpm
-        shared_key = call.key if self.shares_replies else ""
-        attempt = partial(self._attempt, call, provider)
-        return await self.send(attempt, call.account, endpoint, shared_key)
-
-    def _provider_for(self, call: Call) -> Provider:
-        """The model's own choice, or else the ini key's, as far as that can be followed."""
-        request, model = call.request, call.request.model
-        if not (model.client or call.account.suite.settings.prefers_direct):
-            return self._litellm
-        if model.client == "litellm":
-            return self._litellm
-        error = obstacle(model.name, request.all_params, has_tools=bool(request.tools))
-        if model.client is None:
-            # A test that has mocked litellm does not expect a real call.
-            return self._litellm if error or mock_in_use({}) else self._direct
-        if error:  # collection could not see it, as with parameters that code gives
-            raise TrialError(f"{error.problem}\n  fix: {error.fix}")
-        return self._direct
-
-    async def _attempt(self, call: Call, provider: Provider, slot: Slot) -> Reply:
-        """Ask the provider once. The reply is stored before the slot goes to an equal call."""
-        request, account = call.request, call.account
-        # An equal call may have been answered while this one waited.
-        if replayed := self._replay(call):
-            return replayed
-        mock = provider.mock_in_use(request)
-        reply = await provider.call(request, call.timeout_seconds)
-        slot.outcome = Outcome("answered", reply.cost_usd or 0.0)
-        account.count(reply.cost_usd)
-        # A fixture may have put its patch in place while the call was being prepared.
-        mock = mock or provider.mock_in_use(request)
-        if mock:
-            account.warn_of_gap(f"{mock}, {_MOCKED}")
-            if key := _recorded(request, account):  # or --eval-record would drop the real reply
-                account.used[key] = account.recording[key]
-        elif reply.doubt:
-            account.warn_of_gap(reply.doubt)
-        elif not reply.is_empty and call.is_usable(reply):
-            self.store(call.key, reply.model_dump(exclude_defaults=True), account)
-        return reply
-
-
-def _recorded(request: Request, account: Account) -> str | None:
-    """The key under which the suite's recording answers this request, if it does."""
-    key = cache_key(request, account.repeat)
-    return key if key in account.recording else _old_key(request, account)
-
-
-def _old_key(request: Request, account: Account) -> str | None:
-    """The key of a reply recorded when keys left out parameters such as `stop_token`, if any."""
-    if not settings_named_like_credentials(request.all_params):
-        return None
-    key = first_version_key(request, account.repeat)
-    # A reply that has a version answers a request that really had no such parameter.
-    is_old = key in account.recording and "key_version" not in account.recording[key]
-    return key if is_old else None
+        account.used[call.key] = seal(entry, self.secrets) | {"key_version": KEY_VERSION}
+        if self._cache is not None and call.is_cached:
+            self._cache.put(call.key, account.used[call.key], account.warn)

@@ -5,7 +5,9 @@ intercepted. Its docstring has the steps that an interceptor follows.
 
 - `options` has the target key `capture`.
 - `exchanges` has what passes between an interceptor and the core, and `jobs` carries it over.
-- `slots` keeps a trial's calls within the run's limits, and `costs` counts them.
+- `app_calls` has the kinds of call that go through the pipeline, and `state` what they share.
+- `slots` keeps a trial's calls within the run's limits.
+- `history` keeps replayed and live turns apart where the server holds the conversation.
 - `replay/` stores calls and finds them again.
 - `steering` deletes a mutant's rule and replaces the model; `replacing` asks another provider.
 - `marks` fingerprints the app's set-up for a baseline, and `prompts` reads it from a recording.

@@ -6,7 +6,7 @@ from typing import Any
 from pytest_stageflow.calls.messages.fields import parse_arguments
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import CapturedCall
-from pytest_stageflow.capture.replay.shelf import Shelf
+from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.core.app_use import Fingerprints
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.suite.fingerprints import fingerprint
@@ -16,7 +16,7 @@ _SHORTEST_QUOTE = 20
 
 
 def marks_of(
-    calls: Sequence[CapturedCall], output: Output, shelf: Shelf
+    calls: Sequence[CapturedCall], output: Output, store: ReplayStore
 ) -> tuple[Fingerprints, Fingerprints]:
     """The marks of the first chat call, and those that only other calls have."""
     said = [message.text for message in output.messages if message.role == "user"]
@@ -27,7 +27,7 @@ def marks_of(
         if call.request is None:
             continue
         marks = later if opening or call.request.is_embedding else opening
-        for part, mark in _marks(call.request, said, replies, shelf, is_opening=marks is opening):
+        for part, mark in _marks(call.request, said, replies, store, is_opening=marks is opening):
             if mark not in (*opening.get(part, ()), *later.get(part, ())):
                 marks.setdefault(part, []).append(mark)
         if call.response is not None:
@@ -56,7 +56,7 @@ def _marks(
     request: ModelRequest,
     said: list[str],
     replies: list[str],
-    shelf: Shelf,
+    store: ReplayStore,
     *,
     is_opening: bool,
 ) -> Iterator[tuple[str, str]]:
@@ -68,10 +68,10 @@ def _marks(
     texts = {"system": _without(replies, system), "user": _without([*said, *replies], user)}
     for role, text in texts.items():
         if text or is_opening:
-            yield "prompt", fingerprint(shelf.as_matched({f"{role} message": text}))
+            yield "prompt", fingerprint(store.as_matched({f"{role} message": text}))
     tools = [vars(tool) for tool in sorted(request.tools, key=lambda tool: tool.name)]
     if tools or is_opening:
-        yield "tools", fingerprint(shelf.as_matched({"tools": tools}))
+        yield "tools", fingerprint(store.as_matched({"tools": tools}))
 
 
 def _without(quotes: Iterable[str], text: str) -> str:

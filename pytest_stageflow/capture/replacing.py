@@ -2,14 +2,15 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.call import RECORD, Miss
 from pytest_stageflow.calls.messages.fields import content_text, get
-from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.prices import provider_at
-from pytest_stageflow.calls.store.keys import cache_key, endpoints, provider_of
+from pytest_stageflow.calls.prompt_call import PromptCall
+from pytest_stageflow.calls.store.keys import cache_key, endpoints, key_as_written, provider_of
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.calls.wire import (
     HttpResponse,
@@ -19,8 +20,8 @@ from pytest_stageflow.calls.wire import (
 )
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.replay.lookup import address_of
-from pytest_stageflow.capture.replay.misses import IGNORE, RECORD
-from pytest_stageflow.capture.replay.shelf import Shelf
+from pytest_stageflow.capture.replay.misses import IGNORE
+from pytest_stageflow.capture.state import TrialState
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
@@ -58,18 +59,9 @@ class OtherProvider:
     It lasts for one trial, on the engine's loop. It never sees the app's headers, and so its key.
     """
 
-    def __init__(
-        self,
-        model: ModelSpec,
-        client: Client,
-        account: Account,
-        shelf: Shelf,
-        case_input: Any,
-    ) -> None:
+    def __init__(self, model: ModelSpec, trial: TrialState, case_input: Any) -> None:
         self.model = model
-        self._client = client
-        self._account = account
-        self._shelf = shelf
+        self._trial = trial
         self._input = case_input
         self._asked: Counter[str] = Counter()
         self._replies: dict[str, Reply] = {}  # by the ids of the tool calls that they made
@@ -79,7 +71,8 @@ class OtherProvider:
         try:
             chat = sent.as_chat()
             request = self._request(sent, chat.messages, chat.tools, chat.params)
-            reply, is_replayed = await self._call(request)
+            call = _ReplacedCall(request, self._trial, self._input, self._asked)
+            reply = await self._trial.client.ask_model(call)
             wants_json = get(chat.params.get("response_format"), "type") not in (None, "text")
             text = _bare_json(reply.answer) if wants_json else reply.answer
             reply = reply.model_copy(update={"text": text, "model": reply.model or self.model.name})
@@ -88,8 +81,8 @@ class OtherProvider:
             fix = "try a model of the app's provider, or leave this one out of capture.models"
             problem = f"{self.model.name} cannot replace {sent.model}: {error}"
             raise TrialError(f"{problem}\n  fix: {fix}") from None
-        self._replies |= {call.id: reply for call in reply.tool_calls}
-        return Substitute(sent.with_model(self.model.name), response, reply, is_replayed)
+        self._replies |= {each.id: reply for each in reply.tool_calls}
+        return Substitute(sent.with_model(self.model.name), response, reply, call.is_replayed)
 
     def _request(
         self, sent: ModelRequest, messages: list[Any], tools: list[Any], given: dict[str, Any]
@@ -127,38 +120,45 @@ class OtherProvider:
                 call |= next(each.carry for each in reply.tool_calls if each.id == call["id"])
         return {name: value for name, value in message.items() if value or name == "content"}
 
-    async def _call(self, request: Request) -> tuple[Reply, bool]:
-        """The reply, and whether it was replayed."""
-        client, trial, aliases = self._client, self._account, self._shelf.aliases
-        if request.model.is_scripted:
-            return await client.call(request, trial), False
-        key = self._key(request)
-        if (stored := client.look_up(key, trial)) is not None:
-            found = HttpResponse(200, "application/json", json.dumps(stored).encode())
-            found = aliases.resolved(found) if aliases else found
-            return Reply.model_validate_json(found.body), True
-        client.refuse_if_only_replaying(
-            f"{self.model.name}: the app's call is in neither the recording nor the cache",
-            f"{RECORD}; or, {IGNORE}",
-        )
-        # A fresh account keeps the client from using its own key, which knows nothing of `ignore`.
-        own = Account(trial.suite, {}, trial.repeat, trial.order, trial.trial, is_fresh=True)
-        try:
-            reply = await client.call(request, own)
-        finally:
-            trial.take_over(own)
-        if not (own.gaps or reply.is_empty or client.is_dry):
-            fields = reply.model_dump(exclude_defaults=True)
-            client.store(key, aliases.in_request(fields) if aliases else fields, trial)
-        return reply, False
 
-    def _key(self, request: Request) -> str:
-        """As for the app's own calls: `ignore` holds, and asking twice gives two samples."""
-        asked = {"messages": request.messages, "tools": request.tools}
-        kept = self._shelf.as_matched(asked)
-        key = cache_key(replace(request, **kept), self._account.repeat)
-        self._asked[key] += 1
-        return digest([key, self._asked[key], kept != asked and repr(self._input)])
+class _ReplacedCall(PromptCall):
+    """It is matched as the app's own calls are: `ignore` holds, and asking twice gives two samples.
+
+    `asked` counts the trial's calls by key.
+    """
+
+    def __init__(
+        self, request: Request, trial: TrialState, case_input: Any, asked: Counter[str]
+    ) -> None:
+        super().__init__(request, trial.account, trial.client.senders)
+        self.is_replayed = False
+        self._aliases = trial.store.aliases
+        parts = {"messages": request.messages, "tools": request.tools}
+        kept = trial.store.as_matched(parts)
+        # A pattern may blank the very text in which two cases differ.
+        case = kept != parts and repr(case_input)
+        matched, repeat = replace(request, **kept), self.account.repeat
+        keys = dict.fromkeys([cache_key(matched, repeat), key_as_written(matched, repeat)])
+        asked.update(list(keys))
+        self._keys = [digest([key, asked[key], case]) for key in keys]
+        self.key = self._keys[0]
+
+    def stored_keys(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    async def replay(self, key: str, entry: dict[str, Any]) -> Reply:
+        self.is_replayed = True
+        stored = HttpResponse(200, "application/json", json.dumps(entry).encode())
+        stored = self._aliases.resolved(stored) if self._aliases else stored
+        return Reply.model_validate_json(stored.body)
+
+    def explain_miss(self) -> Miss:
+        problem = "the app's call is in neither the recording nor the cache"
+        return Miss(f"{self.request.model.name}: {problem}", f"{RECORD}; or, {IGNORE}")
+
+    def _entry(self, reply: Reply) -> dict[str, Any]:
+        entry = super()._entry(reply)
+        return self._aliases.in_request(entry) if self._aliases else entry
 
 
 def _bare_json(text: str) -> str:

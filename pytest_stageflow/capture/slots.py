@@ -1,11 +1,10 @@
 """Waiting for a slot on behalf of an app, which may itself be what keeps the slots taken."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
-from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.call import SlotWait
 from pytest_stageflow.capture.exchanges import Passage
 from pytest_stageflow.core import clock
 from pytest_stageflow.scheduling.leases import Slot
@@ -21,11 +20,9 @@ class Slots:
     ever. So after a second it goes ahead, as far as the cost cap allows.
     """
 
-    def __init__(self, client: Client, account: Account) -> None:
+    def __init__(self) -> None:
         self.passages: set[Passage] = set()  # those that have not ended
-        self.is_in_the_way: Callable[[], bool] = bool  # whether an earlier trial waits for this one
-        self._client = client
-        self._account = account
+        self.blocks_earlier_trial: Callable[[], bool] = lambda: False
         self._waiting = 0
         self._waited: tuple[float, float | None] = (0.0, None)  # seconds, and since when more
 
@@ -34,27 +31,31 @@ class Slots:
         seconds, since = self._waited
         return seconds if since is None else seconds + clock.monotonic() - since
 
+    @asynccontextmanager
     async def take(
-        self, stack: AsyncExitStack, endpoint: str, key: str, *, blocks_a_loop: bool
-    ) -> Slot:
-        """A slot that is held until the stack closes. Raises ModelDownError at the cost cap."""
-
-        async def ask(*, is_urgent: bool) -> Slot:
-            slot = self._client.slot(self._account, endpoint, key, is_urgent=is_urgent)
-            return await stack.enter_async_context(slot)
-
-        asking = asyncio.ensure_future(ask(is_urgent=False))
-        try:
-            with self.counted_as_waiting():
-                while not asking.done():
-                    await asyncio.wait([asking], timeout=_PATIENCE_SECONDS)
-                    may_be_stuck = blocks_a_loop or self._has_idle_stream() or self.is_in_the_way()
-                    if may_be_stuck and not asking.done():
+        self, ask: Callable[[bool], SlotWait], *, blocks_a_loop: bool
+    ) -> AsyncIterator[Slot]:
+        """Hold the slot that `ask` gives. Raises ModelDownError at the cost cap."""
+        async with AsyncExitStack() as stack:
+            asking = asyncio.ensure_future(stack.enter_async_context(ask(False)))
+            try:
+                with self.counted_as_waiting():
+                    if await self._is_answered(asking, blocks_a_loop=blocks_a_loop):
+                        slot = asking.result()
+                    else:
                         asking.cancel()
-                        return await ask(is_urgent=True)
-                return asking.result()
-        finally:
-            asking.cancel()
+                        slot = await stack.enter_async_context(ask(True))
+            finally:
+                asking.cancel()
+            yield slot
+
+    async def _is_answered(self, asking: asyncio.Future[Slot], *, blocks_a_loop: bool) -> bool:
+        """Wait for the broker's answer. False if the wait may be a deadlock."""
+        while not asking.done():
+            await asyncio.wait([asking], timeout=_PATIENCE_SECONDS)
+            if blocks_a_loop or self._has_idle_stream() or self.blocks_earlier_trial():
+                break
+        return asking.done()
 
     @contextmanager
     def counted_as_waiting(self) -> Iterator[None]:

@@ -3,22 +3,23 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from contextvars import Context
 from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
-from pytest_stageflow.calls.wire import (
-    HttpResponse,
-    ModelRequest,
-    SideCall,
-    UnreadCall,
-    read_response,
-    recognise,
+from pytest_stageflow.calls.wire import ModelRequest, UnreadCall, recognise
+from pytest_stageflow.capture.app_calls import (
+    MOST_DRY_CALLS,
+    NO_DRY_ANSWER,
+    Answer,
+    AppCall,
+    AppModelCall,
+    UnreadModelCall,
+    UntiedCall,
 )
-from pytest_stageflow.capture.costs import ENDED, filler_for, read_and_count
 from pytest_stageflow.capture.exchanges import (
     CapturedCall,
     Decision,
@@ -27,15 +28,11 @@ from pytest_stageflow.capture.exchanges import (
     Substitute,
 )
 from pytest_stageflow.capture.jobs import Job
-from pytest_stageflow.capture.replay.lookup import Question, RecordedCalls, address_of
-from pytest_stageflow.capture.replay.shelf import Sample, Shelf
-from pytest_stageflow.capture.slots import Slots
-from pytest_stageflow.core import clock
+from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
+from pytest_stageflow.capture.state import ENDED, TrialState
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.threads import IN_ENGINE
-from pytest_stageflow.scheduling.leases import Slot
-from pytest_stageflow.scheduling.protocol import Outcome
 
 Edit = Callable[[ModelRequest], ModelRequest]
 Sender = Callable[[ModelRequest], Awaitable[ModelRequest | Substitute]]
@@ -44,10 +41,9 @@ _LATE = (
     "a model call was refused, since it came from work that outlived the trial that began it; "
     "have each trial finish its own calls, and share no asyncio task between trials"
 )
-_MOST_DRY_CALLS = 50  # an app may ask again and again for an answer that filler text never is
 
 
-class TrialCapture:
+class TrialCapture(TrialState):
     """Sees one trial's model calls. The target owns it, and it lives on the engine's loop.
 
     An interceptor hands over each request, from any thread or loop:
@@ -76,32 +72,24 @@ class TrialCapture:
 
     - `edit` gives the request to send in place of the app's. All else sees only the edited one.
     - `sender` gets the edited request before anything is looked up. It gives the request for the
-      app's provider, or another's answer, for which it does its own caching, slots and counting.
+      app's provider, or another's answer, which it has taken through the pipeline itself.
     """
 
     def __init__(
         self, client: Client, account: Account, recorded: RecordedCalls, case_input: Any
     ) -> None:
+        super().__init__(client, account, recorded)
         self.edit: Edit | None = None
         self.sender: Sender | None = None
         # Gives the environment for a process that a function starts, from the one it would have.
         self.child_environment: Callable[[Mapping[str, str]], dict[str, str]] | None = None
         self.turn = 1  # of the conversation; the target moves it on
-        self.calls: list[CapturedCall] = []  # in the order in which they were asked, once closed
         # Why a call was refused. It ends the trial, whatever the app made of it.
         self.refusal: TrialError | SkipTrialError | None = None
         self.why_calls_are_unseen = ""  # set if tools may have been called that `calls` lacks
-        self.is_closed = False
-        self.slots = Slots(client, account)
-        self._client = client
-        self._account = account
-        self.shelf = Shelf(client, account, recorded)
         self._input = digest(repr(case_input))[:12]
         self._loop = asyncio.get_running_loop()
-        self._started = clock.monotonic()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._sending: set[asyncio.Task[Any] | None] = set()
-        self._failures: dict[str, str] = {}  # of calls that no retry made good, by cache key
 
     async def decide(self, request: HttpRequest, *, untied: str = "") -> Decision:
         """What to do with a request. It waits while the run's limits allow no more calls.
@@ -132,7 +120,7 @@ class TrialCapture:
     def note_late_call(self) -> None:
         """A call was refused since its trial had ended, and may have been for this one."""
         with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self._account.warn_of_gap, _LATE)
+            self._loop.call_soon_threadsafe(self.account.warn_of_gap, _LATE)
 
     async def close(self) -> None:
         """Give up the calls that are under way, and refuse any later one."""
@@ -145,8 +133,8 @@ class TrialCapture:
             await asyncio.wait(self._tasks)
         self.calls.sort(key=lambda call: call.asked_ms)
         has_answer = any(call.response and call.response.is_whole for call in self.calls)
-        for problem in self._failures.values():
-            warn = self._account.warn if has_answer else self._account.warn_of_gap
+        for problem in self.failures.values():
+            warn = self.account.warn if has_answer else self.account.warn_of_gap
             warn(f"a model call did not finish, so it is not stored and cannot replay: {problem}")
 
     def _submit(self, sent: HttpRequest, untied: str, *, blocks_a_loop: bool) -> Future[Decision]:
@@ -165,7 +153,7 @@ class TrialCapture:
 
     def _start(self, job: Job) -> None:
         if self.is_closed:
-            self._account.warn_of_gap(_LATE)
+            self.account.warn_of_gap(_LATE)
             job.refuse(ENDED)
             return
         task = self._loop.create_task(self._run(job))
@@ -182,7 +170,8 @@ class TrialCapture:
         IN_ENGINE.set(True)
         try:
             if self.refusal is None:
-                await self._handle(job)
+                if response := await self._answer(job):
+                    job.answer(response)
                 return
         except (TrialError, SkipTrialError) as error:
             self.refusal = self.refusal or error
@@ -190,154 +179,56 @@ class TrialCapture:
             self.refusal = self.refusal or TrialError(str(error))
         except Exception as error:
             self.refusal = self.refusal or TrialError(f"a call could not be captured: {error!r}")
-        job.refuse(self._client.secrets.hide(str(self.refusal)))
+        job.refuse(self.client.secrets.hide(str(self.refusal)))
 
-    async def _handle(self, job: Job) -> None:
-        kind, sent, repeat = job.kind, job.sent, self._account.repeat
-        name = kind.api.NAME if isinstance(kind, ModelRequest) else kind.name
-        call = CapturedCall(name, self.turn, self._now_ms())
-        if job.untied or isinstance(kind, UnreadCall):
-            await self._pass_unread(job, call)
-            return
-        self.shelf.learn_secrets(sent)
-        if isinstance(kind, SideCall):
-            path = urlsplit(sent.url).path.rpartition("/v1")[2]
-            asked = {"path": path, "body": sent.body.decode(errors="replace")}
-            question = Question(name, address_of(sent.url), "", "", asked, self._input, repeat)
-        else:
-            request = await self._steered(kind)
-            if isinstance(request, Substitute):
-                self._answer_with(job, call, request)
-                return
-            call.request = request
-            question = Question.of(request, self._input, repeat)
-        with self.shelf.sample(question) as sample:
-            if self._replay(job, call, sample):
-                return
-            if self._client.is_dry:
-                self._make_up(job, call, sample)
-                return
-            self.shelf.refuse_if_only_replaying(sample)
-            await self._fetch(job, call, sample)
+    async def _answer(self, job: Job) -> Answer:
+        """Take the request through the pipeline, as the kind of call that it is."""
+        kind, sent = job.kind, job.sent
+        self.store.learn_secrets(sent)
+        if job.untied:
+            problem = self._note_untied(job.untied)
+            if self.client.only_replays or self.client.is_dry:
+                raise TrialError(f"{problem}, so it cannot be replayed\n  fix: {job.untied}")
+        if isinstance(kind, ModelRequest):
+            return await self._answer_for_model(job, kind)
+        call_type = AppCall
+        if isinstance(kind, UnreadCall):
+            call_type = UnreadModelCall
+            self.why_calls_are_unseen = f"the app called {kind.name}, which capture does not read"
+            self.account.warn(f"{self.why_calls_are_unseen}: such calls are not priced or capped")
+        path = urlsplit(sent.url).path.rpartition("/v1")[2]
+        body = {"path": path, "body": sent.body.decode(errors="replace")}
+        address, repeat = address_of(sent.url), self.account.repeat
+        asked = RequestKey(kind.name, address, "", "", body, self._input, repeat)
+        shown = CapturedCall(kind.name, self.turn, self.now_ms())
+        with self.store.sample(asked) as sample:
+            return await self.client.perform(call_type(self, job, shown, sample))
+
+    async def _answer_for_model(self, job: Job, sent: ModelRequest) -> Answer:
+        shown = CapturedCall(sent.api.NAME, self.turn, self.now_ms())
+        request = sent if job.untied else await self._steered(sent)
+        if isinstance(request, Substitute):
+            shown.take_answer(request, self.now_ms())
+            self.calls.append(shown)
+            return request.response
+        call_type = UntiedCall if job.untied else AppModelCall
+        asked = RequestKey.of(request, self._input, self.account.repeat)
+        with self.store.sample(asked) as sample:
+            return await self.client.perform(call_type(self, job, shown, sample, request))
 
     async def _steered(self, request: ModelRequest) -> ModelRequest | Substitute:
         request = self.edit(request) if self.edit else request
         if self.sender is None:
             return request
-        if self._client.is_dry and len(self.calls) >= _MOST_DRY_CALLS:
-            raise TrialError("a dry run has no answer to this call")
+        if self.client.is_dry and len(self.calls) >= MOST_DRY_CALLS:
+            raise TrialError(NO_DRY_ANSWER)
         with self.slots.counted_as_waiting():  # the sender has a timeout of its own
             return await self.sender(request)
 
-    def _answer_with(self, job: Job, call: CapturedCall, substitute: Substitute) -> None:
-        call.take_answer(substitute, self._now_ms())
-        self.calls.append(call)
-        job.answer(substitute.response)
-
-    def _replay(self, job: Job, call: CapturedCall, sample: Sample) -> bool:
-        replay = self.shelf.find(sample, is_counted=call.request is not None)
-        if replay is not None:
-            call.sent_ms, call.latency_ms, call.is_replayed = *replay[1:], True
-            self._answer(job, call, replay.response)
-        return replay is not None
-
-    def _answer(self, job: Job, call: CapturedCall, response: HttpResponse) -> None:
-        if call.request is not None:
-            call.response = read_response(call.request, response.status, response.body)
-            self.calls.append(call)
-        job.answer(response)
-
-    def _make_up(self, job: Job, call: CapturedCall, sample: Sample) -> None:
-        """In a dry run: count the price, and answer with filler text."""
-        request = call.request
-        if request is not None and request.is_embedding:
-            self._account.count(read_response(request, 200, b"{}").reply.cost_usd)
-        if request is None or request.is_embedding or len(self.calls) >= _MOST_DRY_CALLS:
-            raise TrialError("a dry run has no answer to this call")
-        self._answer(job, call, filler_for(request, sample.key))
-        self._account.count(call.response.reply.cost_usd if call.response else None)
-
-    async def _fetch(self, job: Job, call: CapturedCall, sample: Sample) -> None:
-        """Let the request out, in a slot if a model will run, and store a whole response."""
-        question, request = sample.question, call.request
-        async with AsyncExitStack() as stack:
-            slot = Slot()
-            if request is not None:
-                endpoint = f"{question.model} at {question.address}"
-                shared = sample.key if self._client.shares_replies else ""
-                slot = await self.slots.take(
-                    stack, endpoint, shared, blocks_a_loop=job.blocks_a_loop
-                )
-                # An equal call may have been answered while this one waited.
-                if self._replay(job, call, sample):
-                    return
-            passage = await self._let_out(job, call, is_read=True)
-            if passage is None:
-                return
-            response = passage.response()
-            if request is None:
-                if response.status == 200 and not passage.ended.result():
-                    self.shelf.keep(sample, job.sent, response, call)
-                return
-            call.response = read_and_count(
-                request, passage, slot, self._account, self._client.secrets
-            )
-            self.calls.append(call)
-            if call.response.is_whole:
-                self._failures.pop(sample.key, None)
-                self.shelf.keep(sample, job.sent, response, call)
-            else:
-                self._failures[sample.key] = call.response.problem
-
-    async def _let_out(self, job: Job, call: CapturedCall, *, is_read: bool) -> Passage | None:
-        """Give the interceptor a passage, and wait for its end. None if the app has given up."""
-        url, body, is_edited = job.sent.url, job.sent.body, False
-        if call.request is not None and call.request != job.kind:
-            url, body, is_edited = call.request.url, call.request.content, True
-        passage = Passage(url, body, is_edited=is_edited, is_read=is_read)
-        call.sent_ms = self._now_ms()
-        if self.is_closed or not job.answer(passage):
-            return None
-        self._sending.add(asyncio.current_task())
-        self.slots.passages.add(passage)
-        try:
-            await asyncio.wrap_future(passage.ended)
-        finally:
-            self.slots.passages.remove(passage)
-        call.latency_ms = self._now_ms() - call.sent_ms
-        return passage
-
-    async def _pass_unread(self, job: Job, call: CapturedCall) -> None:
-        """A call that cannot be stored: its API is not read, or its trial is not known."""
-        problem = f"the app called {call.api}, which capture does not read"
-        fix = "run without --eval-cache=only, or put a mock in its place"
-        if job.untied:
-            problem, fix = self._note_untied(job.untied), job.untied
-        if self._client.is_dry:
-            self._account.count(None)
-            raise TrialError(problem)
-        self._client.refuse_if_only_replaying(f"{problem}, so it cannot be replayed", fix)
-        if not job.untied:
-            self._account.warn(f"{problem}: such calls are not priced, capped or recorded")
-            self.why_calls_are_unseen = problem
-        async with AsyncExitStack() as stack:
-            endpoint = address_of(job.sent.url)
-            slot = await self.slots.take(stack, endpoint, "", blocks_a_loop=job.blocks_a_loop)
-            passage = await self._let_out(job, call, is_read=isinstance(job.kind, ModelRequest))
-            if passage is not None and isinstance(job.kind, ModelRequest):
-                read_and_count(job.kind, passage, slot, self._account, self._client.secrets)
-            elif passage is not None and isinstance(job.kind, UnreadCall):
-                slot.outcome = Outcome("answered")
-                self._account.count(None)
-                self.calls.append(call)
-
     def _note_untied(self, why: str) -> str:
         problem = "a model call could not be tied to a trial"
-        self._account.warn_of_gap(f"{problem}, so it is not shown or recorded; {why}")
+        self.account.warn_of_gap(f"{problem}, so it is not shown or recorded; {why}")
         self.why_calls_are_unseen = f"{problem}\n  fix: {why}"
-        if self._client.only_replays and self.refusal is None:
+        if self.client.only_replays and self.refusal is None:
             self.refusal = TrialError(f"{problem}, so it cannot be replayed\n  fix: {why}")
         return problem
-
-    def _now_ms(self) -> float:
-        return (clock.monotonic() - self._started) * 1000

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.estimates import DryClient
 from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.store.cache import Cache
@@ -80,8 +79,8 @@ class Engine:
         self._settings = settings
         self._leases = Leases(send)
         cache = Cache(settings.root, settings.run_id)
-        client = DryClient if settings.is_dry else Client
-        self._client = client(cache, self._leases, secrets, settings.cache_mode, settings.on_miss)
+        modes = settings.cache_mode, settings.on_miss
+        self._client = Client(cache, self._leases, secrets, *modes, is_dry=settings.is_dry)
         self._jobs: dict[Trial, _Job] = {}
         self._orders = count()
         self._queued: deque[_Job] = deque()

@@ -68,7 +68,7 @@ class Capturing:
         finally:
             await capture.close()
         use = steering.use
-        use.opening, use.later = marks_of(capture.calls, output, capture.shelf)
+        use.opening, use.later = marks_of(capture.calls, output, capture.store)
         output = with_calls(output, capture.calls).with_reading(app_use=use)
         output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
@@ -90,8 +90,7 @@ class Capturing:
         preparation, options = context.preparation or Preparation(context.suite), self.options
         other = None
         if preparation.model is not None:
-            client, account = context.client, context.account
-            other = OtherProvider(preparation.model, client, account, capture.shelf, case.input)
+            other = OtherProvider(preparation.model, capture, case.input)
         rules, mutation = context.suite.rules, preparation.mutation
         steering = Steering(case.input, rules, mutation, other, options.models)
         undo = context.undo_app_edits

@@ -47,25 +47,56 @@ def _endpoint_variables(provider: str) -> tuple[str, ...]:
     return tuple(f"{prefix}_{suffix}" for prefix in prefixes for suffix in _ENDPOINT_SUFFIXES)
 
 
+def canonical(data: Any) -> Any:
+    """JSON data without the spellings that mean the same: 1.0 for 1, and the order of `required`.
+
+    `required` takes the order of the schema's properties, which most schemas give it anyway.
+    """
+    if isinstance(data, float) and data.is_integer():
+        return int(data)
+    if isinstance(data, list | tuple):
+        return [canonical(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    copy = {name: canonical(value) for name, value in data.items()}
+    required, properties = copy.get("required"), copy.get("properties")
+    if isinstance(required, list) and isinstance(properties, dict):
+        listed = [name for name in properties if name in required]
+        copy["required"] = listed + sorted((n for n in required if n not in listed), key=str)
+    return copy
+
+
 def cache_key(request: Request, repeat: int) -> str:
     """The key of a request's reply. Each repeat has its own, so that it is a new sample."""
-    params = request.all_params
-    kept = secrets.without_credentials(params) | secrets.settings_named_like_credentials(params)
-    return _key(request, kept, repeat)
+    return _digest(canonical(_covered(request, _params(request), repeat)))
+
+
+def key_as_written(request: Request, repeat: int) -> str:
+    """The same as `cache_key`, except that it tells 1.0 from 1. Older replies are stored so."""
+    return _digest(_covered(request, _params(request), repeat))
 
 
 def first_version_key(request: Request, repeat: int) -> str:
-    """The same as `cache_key`, except that it leaves out parameters such as `stop_token`."""
-    return _key(request, secrets.without_credentials(request.all_params), repeat)
+    """The same as `key_as_written`, except that it leaves out parameters such as `stop_token`."""
+    return _digest(_covered(request, secrets.without_credentials(request.all_params), repeat))
 
 
-def _key(request: Request, params: dict[str, Any], repeat: int) -> str:
+def _params(request: Request) -> dict[str, Any]:
+    params = request.all_params
+    return secrets.without_credentials(params) | secrets.settings_named_like_credentials(params)
+
+
+def _covered(request: Request, params: dict[str, Any], repeat: int) -> list[Any]:
     model = request.model
     folder = model.local_folder if model.is_local else None
     name = _fingerprint(folder, _listing(folder)) if folder else model.name
     asked = [request.messages, sorted(params.items()), request.tools, request.schema, request.embed]
+    return [name, endpoints(model), *asked, repeat, request.vote]
+
+
+def _digest(covered: list[Any]) -> str:
     # Keys are not sorted: the order of a schema's properties is the order of the answer.
-    return digest([name, endpoints(model), *asked, repeat, request.vote], sort_keys=False)
+    return digest(covered, sort_keys=False)
 
 
 def _listing(folder: Path) -> tuple[tuple[str, int, int], ...]:

@@ -55,7 +55,7 @@ class Router:
             self._wake()
         self._running[trace_id] = visitor
         # Under -x a later trial's calls are held back, while an earlier one may need its turn.
-        capture.slots.is_in_the_way = lambda: any(
+        capture.slots.blocks_earlier_trial = lambda: any(
             each.account.order < account.order for each in self._waiting
         )
         while self.unreported:

@@ -7,11 +7,12 @@ looked up.
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from pytest_stageflow.calls.store.keys import canonical
 from pytest_stageflow.calls.types import is_captured
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.core.data import digest, each_text, plain
@@ -20,10 +21,12 @@ from pytest_stageflow.matching.patterns import Pattern
 IGNORED = "[ignored]"
 # These label a request for the provider's own records, and often differ in each run.
 _LABELS = ("metadata", "prompt_cache_key", "safety_identifier", "user")
+_OPERATION = re.compile(r"/(chat/completions|responses|messages|embeddings|models/[^/]+)/?$")
+_USUAL_ROUTE = "/v1"
 
 
 @dataclass(frozen=True)
-class Question:
+class RequestKey:
     """A request, and which sample of it is wanted. Its fields are stored beside the response."""
 
     api: str
@@ -34,17 +37,18 @@ class Question:
     input: str  # a fingerprint of the case's input
     repeat: int
     sample: int = 1  # above 1 where a trial asks the same thing again
+    route: str = ""  # stands for the base URL's path; empty if that is not known
 
     @classmethod
-    def of(cls, request: ModelRequest, case_input: str, repeat: int) -> "Question":
+    def of(cls, request: ModelRequest, case_input: str, repeat: int) -> "RequestKey":
         url, form = urlsplit(request.url), ""
         if request.streams and "stream" not in request.body:
             form = "sse" if parse_qs(url.query).get("alt") == ["sse"] else "array"
-        address = address_of(request.url)
-        return cls(request.api.NAME, address, request.model, form, request.body, case_input, repeat)
+        place = request.api.NAME, address_of(request.url), request.model, form
+        return cls(*place, request.body, case_input, repeat, route=_route_of(url.path))
 
     @classmethod
-    def stored_in(cls, entry: Mapping[str, Any]) -> "Question":
+    def stored_in(cls, entry: Mapping[str, Any]) -> "RequestKey":
         names = asdict(_DEFAULTS)
         return cls(**{name: plain(entry.get(name, default)) for name, default in names.items()})
 
@@ -54,12 +58,22 @@ class Question:
         kept = {name: value for name, value in vars(self).items() if value != usual[name]}
         return {**kept, "request": self.request}
 
+    def is_at(self, other: "RequestKey") -> bool:
+        """Whether this stored request went to the base URL that the other goes to."""
+        return self.address == other.address and self.route in ("", other.route)
 
-_DEFAULTS = Question("", "", "", "", {}, "", 1)
+
+_DEFAULTS = RequestKey("", "", "", "", {}, "", 1)
 
 
 def address_of(url: str) -> str:
     return re.sub(r":(80|443)$", "", urlsplit(url).netloc.rpartition("@")[2])
+
+
+def _route_of(path: str) -> str:
+    """Two deployments behind one host differ in it. A fingerprint, since a path may hold a key."""
+    base = _OPERATION.sub("", path)
+    return _USUAL_ROUTE if base in ("/v1", "/v1beta") else digest(base)[:8]
 
 
 def compared(request: dict[str, Any], ignore: Sequence[Pattern]) -> dict[str, Any]:
@@ -74,19 +88,28 @@ def compared(request: dict[str, Any], ignore: Sequence[Pattern]) -> dict[str, An
     return dict(each_text(kept, blank)) if ignore else kept
 
 
-def signature(question: Question, ignore: Sequence[Pattern]) -> str:
-    """The same for requests that one response can answer, whatever their address and sample."""
-    body = compared(question.request, ignore)
+def _covered(asked: RequestKey, ignore: Sequence[Pattern]) -> list[Any]:
+    body = compared(asked.request, ignore)
     # A pattern may blank the very text in which two cases differ. They must not share an answer.
-    is_blanked = bool(ignore) and body != compared(question.request, ())
-    asked = [question.api, question.model, question.form, body, is_blanked and question.input]
+    is_blanked = bool(ignore) and body != compared(asked.request, ())
+    return [asked.api, asked.model, asked.form, body, is_blanked and asked.input]
+
+
+def signature(asked: RequestKey, ignore: Sequence[Pattern]) -> str:
+    """The same for requests that one response can answer, whatever their address and sample."""
     # Inner keys are not sorted: the order of a schema's properties is the order of the answer.
-    return digest(asked, sort_keys=False)
+    return digest(canonical(_covered(asked, ignore)), sort_keys=False)
 
 
-def key_of(question: Question, signed: str) -> str:
-    """The cache key, given the question's `signature`."""
-    return digest(["captured", signed, question.address, question.repeat, question.sample])
+def key_of(asked: RequestKey, signed: str) -> str:
+    """The cache key, given the request's `signature`."""
+    route = [] if asked.route in ("", _USUAL_ROUTE) else [asked.route]
+    return digest(["captured", signed, asked.address, asked.repeat, asked.sample, *route])
+
+
+def key_as_written(asked: RequestKey, ignore: Sequence[Pattern]) -> str:
+    """The key that tells 1.0 from 1, and knows no route. Older replies are cached under it."""
+    return key_of(replace(asked, route=""), digest(_covered(asked, ignore), sort_keys=False))
 
 
 class RecordedCalls:
@@ -101,37 +124,43 @@ class RecordedCalls:
         self.ignore = ignore
 
     @cached_property
-    def questions(self) -> dict[str, Question]:
+    def requests(self) -> dict[str, RequestKey]:
         """By cache key."""
         entries = self._recording.items()
-        return {key: Question.stored_in(entry) for key, entry in entries if is_captured(entry)}
+        return {key: RequestKey.stored_in(entry) for key, entry in entries if is_captured(entry)}
 
     @cached_property
-    def _addresses(self) -> set[str]:
-        return {question.address for question in self.questions.values()}
+    def _places(self) -> set[tuple[str, str]]:
+        return {(each.address, each.route) for each in self.requests.values()}
 
     @cached_property
-    def _keys(self) -> dict[tuple[str, int, int], dict[str, str]]:
-        """By signature, repeat and sample, and then by address."""
-        keys: defaultdict[tuple[str, int, int], dict[str, str]] = defaultdict(dict)
-        for key, each in self.questions.items():
-            keys[signature(each, self.ignore), each.repeat, each.sample][each.address] = key
+    def _keys(self) -> dict[tuple[str, int], list[str]]:
+        """By signature and sample."""
+        keys = defaultdict(list)
+        for key, each in self.requests.items():
+            keys[signature(each, self.ignore), each.sample].append(key)
         return dict(keys)
 
-    def key_for(self, question: Question, signed: str, *, at_any_address: bool) -> str | None:
-        """The key of the recorded call that answers the question, if there is exactly one."""
-        keys = self._keys.get((signed, question.repeat, question.sample), {})
-        # If the recording knows this address, the app uses several, and they are not the same.
-        if at_any_address and len(keys) == 1 and question.address not in self._addresses:
-            return next(iter(keys.values()))
-        return keys.get(question.address)
+    def key_for(self, asked: RequestKey, signed: str, *, at_any_address: bool) -> str | None:
+        """The key of the recorded call that answers the request, if there is one."""
+        equal = {key: self.requests[key] for key in self._keys.get((signed, asked.sample), ())}
+        equal = {key: each for key, each in equal.items() if each.repeat == asked.repeat}
+        for key, each in reversed(equal.items()):
+            if each.is_at(asked):
+                return key
+        # If the recording knows this base URL, the app uses several, and they are not the same.
+        is_known = bool(self._places & {(asked.address, asked.route), (asked.address, "")})
+        places = {(each.address, each.route) for each in equal.values()}
+        if at_any_address and len(places) == 1 and not is_known:
+            return next(reversed(equal))
+        return None
 
     @cached_property
     def words(self) -> dict[str, frozenset[str]]:
         """The words of each request, by cache key."""
-        return {key: words_of(each, self.ignore) for key, each in self.questions.items()}
+        return {key: words_of(each, self.ignore) for key, each in self.requests.items()}
 
 
-def words_of(question: Question, ignore: Sequence[Pattern]) -> frozenset[str]:
-    text = f"{question.api} {question.model} {compared(question.request, ignore)}"
+def words_of(asked: RequestKey, ignore: Sequence[Pattern]) -> frozenset[str]:
+    text = f"{asked.api} {asked.model} {compared(asked.request, ignore)}"
     return frozenset(re.findall(r"\w+", text))

@@ -5,31 +5,31 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
+from pytest_stageflow.calls.call import RECORD
 from pytest_stageflow.calls.secrets import Secrets
-from pytest_stageflow.capture.replay.lookup import Question, RecordedCalls, compared, words_of
+from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, compared, words_of
 from pytest_stageflow.capture.replay.stored import leaves
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.wording import count
 
-RECORD = "run with --eval-record, and commit the result"
 IGNORE = "if what differs is a date or an id, leave it out with capture: {ignore: [REGEX]}"
 _MOST_DIFFERENCES = 6
 _CHARACTERS_BEFORE = 50
 _CHARACTERS = 160
 
 
-def explain_miss(question: Question, recorded: RecordedCalls, secrets: Secrets) -> tuple[str, str]:
+def explain_miss(asked: RequestKey, recorded: RecordedCalls, secrets: Secrets) -> tuple[str, str]:
     """The problem and its fix."""
     # Recorded requests have their secrets hidden, and a clipped secret could not be hidden later.
-    question = replace(question, request=secrets.hide(question.request))
-    problem = f"{question.model or question.api}: the app's call"
+    asked = replace(asked, request=secrets.hide(asked.request))
+    problem = f"{asked.model or asked.api}: the app's call"
     problem += " is in neither the recording nor the cache"
-    nearest = _nearest(question, recorded)
+    nearest = _nearest(asked, recorded)
     if nearest is None:
         return f"{problem}, and the suite has no captured call recorded", RECORD
-    differences = list(_differences(_lines(nearest, recorded), _lines(question, recorded)))
+    differences = list(_differences(_lines(nearest, recorded), _lines(asked, recorded)))
     if not differences:
-        return f"{problem}: {_why_not_the_same(question, nearest)}", RECORD
+        return f"{problem}: {_why_not_the_same(asked, nearest)}", RECORD
     shown = differences[:_MOST_DIFFERENCES]
     if len(differences) > len(shown):
         shown.append(f"  and {count(len(differences) - len(shown), 'more line')}")
@@ -37,40 +37,42 @@ def explain_miss(question: Question, recorded: RecordedCalls, secrets: Secrets) 
     return "\n".join([heading, *shown]), f"{RECORD}; or, {IGNORE}"
 
 
-def _nearest(question: Question, recorded: RecordedCalls) -> Question | None:
-    words = words_of(question, recorded.ignore)
+def _nearest(asked: RequestKey, recorded: RecordedCalls) -> RequestKey | None:
+    words = words_of(asked, recorded.ignore)
 
     def distance(key: str) -> tuple[object, ...]:
-        other = recorded.questions[key]
+        other = recorded.requests[key]
         return (
-            other.api != question.api,
-            other.input != question.input,
+            other.api != asked.api,
+            other.input != asked.input,
             len(words ^ recorded.words[key]),
-            other.repeat != question.repeat,
+            other.repeat != asked.repeat,
             -other.sample,
         )
 
-    key = min(recorded.questions, key=distance, default=None)
-    return None if key is None else recorded.questions[key]
+    key = min(recorded.requests, key=distance, default=None)
+    return None if key is None else recorded.requests[key]
 
 
-def _why_not_the_same(question: Question, nearest: Question) -> str:
-    if nearest.repeat != question.repeat:
-        return f"it is recorded, but not for repeat {question.repeat}"
-    if nearest.sample < question.sample:
+def _why_not_the_same(asked: RequestKey, nearest: RequestKey) -> str:
+    if nearest.repeat != asked.repeat:
+        return f"it is recorded, but not for repeat {asked.repeat}"
+    if nearest.sample < asked.sample:
         times = count(nearest.sample, "time")
         return f"it is recorded {times} in a trial, and the app asked once more"
-    if nearest.address != question.address:
-        return f"it is recorded for {nearest.address}, and not for {question.address}"
-    if nearest.input != question.input:
+    if nearest.address != asked.address:
+        return f"it is recorded for {nearest.address}, and not for {asked.address}"
+    if not nearest.is_at(asked):
+        return f"it is recorded for another base URL at {asked.address}"
+    if nearest.input != asked.input:
         return "it is recorded, but for a case with another input"
     return "it differs from the recorded one in a secret, in white space or in the order of keys"
 
 
-def _lines(question: Question, recorded: RecordedCalls) -> list[tuple[str, str]]:
+def _lines(asked: RequestKey, recorded: RecordedCalls) -> list[tuple[str, str]]:
     """Each line of each value, with the path of the value."""
-    body = compared(question.request, recorded.ignore)
-    fields = {"api": question.api, "model": question.model, "form": question.form, **body}
+    body = compared(asked.request, recorded.ignore)
+    fields = {"api": asked.api, "model": asked.model, "form": asked.form, **body}
     return [
         (path[1:].replace("/", "."), line)
         for path, value in leaves(fields)

@@ -51,7 +51,7 @@ class CapturedProgram:
         async def app(capture: TrialCapture) -> Output:
             nonlocal own
             variables = self._variables(context, workspace)
-            capture.shelf.aliases = _aliases(workspace, context.suite.settings.root, variables)
+            capture.store.aliases = _aliases(workspace, context.suite.settings.root, variables)
             note_gap, is_live = context.account.warn_of_gap, not context.client.only_replays
             if is_live:
                 folders = [workspace.root, self._program.folder]

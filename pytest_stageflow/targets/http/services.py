@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -11,6 +12,7 @@ from urllib.parse import unquote_plus, urlsplit
 
 import httpx
 
+from pytest_stageflow.calls.call import SlotWait
 from pytest_stageflow.calls.retries import AttemptError, Endpoint, parse_retry_after
 from pytest_stageflow.calls.secrets import public_url
 from pytest_stageflow.core.data import as_text, clip
@@ -80,7 +82,13 @@ class Service:
             endpoint.identity += f" {urlsplit(request.url).port}"
         attempt = partial(self._attempt, request)
         client, account = self._context.client, self._context.account
-        return await client.send(attempt, account, endpoint, takes_slot=not self._is_captured)
+
+        def wait_for_slot() -> SlotWait:
+            if self._is_captured:  # the calls that the request causes need the slots
+                return nullcontext(Slot())
+            return client.slot(account, endpoint.identity, billing=endpoint.billing)
+
+        return await client.send(attempt, account, endpoint, wait_for_slot)
 
     async def _attempt(self, request: Request, slot: Slot) -> Exchange:
         started = time.perf_counter()

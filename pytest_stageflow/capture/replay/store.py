@@ -1,0 +1,128 @@
+"""One trial's way to the cache and the recording."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.call import Miss
+from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.secrets import is_credential
+from pytest_stageflow.calls.wire import HttpResponse
+from pytest_stageflow.capture.exchanges import HttpRequest
+from pytest_stageflow.capture.placeholders import keys_in_use
+from pytest_stageflow.capture.replay.aliases import Aliases
+from pytest_stageflow.capture.replay.lookup import (
+    RecordedCalls,
+    RequestKey,
+    compared,
+    key_as_written,
+    key_of,
+    signature,
+)
+from pytest_stageflow.capture.replay.misses import explain_miss
+from pytest_stageflow.capture.replay.stored import packed, unpacked
+
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+
+
+@dataclass
+class Sample:
+    """The nth identical request of a trial. If it fails, its retry reuses n."""
+
+    asked: RequestKey
+    signature: str
+    key: str
+    is_answered: bool = False
+
+
+class ReplayStore:
+    """Turns an app's requests into keys and entries, and entries back into responses.
+
+    A `TrialCapture` owns it, and uses it on the engine's loop.
+    """
+
+    def __init__(self, client: Client, account: Account, recorded: RecordedCalls) -> None:
+        self.aliases: Aliases | None = None
+        self._client = client
+        self._account = account
+        self._recorded = recorded
+        self._numbers: defaultdict[str, set[int]] = defaultdict(set)  # those taken, by signature
+
+    def as_matched(self, data: dict[str, Any]) -> dict[str, Any]:
+        """JSON data without what differs in each run: paths, and whatever `ignore` matches."""
+        data = self.aliases.in_request(data) if self.aliases else data
+        return compared(data, self._recorded.ignore)
+
+    @contextmanager
+    def sample(self, asked: RequestKey) -> Iterator[Sample]:
+        """Number the request, for as long as the block lasts or for good if it is answered."""
+        if self.aliases is not None:
+            asked = replace(asked, request=self.aliases.in_request(asked.request))
+        signed = signature(asked, self._recorded.ignore)
+        taken = self._numbers[signed]
+        asked = replace(asked, sample=next(n for n in count(1) if n not in taken))
+        sample = Sample(asked, signed, key_of(asked, signed))
+        taken.add(asked.sample)
+        try:
+            yield sample
+        finally:
+            if not sample.is_answered:
+                taken.remove(asked.sample)
+
+    def keys_of(self, sample: Sample) -> Iterator[str]:
+        """Where its response may be stored, the likeliest first."""
+        yield sample.key
+        if self._client.reads_recording:
+            # Only a run that may call no server takes the answer of another. Otherwise a mock's
+            # answers would stand in for those of the provider that the app now points at.
+            anywhere = self._client.only_replays
+            key = self._recorded.key_for(sample.asked, sample.signature, at_any_address=anywhere)
+            if key is not None:
+                yield key
+        yield key_as_written(sample.asked, self._recorded.ignore)
+
+    def fits(self, sample: Sample, entry: Mapping[str, Any]) -> bool:
+        """A key that knows no route may lead to the response of another deployment."""
+        return self._client.only_replays or entry.get("route", "") in ("", sample.asked.route)
+
+    def response_in(self, sample: Sample, entry: dict[str, Any]) -> HttpResponse:
+        """The stored response, as the app is to get it today."""
+        was, now = entry.get("address", ""), sample.asked.address
+        if was != now and not (was.startswith(_LOOPBACK) and now.startswith(_LOOPBACK)):
+            self._account.warn(f"calls to {now} were replayed from those to {was}")
+        return self.aliases.resolved(unpacked(entry)) if self.aliases else unpacked(entry)
+
+    def explain_miss(self, sample: Sample) -> Miss:
+        return Miss(*explain_miss(sample.asked, self._recorded, self._client.secrets))
+
+    def learn_secrets(self, sent: HttpRequest) -> None:
+        """Note the request's credentials, in case a response or an error repeats one."""
+        self._client.secrets.learn_request(sent.url, _credentials(sent))
+
+    def entry_of(self, sample: Sample, sent: HttpRequest, response: HttpResponse) -> dict[str, Any]:
+        """What to store. No header of the request is in it."""
+        secrets, entry = self._client.secrets, sample.asked.fields()
+        # The request is kept only to be shown, so a secret in it is hidden for good.
+        written = json.dumps(entry["request"])
+        if "\\ud" in written:  # half a surrogate pair could not be written to a recording
+            text = json.dumps(entry["request"], ensure_ascii=False)
+            entry["request"] = json.loads(text.encode(errors="replace"))
+        if secrets.are_in(written):
+            entry["request"] = secrets.hide(entry["request"])
+        entry |= packed(self.aliases.in_response(response) if self.aliases else response)
+        entry["keys"] = keys_in_use(f"{sent.url} {_credentials(sent)}", secrets.names)
+        return entry
+
+
+def _credentials(sent: HttpRequest) -> dict[str, Any]:
+    headers = {name.lower(): value for name, value in sent.headers.items()}
+    return {
+        name: value
+        for name, value in headers.items()
+        if is_credential(name) and "idempotency" not in name
+    }

@@ -231,15 +231,18 @@ class Stream:
             stop_reason="hook_stopped" if result.terminal_reason in _HOOK_ENDINGS else "script_end",
             model=self._model or start.model,
             program_version=start.claude_code_version,
-        )
+        ).with_reading(cut_short=self._cut_short())
+
+    def _cut_short(self) -> str | None:
+        reason = self._result.stop_reason if self._result else None
+        return Reply(finish_reason=meaning_of(reason or "")).cut_short
 
     def warnings(self) -> Iterator[str]:
         yield from self._notices
         for call in self._calls.values():
             if call.name == "Skill" and call.policy_outcome == "not_offered":
                 yield f"a skill was asked for and not loaded: {show(call.args)}"
-        reason = self._result.stop_reason if self._result else None
-        if cut_short := Reply(finish_reason=meaning_of(reason or "")).cut_short:
+        if cut_short := self._cut_short():
             yield f"the reply {cut_short}"
 
     def fault(self, process_error: TrialError | None) -> TrialError | None:

@@ -1,5 +1,6 @@
 """A grade: what one grader decided about one output."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic.dataclasses import dataclass
@@ -25,3 +26,12 @@ class Grade:
     details: dict[str, Any] | None = None
     criteria: str = ""  # what a judge held the output to, such as its rubric
     stopped: bool = False  # it erred since its model is no longer being called
+
+
+def needs_met(grades: Iterable[Grade]) -> dict[str, bool]:
+    """What the grades' checks need, such as a call of a tool, and whether any grade had it."""
+    met: dict[str, bool] = {}
+    for grade in grades:
+        for need, was_there in (grade.details or {}).get("met", {}).items():
+            met[need] = met.get(need, False) or was_there
+    return met

@@ -45,7 +45,7 @@ class ToolCall(_Part):
     """One call of a tool by the model.
 
     `status` says how it ended, and `policy_outcome` whether it really ran or was mocked, stubbed or
-    refused. `result_summary` is the start of what the tool returned.
+    refused. `result_summary` is all that the tool returned.
     """
 
     id: str = ""
@@ -133,6 +133,8 @@ class Reading:
 
     is_payload_a_transcript: bool = False  # and so not something that the assistant said
     why_calls_are_unseen: str = ""  # set where a lack of tool calls proves nothing
+    responses: Sequence[Any] = ()  # the data that the answer was taken from
+    cut_short: str | None = None  # why a reply is not whole, if the provider says so
     offered_tools: list[str] | None = None  # if the target can tell
     app_use: AppUse | None = None  # under `capture`
 

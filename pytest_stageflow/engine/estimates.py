@@ -40,6 +40,6 @@ async def foreseen_answer(trial: Trial, context: Context) -> tuple[Output, bool]
     if target.has_dry_run():
         context = replace(context, preparation=trial.plan.preparation)
         with contextlib.suppress(TrialError):
-            output = to_output(await target.run(target.view_of(case), context))
+            output = to_output(await target.run(trial.plan.view_of(case), context))
             return output, account.calls == account.replayed
     return Output(final_reply=stand_in(case.id)), False

@@ -13,6 +13,7 @@ from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, SuiteEr
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.core.output import Output, PartialOutputError
 from pytest_stageflow.core.threads import IN_ENGINE
+from pytest_stageflow.engine.gaps import gaps_of
 from pytest_stageflow.engine.planning.plans import CasePlan, Plan
 from pytest_stageflow.graders.base import Grader
 from pytest_stageflow.graders.grading import grade_of, run_grader
@@ -103,6 +104,11 @@ async def run_trial(trial: Trial, context: Context) -> Finished:
     except Exception as error:
         result = trial.result("error", describe_crash(error))
     account = context.account
+    for key in sorted(trial.plan.answer_keys):
+        if result.outcome == "error" and repr(key) in result.reason:
+            account.warn(
+                f'the target does not get "{key}", as it holds the answer; if not, rename it'
+            )
     result.warnings, result.gaps = account.warnings, account.gaps
     result.calls = calls_of(account)
     replies = account.used if trial.replays_from is None else {}
@@ -140,9 +146,10 @@ async def _run_and_grade(trial: Trial, context: Context) -> TrialResult:
         sees_all_calls = trial.plan.target.has_dry_run() or output.model_calls is not None
         replayed = sees_all_calls and 0 < account.calls == account.replayed
     grades = await _run_graders(own, output, context)
-    if output is not None and _only_bans_silence(own, output):
-        problem = "the reply has no text, and the graders only ban words in it"
-        context.account.warn_of_gap(f"{problem}; add a grader of what the agent did")
+    if output is not None and all(grade.outcome != "failed" for grade in grades):
+        graded = {grade.id for grade in grades if grade.outcome != "skipped"}
+        for text in gaps_of(output, [each for each in own.graders if each.id in graded], own.case):
+            context.account.warn_of_gap(text)
     is_default = "pass_threshold" not in trial.plan.suite.spec.defaults.model_fields_set
     outcome, score, reason = verdict(grades, threshold, is_default=is_default)
     errors = [grade for grade in grades if grade.outcome == "error"]
@@ -159,22 +166,10 @@ async def _run_and_grade(trial: Trial, context: Context) -> TrialResult:
     )
 
 
-def _only_bans_silence(own: CasePlan, output: Output) -> bool:
-    """Whether an agent acted and said nothing, which no grader of this case could fail."""
-    if output.final_reply.strip() or output.payload is not None:
-        return False
-    return all(
-        grader.negate
-        and grader.type in ("contains", "regex")
-        and "path" not in grader.model_fields_set
-        for grader in own.graders
-    )
-
-
 async def _run_target(trial: Trial, context: Context) -> Output:
     """The target's output. An empty or failed one is an error, and one over budget a warning."""
     target, started = trial.plan.target, time.perf_counter()
-    output = read_answer(await target.run(target.view_of(trial.own.case), context))
+    output = read_answer(await target.run(trial.plan.view_of(trial.own.case), context))
     if output.is_empty or output.status != "success":
         problem = "the output is empty" if output.is_empty else f'its status is "{output.status}"'
         raise PartialOutputError(TrialError(f"the target gave no answer: {problem}"), output)

@@ -11,7 +11,7 @@ from pytest_stageflow.core.cases import CASE_KEYS, Case
 from pytest_stageflow.core.data import as_text, show
 from pytest_stageflow.core.errors import SuiteError, suggest
 from pytest_stageflow.core.options import Names, Options, listed
-from pytest_stageflow.core.output import Message, Output, ToolCall, Usage
+from pytest_stageflow.core.output import Effect, Message, Output, ToolCall, Usage
 from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.patterns import TextPattern
 from pytest_stageflow.suite.fields import TEXT_SCHEMA, AnyPath, PromptText, Share, reader, text_of
@@ -28,6 +28,7 @@ class Finding:
     passed: bool | None  # None: there was nothing to grade
     reason: str = ""
     score: float | None = None
+    # Under "met": what the checks need to have anything to check, and whether this trial had it.
     details: dict[str, Any] | None = None
 
     @classmethod
@@ -133,6 +134,10 @@ class BuiltinGrader(Grader):
     def runs_user_code(self) -> bool:
         return any(code.startswith("file://") for code in self.transform)
 
+    def fixture_names(self) -> list[str]:
+        """The pytest fixtures that `grade` needs."""
+        return []
+
     def calls_models(self) -> bool:
         """Whether `grade` makes model calls, which are recorded and which a dry run counts."""
         return False
@@ -178,7 +183,12 @@ def _into_output(path: DataPath) -> DataPath:
     return path
 
 
-_OUTPUT_PARTS: dict[object, Any] = {"messages": Message, "tool_calls": ToolCall, "usage": Usage}
+_OUTPUT_PARTS: dict[object, Any] = {
+    "messages": Message,
+    "tool_calls": ToolCall,
+    "effects": Effect,
+    "usage": Usage,
+}
 OutputPath = Annotated[AnyPath, AfterValidator(_into_output)]
 CasePath = Annotated[AnyPath, AfterValidator(lambda path: starting_in(path, CASE_KEYS, "expected"))]
 

@@ -15,7 +15,7 @@ from pydantic import PrivateAttr
 
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import AnyCaseDict, show
-from pytest_stageflow.core.errors import SuiteError, TrialError, suggest
+from pytest_stageflow.core.errors import SuiteError, TrialError, nearest, suggest
 from pytest_stageflow.core.grades import EPSILON
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.core.threads import in_thread
@@ -28,6 +28,7 @@ from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 
+_GIVEN = ("output", "case")
 _FUNCTION = 'new Function("output", "testCase", "context", body)'
 _RUN = f"JSON.stringify({_FUNCTION}(...JSON.parse(given))) ?? 'null'"
 
@@ -83,20 +84,22 @@ class JavaScriptGrader(TakesAssertion):
 
 
 class PythonGrader(TakesAssertion):
-    """A Python function, or an expression, of output and case."""
+    """A Python function of output, case and fixtures, or an expression of the first two."""
 
     language = "python"
 
     call: Function | None = None
     expr: str | None = None
 
-    _function: Callable[[Output, Case], Any] = PrivateAttr()
+    _function: Callable[..., Any] = PrivateAttr()
+    _fixtures: list[str] = PrivateAttr(default_factory=list)
     _if_none: bool | None = PrivateAttr(None)
 
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
         if self.prepare_assertion("call", "expr"):
             return
         if self.call is not None and self.expr is None:
+            self._fixtures = _fixtures_of(self.call, preparation.suite.settings.has_fixture)
             self._function = _by_parameter_names(self.call)
             self._if_none = _only_asserts(self.call) or None
         elif self.expr is not None and self.call is None:
@@ -107,10 +110,19 @@ class PythonGrader(TakesAssertion):
     def runs_user_code(self) -> bool:
         return True
 
+    def fixture_names(self) -> list[str]:
+        return self._fixtures
+
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         if self.promptfoo is not None:
             return await self.run_assertion(output, case, context)
-        finding = await ask_user_code(self._function, output, case, context, self._if_none)
+        fixtures = context.surroundings.fixtures
+        for name in self._fixtures:
+            if name not in fixtures:
+                problem = f'the grader takes "{name}", and only a suite\'s trials have fixtures'
+                raise TrialError(f"{problem}\n  fix: give the parameter a default")
+        function = partial(self._function, **{name: fixtures[name] for name in self._fixtures})
+        finding = await ask_user_code(function, output, case, context, self._if_none)
         if self.expr and finding.reason == "returned false":
             return Finding(False, f"is false: {self.expr.strip()}")
         return finding
@@ -126,17 +138,29 @@ def _expression(source: str) -> Callable[[Output, Case], Any]:
     return lambda output, case: eval(code, {**modules, "output": output, "case": case})
 
 
-def _by_parameter_names(function: Callable[..., Any]) -> Callable[[Output, Case], Any]:
-    known = ("output", "case")
-    parameters = inspect.signature(function).parameters
-    for name, parameter in parameters.items():
+def _fixtures_of(
+    function: Callable[..., Any], has_fixture: Callable[[str], bool] | None
+) -> list[str]:
+    """Its other parameters that have no default. Only pytest's collection can tell a fixture."""
+    names = []
+    for name, parameter in inspect.signature(function).parameters.items():
         is_open = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if name not in known and parameter.default is parameter.empty and not is_open:
-            raise SuiteError(f'a grader function cannot take "{name}"', suggest(name, known))
+        if name in _GIVEN or parameter.default is not parameter.empty or is_open:
+            continue
+        is_known = has_fixture(name) if has_fixture else not nearest(name, _GIVEN, 0.8)
+        if not is_known:
+            fix = suggest(name, _GIVEN, "it can take output, case and fixtures")
+            raise SuiteError(f'a grader function cannot take "{name}"', fix)
+        names.append(name)
+    return names
 
-    def call(*given: Any) -> Any:
-        pairs = zip(known, given, strict=True)
-        return function(**{name: value for name, value in pairs if name in parameters})
+
+def _by_parameter_names(function: Callable[..., Any]) -> Callable[..., Any]:
+    parameters = inspect.signature(function).parameters
+
+    def call(*given: Any, **fixtures: Any) -> Any:
+        pairs = zip(_GIVEN, given, strict=True)
+        return function(**{name: value for name, value in pairs if name in parameters}, **fixtures)
 
     return call
 

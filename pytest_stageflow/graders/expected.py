@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Any, Literal
@@ -61,7 +62,9 @@ class ReferenceGrader(ComparesExpected):
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         value, wanted = self.read(output), self.wanted(case)
         if self.mode == "each_mentioned":
-            return self._mentions(value, [as_text(item) for item in listed(wanted)])
+            texts = [as_text(item) for item in listed(wanted)]
+            met = {f"a text under {self.expected}": bool(texts)}
+            return replace(self._mentions(value, texts), details={"met": met})
         if equal_as_json(value, wanted):
             return Finding(True, f"equals {show(wanted)}")
         if self.negate:

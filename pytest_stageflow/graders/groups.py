@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PrivateAttr, WithJsonSchema
 
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import ModelDownError, SuiteError, TrialError
-from pytest_stageflow.core.grades import EPSILON, Grade
+from pytest_stageflow.core.grades import EPSILON, Grade, needs_met
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.graders.base import BuiltinGrader, Finding, Grader
 from pytest_stageflow.graders.grading import run_grader
@@ -68,6 +69,9 @@ class GroupGrader(BuiltinGrader):
         builtin = self._builtin()
         return len(builtin) < len(self._members) or any(each.runs_user_code() for each in builtin)
 
+    def fixture_names(self) -> list[str]:
+        return [name for member in self._builtin() for name in member.fixture_names()]
+
     def reads_workspace(self) -> bool:
         return any(map(reads_workspace, self.members))
 
@@ -96,7 +100,10 @@ class GroupGrader(BuiltinGrader):
             passed, score = len(missed) < len(grades), max(map(_score, grades))
         else:
             passed = not missed
-        return Finding.scored(passed, reason or "each grader passed", score)
+        finding = Finding.scored(passed, reason or "each grader passed", score)
+        if met := needs_met(grades):
+            return replace(finding, details={**(finding.details or {}), "met": met})
+        return finding
 
 
 def _score(grade: Grade) -> float:

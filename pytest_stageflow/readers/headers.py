@@ -26,12 +26,12 @@ _NAME = re.compile(r"\s*[^\W\d][\w .:/()#-]{0,50}")
 # Words that name columns, and that a cell hardly ever holds alone.
 _COLUMN_WORD = re.compile(
     r"((user|customer) )?(question|query|prompt|message|text|request|context|sentence|instruction"
-    r"|answer|label|name|description|content|q)s?|\w+_\w+|(?-i:[a-z]+[A-Z][a-z]+)",
+    r"|answer|label|name|description|content|script|opening|q)s?|\w+_\w+|(?-i:[a-z]+[A-Z][a-z]+)",
     re.IGNORECASE,
 )
 
 
-class DoubtfulHeader(SuiteError):  # noqa: N818
+class DoubtfulHeader(SuiteError):
     """A header that may be the first case. Planning refuses it, unless the suite uses a name."""
 
     def __init__(self, problem: str, fix: str, where: Location, names: list[str]) -> None:

@@ -25,4 +25,4 @@ def from_reply(chat: list[dict[str, Any]], reply: Reply) -> Output:
         usage=Usage.total([reply]),
         latency_ms=reply.latency_ms,
         model=reply.model,
-    )
+    ).with_reading(cut_short=reply.cut_short)

@@ -136,7 +136,7 @@ def _in_reply_to(own: Output, reply: str, **more: Any) -> Output:
 def _borrowed(other: Output, own: Output) -> Output:
     calls = [call.model_copy(update={"turn": 1}) for call in other.tool_calls]
     done = other.model_dump(include={"payload", "summary", "files", "artifacts", "created"})
-    return _in_reply_to(own, other.final_reply, tool_calls=calls, **done)
+    return _in_reply_to(own, other.final_reply, tool_calls=calls, effects=other.effects, **done)
 
 
 def _marked(output: Output) -> Output:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from inspect import isasyncgenfunction, iscoroutinefunction
 from typing import Any
 
 from pytest_stageflow.calls.store.recordings import read_recording, recording_path
@@ -12,6 +13,7 @@ from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import place, unused_name
 from pytest_stageflow.core.errors import Gap, Location, SuiteError, nearest, suggest
 from pytest_stageflow.core.options import parse_tagged
+from pytest_stageflow.engine.planning.columns import answer_keys, settle_headers, without_keys
 from pytest_stageflow.engine.planning.comparing import with_compared_models
 from pytest_stageflow.engine.planning.descriptions import describe
 from pytest_stageflow.engine.planning.references import Reference, reference_for, since_baseline
@@ -19,7 +21,7 @@ from pytest_stageflow.engine.planning.registry import Registry
 from pytest_stageflow.engine.planning.setup_texts import live_setup, source_fingerprints
 from pytest_stageflow.engine.planning.tracing import check_named_rules, check_quotes
 from pytest_stageflow.graders.base import BuiltinGrader, Grader, LacksValueError
-from pytest_stageflow.graders.groups import GroupGrader
+from pytest_stageflow.graders.groups import GroupGrader, ungrouped
 from pytest_stageflow.readers.files import noting_files
 from pytest_stageflow.readers.warnings import collecting_warnings
 from pytest_stageflow.results.drift.edits import LiveSetup
@@ -68,10 +70,34 @@ class Plan:
     runs_user_code: bool
     mutants: dict[Mutation, "Plan"] = field(default_factory=dict)
     history: History | None = None  # if its baseline has a snapshot
+    # Keys of the input that graders compare with, which the target does not get.
+    answer_keys: set[str] = field(default_factory=set)
 
     @property
     def suite(self) -> Suite:
         return self.preparation.suite
+
+    @cached_property
+    def graders(self) -> list[Grader]:
+        """Each once, the cases' own included."""
+        return list({id(grader): grader for own in self.cases for grader in own.graders}.values())
+
+    @cached_property
+    def fixture_names(self) -> list[str]:
+        """The pytest fixtures that the target or a grader takes. In a trial, they share them."""
+        takers = [self.target, *(each for each in self.graders if isinstance(each, BuiltinGrader))]
+        return list(dict.fromkeys(name for each in takers for name in each.fixture_names()))
+
+    @cached_property
+    def has_async_code(self) -> bool:
+        functions = [
+            getattr(each, "call", None) for each in (self.target, *ungrouped(self.graders))
+        ]
+        return any(iscoroutinefunction(each) or isasyncgenfunction(each) for each in functions)
+
+    def view_of(self, case: Case) -> Case:
+        """The case as the target may see it."""
+        return without_keys(self.target.view_of(case), self.answer_keys)
 
     @cached_property
     def selected(self) -> int:
@@ -108,6 +134,7 @@ def make_plans(
             error.fix += "".join(f"\nwarning: {warning}" for warning in suite.load_warnings)
             raise
     first = plans[0]
+    of_reading = settle_headers(of_reading, first.preparation, first.target)
     check_quotes(first.preparation, first.target)
     if suite.keys is not None:
         _compare_with_baseline(first, references, registry)
@@ -177,7 +204,6 @@ def _plan(suite: Suite, registry: Registry, recording: dict[str, dict[str, Any]]
     preparation = Preparation(suite)
     target = prepared_target(preparation, registry)
     of_target = list(preparation.warnings)
-    _warn_of_answers_in_input(preparation)
     active = [case for case in suite.cases if case.skip is None]
     for case in active:
         with _locating_errors(target.where, case):
@@ -203,7 +229,9 @@ def _plan(suite: Suite, registry: Registry, recording: dict[str, dict[str, Any]]
         preparation.warnings = of_target  # a variant without some tool is no mistake in a grader
     user_code = (not isinstance(each, BuiltinGrader) or each.runs_user_code() for each in graders)
     runs_user_code = target.runs_user_code() or any(user_code)
-    return Plan(preparation, target, cases, info, recording, runs_user_code)
+    plan = Plan(preparation, target, cases, info, recording, runs_user_code)
+    plan.answer_keys = answer_keys(preparation, target, plan.graders)
+    return plan
 
 
 def prepared_target(preparation: Preparation, registry: Registry) -> BuiltinTarget:
@@ -315,17 +343,6 @@ def _is_typo(word: str, other: str) -> bool:
     if not (word + other).isalpha() or word[0] != other[0] or abs(len(word) - len(other)) > 1:
         return False
     return sorted(word) == sorted(other) or nearest(word, [other], cutoff=0.8) is not None
-
-
-def _warn_of_answers_in_input(preparation: Preparation) -> None:
-    """A column with another tool's name for the expected answer would leak it to the target."""
-    case = preparation.suite.cases[0]
-    if not isinstance(case.input, dict) or case.expected is not None:
-        return
-    for key in case.input:
-        if re.match(r"expected[ _-]|__expected|assert$", key, re.I):
-            problem = f'"{key}" is input, so the target can see it'
-            preparation.warnings.append(SuiteError(problem, 'name it "expected"', case.where))
 
 
 def _add_grader(grader: Grader, own: CasePlan) -> LacksValueError | None:

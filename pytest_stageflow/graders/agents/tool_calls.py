@@ -1,26 +1,44 @@
-"""`tool_calls`: which tools the agent tried to use, and how."""
+"""`tool_calls`: which tools the agent tried to use, and how, or what an app did outside."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PrivateAttr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PrivateAttr,
+    WithJsonSchema,
+    model_validator,
+)
 
-from pytest_stageflow.core.cases import Case
+from pytest_stageflow.core.cases import CASE_KEYS, Case
 from pytest_stageflow.core.data import show
-from pytest_stageflow.core.errors import Gap, SuiteError, TrialError, suggest
-from pytest_stageflow.core.options import Options, listed, parse
+from pytest_stageflow.core.errors import Gap, Location, SuiteError, TrialError, suggest
+from pytest_stageflow.core.options import Names, Options, listed, parse
 from pytest_stageflow.core.output import Output, ToolCall
-from pytest_stageflow.graders.base import BuiltinGrader, Finding, UnreadableError
+from pytest_stageflow.graders.agents.exact_calls import WantedCall, exact_misses, is_tool
+from pytest_stageflow.graders.base import (
+    BuiltinGrader,
+    Finding,
+    LacksValueError,
+    UnreadableError,
+    starting_in,
+)
 from pytest_stageflow.graders.checks import Check
+from pytest_stageflow.graders.text import views
+from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.patterns import TextPattern
-from pytest_stageflow.suite.fields import AnyPath
+from pytest_stageflow.suite.fields import AnyPath, reader
 from pytest_stageflow.suite.preparation import Preparation
-from pytest_stageflow.targets.agent.tools import names_match
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 
 _ADD_A_RULE = "add one such as must_call, or give the case expected.tools or forbidden_tools"
+_ESCAPE = re.compile(r'\\["\\nrt]')
 
 
 class Entry(Options):
@@ -42,16 +60,11 @@ class Entry(Options):
         return self.tool if self.matches is None else f"{self.tool} /{self.matches}/"
 
     def fits(self, call: ToolCall) -> bool:
-        if not names_match(self.tool, call.name):
+        if not is_tool(self.tool, call.name):
             return False
         if self.matches is None:
             return True
-        # People write the pattern with and without the space after a colon.
-        spellings = (
-            json.dumps(call.args, ensure_ascii=False, separators=separators, default=str)
-            for separators in ((",", ":"), (", ", ": "))
-        )
-        return any(map(TextPattern(self.matches).search, spellings))
+        return any(map(TextPattern(self.matches).search, _spellings(call.args)))
 
     def count_miss(self, times: int, verb: str) -> str | None:
         """Why `times` is out of the entry's bounds, or None if it is within them."""
@@ -65,6 +78,21 @@ class Entry(Options):
         if self.max is not None and times > self.max:
             return f"{self} was {verb} {_times(times)}; at most {self.max}"
         return None
+
+
+def _spellings(args: Any) -> Iterator[str]:
+    """Each text in the arguments, and all of them as JSON, with its escapes and without."""
+    # People write the pattern with and without the space after a colon.
+    as_json = [
+        json.dumps(args, ensure_ascii=False, separators=separators, default=str)
+        for separators in ((",", ":"), (", ", ": "))
+    ]
+    # A text may be JSON too: arguments that were cut off, or a request's body.
+    texts = views(json.loads(as_json[0]))
+    for text in (*as_json, *texts):
+        yield text
+        if text.startswith(("{", "[")):
+            yield _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
 
 
 def _times(count: int) -> str:
@@ -85,14 +113,34 @@ class _CaseRules(Options):
     forbidden_tools: Entries | None = None
 
 
+WantedCalls = Annotated[
+    list[WantedCall], BeforeValidator(_entries, json_schema_input_type=list[str | WantedCall])
+]
+
+
+class _Exactly(Options):
+    exactly: WantedCalls
+
+
+def _calls_or_path(value: Any, where: Location) -> list[WantedCall] | DataPath:
+    if isinstance(value, str):
+        return starting_in(DataPath.parse(value), CASE_KEYS, "expected")
+    return parse(_Exactly, {"exactly": value}, where).exactly
+
+
 class ArgumentCheck(Check):
     tool: str
     path: AnyPath
 
 
 class ToolCallsGrader(BuiltinGrader):
-    """Every rule holds for the tool calls. An attempt counts as a call."""
+    """Every rule holds for the tool calls. An attempt counts as a call, except for `exactly`."""
 
+    path: Literal["tool_calls", "effects"] = "tool_calls"
+    exactly: Annotated[
+        Any, reader(_calls_or_path), WithJsonSchema({"type": ["array", "string"]})
+    ] = None
+    among: Names = Field(default_factory=list)
     must_call: Entries | None = None
     must_not_call: Entries | None = None
     must_ask_first: Entries = Field(default_factory=list)
@@ -112,6 +160,10 @@ class ToolCallsGrader(BuiltinGrader):
         of_cases = [self.lists_for(case) for case in suite.cases]
         if not self._has_own_rule() and not any(any(lists) for lists in of_cases):
             raise SuiteError("the grader has no rule to check", _ADD_A_RULE)
+        if self.among and self.exactly is None and self.max_calls is None:
+            raise SuiteError('"among" limits "exactly" and "max_calls"', "add one, or remove it")
+        if self.path == "effects":
+            return
         if not target.can_report_calls():
             fix = 'set "format: claude", or "format: json" and print a message list'
             raise SuiteError(f'grader "{self.id}" can never see this target\'s tool calls', fix)
@@ -126,8 +178,9 @@ class ToolCallsGrader(BuiltinGrader):
             *self.order,
             *(entry for case in cases for entry in self.lists_for(case)[0] or []),
         ]
-        for name in dict.fromkeys([each.tool for each in entries] + [a.tool for a in self.args]):
-            if not any(names_match(name, tool) for tool in offered):
+        names = [each.tool for each in entries] + [check.tool for check in self.args]
+        for name in dict.fromkeys([*names, *self.among]):
+            if not any(is_tool(name, tool) for tool in offered):
                 problem = f'grader "{self.id}": no such tool is offered: "{name}"'
                 yield Gap(problem, suggest(name, offered), self.where)
 
@@ -142,14 +195,33 @@ class ToolCallsGrader(BuiltinGrader):
     def check(self, case: Case) -> None:
         for check in self.args:
             check.operand(case)
+        for wanted in self._wanted_calls(case) or []:
+            if not self._counts(wanted.tool):
+                problem = f'"{wanted.tool}" is expected, but is not in "among"'
+                raise SuiteError(problem, suggest(wanted.tool, self.among, "add it there"))
+
+    def _counts(self, name: str) -> bool:
+        return not self.among or any(is_tool(pattern, name) for pattern in self.among)
+
+    def _wanted_calls(self, case: Case) -> list[WantedCall] | None:
+        if not isinstance(self.exactly, DataPath):
+            return self.exactly  # type: ignore[no-any-return]
+        calls = self.exactly.find(case.data())
+        if calls is None:
+            raise LacksValueError(f"the case has no {self.exactly}", "list its calls, or write []")
+        if isinstance(calls, str):
+            calls = _split(calls, case)
+        return parse(_Exactly, {"exactly": calls}, case.where or Location(Path())).exactly
 
     def _has_own_rule(self) -> bool:
         lists = (self.must_ask_first, self.must_be_denied, self.order, self.args)
-        return any(lists) or self.max_calls is not None
+        return any(lists) or self.max_calls is not None or self.exactly is not None
 
     def lists_for(self, case: Case) -> tuple[list[Entry] | None, list[Entry] | None]:
         """What must and must not be called: the grader's lists, or else the case's."""
         expected = case.expected if isinstance(case.expected, dict) else {}
+        if self.path == "effects":
+            expected = {}  # the case's lists name the model's tools
         keys = {key: _split(expected.get(key), case) for key in _CaseRules.model_fields}
         own = parse(_CaseRules, keys, case.where) if case.where else _CaseRules(**keys)
         return (
@@ -161,6 +233,10 @@ class ToolCallsGrader(BuiltinGrader):
         return not self._wants_a_call(case) and all(check.is_limit for check in self.args)
 
     def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
+        if getattr(wrong, self.path) is None:
+            return False
+        if self.path == "effects" and right is not None and wrong.effects == right.effects:
+            return False
         if self._wants_a_call(case):
             return True
         found = self._checked_arguments(wrong)
@@ -168,35 +244,57 @@ class ToolCallsGrader(BuiltinGrader):
 
     def _wants_a_call(self, case: Case) -> bool:
         entries = [*(self.lists_for(case)[0] or []), *self.must_ask_first, *self.must_be_denied]
-        return bool(self.order) or any(entry.count_miss(0, "called") for entry in entries)
+        if self.order or self._wanted_calls(case):
+            return True
+        return any(entry.count_miss(0, "called") for entry in entries)
 
     def _checked_arguments(self, output: Output) -> list[object]:
         return [
             check.path.find(call.args)
             for check in self.args
-            for call in output.tool_calls
-            if names_match(check.tool, call.name)
+            for call in getattr(output, self.path) or []
+            if is_tool(check.tool, call.name)
         ]
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         must, must_not = self.lists_for(case)
         if must is None and must_not is None and not self._has_own_rule():
             raise TrialError(f"there is no rule for this case: {_ADD_A_RULE}")
-        if why := output.reading.why_calls_are_unseen:
-            raise TrialError(f"tool calls cannot be checked: {why}")
-        calls = output.tool_calls
+        calls = self._calls(output)
         self._warn_of_names(output, case, context)
         misses = [entry.count_miss(sum(map(entry.fits, calls)), "called") for entry in must or []]
         misses += [_forbidden_miss(entry, calls) for entry in must_not or []]
         misses += [*self._policy_misses(calls), self._order_miss(calls)]
-        if self.max_calls is not None and len(calls) > self.max_calls:
-            misses.append(f"{len(calls)} tool calls; at most {self.max_calls}")
+        counted = [call for call in calls if self._counts(call.name)]
+        if self.max_calls is not None and len(counted) > self.max_calls:
+            misses.append(f"{len(counted)} tool calls; at most {self.max_calls}")
+        if (wanted := self._wanted_calls(case)) is not None:
+            misses += exact_misses(wanted, counted)
         try:
             misses += self._argument_misses(calls, case)
         except UnreadableError as error:
             raise UnreadableError("; ".join(filter(None, [*misses, str(error)]))) from None
         reason = "; ".join(filter(None, misses))
-        return Finding(not reason, reason or "every rule holds")
+        met = {
+            f"a call of {check.tool}": any(is_tool(check.tool, call.name) for call in calls)
+            for check in self.args
+        }
+        return Finding(
+            not reason, reason or "every rule holds", details={"met": met} if met else None
+        )
+
+    def _calls(self, output: Output) -> list[ToolCall]:
+        """The calls to grade. Raises TrialError if there may be others, which a ban would miss."""
+        if self.path == "tool_calls":
+            if why := output.reading.why_calls_are_unseen:
+                raise TrialError(f"tool calls cannot be checked: {why}")
+            return output.tool_calls
+        if output.effects is None:
+            fix = 'set "capture: true" on the target'
+            raise TrialError(
+                f"the app's effects were not seen, so they cannot be checked\n  fix: {fix}"
+            )
+        return list(output.effects)
 
     def _policy_misses(self, calls: list[ToolCall]) -> Iterator[str | None]:
         held = [call for call in calls if call.policy_outcome == "would_ask_first"]
@@ -218,7 +316,7 @@ class ToolCallsGrader(BuiltinGrader):
     def _argument_misses(self, calls: list[ToolCall], case: Case) -> Iterator[str | None]:
         for check in self.args:
             for call in calls:
-                if names_match(check.tool, call.name):
+                if is_tool(check.tool, call.name):
                     name = f"{check.path} of {call.name}"
                     values = check.path.find_all(call.args)
                     yield check.miss(name, values, case, is_negated=self.negate)

@@ -20,6 +20,7 @@ from pytest_stageflow.core.data import as_text, digest, show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.core.reasoning import has_reasoning_tag, without_reasoning
+from pytest_stageflow.core.tool_results import outcome_of
 from pytest_stageflow.graders.base import BuiltinGrader, Grader
 from pytest_stageflow.graders.judges.broken_json import repaired_object, written_values
 from pytest_stageflow.graders.judges.prompts import WORDING, Wording
@@ -153,7 +154,8 @@ def transcript(output: Output) -> str:
         for message in output.messages
     ]
     for call in output.tool_calls:
-        event = {"tool_call": call.name, "arguments": call.args, "outcome": call.policy_outcome}
+        outcome = outcome_of(call.policy_outcome, call.status)
+        event = {"tool_call": call.name, "arguments": call.args, "outcome": outcome}
         events.append((call.turn, 1, {**event, "result": call.result_summary}))
     gave_data = output.payload is not None and not output.reading.is_payload_a_transcript
     if gave_data and not output.final_reply:

@@ -6,11 +6,12 @@ import contextvars
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
 
+from pytest_stageflow.core.threads import RealTimeLoop
 from pytest_stageflow.plugin import _compat
 from pytest_stageflow.targets.surroundings import Surroundings
 
@@ -84,6 +85,15 @@ def _observed(function: Callable[..., Any], home: _Home) -> Callable[..., Any]:
     return yielding if inspect.isasyncgenfunction(function) else returning
 
 
+def _close(loop: asyncio.AbstractEventLoop) -> None:
+    """End the tasks that the app left running."""
+    if left := asyncio.all_tasks(loop):
+        for task in left:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(left, timeout=1))
+    loop.close()
+
+
 class AsyncFixtures:
     """A plugin that sees where trials' async fixtures run, whichever plugin runs them.
 
@@ -94,6 +104,20 @@ class AsyncFixtures:
         self._config = config
         self._watched: set[pytest.FixtureDef[Any]] = set()
         self._homes: dict[pytest.FixtureDef[Any], _Home] = {}
+        self._own_loop: asyncio.AbstractEventLoop | None = None
+
+    def open_own_loop(self) -> None:
+        """Call this at collection, since a loop needs sockets, which a test may have disabled."""
+        if self._own_loop is None:
+            self._own_loop = RealTimeLoop()
+            self._config.add_cleanup(functools.partial(_close, self._own_loop))
+
+    def on_this_thread(self, surroundings: Surroundings) -> Surroundings:
+        """Have async code run on the thread that made the plain fixtures, as sync code does."""
+        with contextlib.suppress(RuntimeError):
+            asyncio.get_running_loop()
+            return surroundings  # Playwright's sync fixtures keep a loop running here
+        return replace(surroundings, loop=surroundings.loop or self._own_loop)
 
     def watch(self, definitions: Definitions) -> None:
         """Call this at collection, since an ordinary test may be the first to set a fixture up."""

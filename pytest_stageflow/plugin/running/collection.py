@@ -81,7 +81,7 @@ class SuiteFile(_compat.ModuleWithoutSource):
         return name == "request" or bool(_compat.fixtures_named(name, self))
 
     def _items(self, plan: Plan) -> Iterator[pytest.Item]:
-        wanted = list(plan.target.fixture_names())
+        wanted = list(plan.fixture_names)
         if self.config.option.eval_subtests:
             wanted.append("request")
         function, fixtures = trial_function(wanted), fixture_info(self, wanted)

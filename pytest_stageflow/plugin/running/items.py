@@ -85,6 +85,8 @@ class TrialItem(pytest.Function, _WithNodeId):
         """Collection has ended, and this item is to run."""
         self.trial.own.selected += 1
         self._async_fixtures.watch(_compat.fixtures_used(self))
+        if self.trial.plan.has_async_code:
+            self._async_fixtures.open_own_loop()
 
     def reportinfo(self) -> tuple[Path, int, str]:
         suite, case = self.trial.plan.suite, self.trial.own.case
@@ -115,6 +117,7 @@ class TrialItem(pytest.Function, _WithNodeId):
         plan = self.trial.plan
         takes_turns = bool(self._per_test_fixtures())
         inline = takes_turns or (plan.runs_user_code and plan.suite.concurrency == 1)
+        inline = inline or self._takes_a_connection()
         self.stash[ENDED] = []  # forgets an earlier attempt, at which a fixture failed
         return self._executor.run(
             self,
@@ -127,16 +130,24 @@ class TrialItem(pytest.Function, _WithNodeId):
 
     def _surroundings(self) -> Surroundings:
         plan = self.trial.plan
-        asked = {name: self.funcargs[name] for name in plan.target.fixture_names()}
+        asked = {name: self.funcargs[name] for name in plan.fixture_names}
         surroundings = self._async_fixtures.surroundings(_compat.fixtures_used(self), asked)
+        names = self._per_test_fixtures()
+        is_inline = names or (asked and plan.suite.concurrency == 1) or self._takes_a_connection()
+        if is_inline and plan.has_async_code:
+            surroundings = self._async_fixtures.on_this_thread(surroundings)
         if plan.suite.concurrency == 1:
             return surroundings
-        names = self._per_test_fixtures()
         if names:
             return replace(surroundings, warnings=[turns.fixture_warning(names)])
         if turns.are_sockets_limited():
             return replace(surroundings, warnings=[turns.SOCKET_WARNING])
         return surroundings
+
+    def _takes_a_connection(self) -> bool:
+        """Whether a fixture gives a sqlite3 object, which works only on the thread that made it."""
+        values = (self.funcargs[name] for name in self.trial.plan.fixture_names)
+        return any(type(value).__module__ == "sqlite3" for value in values)
 
     def _renew(self) -> Surroundings:
         """Give an extra trial fresh per-test fixtures."""
@@ -152,7 +163,7 @@ class TrialItem(pytest.Function, _WithNodeId):
         plan = self.trial.plan
         if not plan.runs_user_code:
             return turns.environment_fixtures(self)
-        names = [name for name in plan.target.fixture_names() if name == "request"]
+        names = [name for name in plan.fixture_names if name == "request"]
         # A fixture that another one asks for is left out: it has at least as wide a scope.
         for name in _compat.direct_fixture_names(self):
             definitions = _compat.fixtures_used(self).get(name)

@@ -63,7 +63,7 @@ class LookAhead:
         if ours is theirs:
             return True
         if item.parent is current.parent:  # variants of one suite
-            same_fixtures = ours.target.fixture_names() == theirs.target.fixture_names()
+            same_fixtures = ours.fixture_names == theirs.fixture_names
             return same_fixtures and ours.runs_user_code == theirs.runs_user_code
         if ours.runs_user_code or theirs.runs_user_code:
             return False

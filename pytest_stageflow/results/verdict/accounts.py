@@ -1,9 +1,11 @@
 """What a suite promises (its cases, graders, repeats and baseline), against what was decided."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+from pytest_stageflow.core.grades import needs_met
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.results.model_use import (
     asked_a_model,
@@ -121,6 +123,7 @@ def missing_evidence(
         text = "no trial could have failed the run: each is an xfail, or is held to a floor of 0"
         yield gap("cannot_fail", text, is_chosen=True)
     yield from _undecided_graders(suite, is_part=is_part)
+    yield from _idle_checks(ran, is_part=is_part)
     kept = [rule for rule in suite.rules if rule.verdict == "kept"]
     if suite.mutates and kept and not any(rule.mutations for rule in kept):
         text = f"no mutant was run, so no rule's tests were checked ({', '.join(suite.mutators)})"
@@ -239,7 +242,35 @@ def _undecided_graders(suite: SuiteSummary, *, is_part: bool) -> Iterator[Cause]
         fix = "add a case that it applies to, or remove it"
         yield gap("grader_undecided", text, fix, gating, is_chosen=is_part)
     if weighted := [name for name in undecided if name not in gating]:
-        yield Cause(id="grader_idle", text="a weighted grader decided no trial", details=weighted)
+        fix = "add a case that it applies to, or remove it"
+        yield gap(
+            "grader_idle", "a weighted grader decided no trial", fix, weighted, is_chosen=is_part
+        )
+    for grader in suite.graders:
+        if 0 < grader.ran < grader.skipped:
+            trials = count(grader.ran + grader.skipped, "trial")
+            yield Cause(
+                id="grader_skips", text=f"{grader.id} skipped {grader.skipped} of its {trials}"
+            )
+
+
+def _idle_checks(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[Cause]:
+    """Checks that passed since no trial had what they look at."""
+    by_grader = defaultdict(list)
+    for trial in trials:
+        for grade in trial.grades:
+            by_grader[grade.id].append(grade)
+    idle = [
+        f"{name}: no trial had {need}"
+        for name, grades in by_grader.items()
+        # A grade that could not read a value has no details, and says so itself.
+        if all(grade.details or grade.outcome != "failed" for grade in grades)
+        for need, was_met in needs_met(grades).items()
+        if not was_met
+    ]
+    if idle:
+        fix = "add a case that has it, or remove the check"
+        yield gap("idle_checks", "a check had nothing to check", fix, idle, is_chosen=is_part)
 
 
 def _unproven_bans(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[Cause]:

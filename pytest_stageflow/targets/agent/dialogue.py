@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_stageflow.calls.messages.fields import parse_arguments
-from pytest_stageflow.calls.messages.transcripts import RESULT_CHARACTERS
 from pytest_stageflow.calls.types import Reply, Request, ToolRequest
 from pytest_stageflow.claude_code.hook_files import Hook
-from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Message, Output, PartialOutputError, ToolCall, Usage
+from pytest_stageflow.core.tool_results import status_of
 from pytest_stageflow.targets.agent.hook_runs import HookRunner
 from pytest_stageflow.targets.agent.policy import Handled, handle
 from pytest_stageflow.targets.agent.tools import Tool
@@ -117,14 +116,15 @@ class Dialogue:
             name=tool.name if tool else call.name,
             turn=self._answered + 1,
             args=args,
-            result_summary=clip(handled.text, RESULT_CHARACTERS),
-            status=handled.status,
+            result_summary=handled.text,
+            status=status_of(handled.text) if handled.status == "ok" else handled.status,
             policy_outcome=handled.policy_outcome,
         )
         self._calls.append(record)
         self._call_positions.append(len(self._messages))
 
     def _output(self, stop_reason: str, status: str) -> Output:
+        cut_short = next(filter(None, (reply.cut_short for reply in self._replies)), None)
         return Output(
             messages=self._messages,
             tool_calls=self._calls,
@@ -135,7 +135,7 @@ class Dialogue:
             usage=Usage.total(self._replies),
             latency_ms=sum(reply.latency_ms for reply in self._replies),
             model=self._replies[-1].model if self._replies else None,
-        )
+        ).with_reading(cut_short=cut_short)
 
 
 def _assistant_entry(reply: Reply) -> dict[str, Any]:

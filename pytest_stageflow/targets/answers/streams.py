@@ -13,7 +13,12 @@ from pytest_stageflow.calls.messages.objects import plain_data
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.targets.answers.picking import outline, path_advice
+from pytest_stageflow.targets.answers.picking import (
+    is_from_others,
+    is_others_kind,
+    outline,
+    path_advice,
+)
 
 _ERROR_KIND = re.compile(r"((run|response|stream)[._-]?)?(error|failed)|abort", re.IGNORECASE)
 _REASONING_KIND = re.compile("reasoning|thinking|thought", re.IGNORECASE)
@@ -116,11 +121,11 @@ def _ollama_response(objects: list[Data]) -> Data:
 
 def _pieces_at(path: DataPath, events: list[Event]) -> Any:
     spoken = [each for each in events if not any(map(_REASONING_KIND.search, each.kinds))]
-    found = (path.find(event.value, attributes=True) for event in spoken)
+    found = (_assistants_piece(path, event) for event in spoken)
     pieces = [piece for piece in found if piece is not None]
     if not pieces:
         advice = path_advice([event.value for event in spoken], "correct")
-        raise TrialError(f"no event of the stream has {path}\n  fix: {advice}")
+        raise TrialError(f"no event of the stream has {path} from the assistant\n  fix: {advice}")
     joined = join_stream([Event(piece) for piece in pieces], None)
     if joined is not None:
         return joined
@@ -128,3 +133,18 @@ def _pieces_at(path: DataPath, events: list[Event]) -> Any:
         problem = f"{path} is text in some events and data in others"
         raise TrialError(f"{problem}\n  fix: point reply_path at the text alone")
     return pieces[0] if len(pieces) == 1 else pieces
+
+
+def _assistants_piece(path: DataPath, event: Event) -> Any:
+    """What the path finds in the event, unless that is text from the user or from a tool.
+
+    Whole messages stay, since their roles are read and they bring the tool calls along.
+    """
+    piece = path.find(event.value, attributes=True)
+    if not isinstance(piece, str):
+        return piece
+    for depth in range(len(path.steps)):
+        holders = DataPath(path.text, path.steps[:depth]).find_all(event.value, attributes=True)
+        if any(map(is_from_others, holders)):
+            return None
+    return None if is_others_kind(event.name) else piece

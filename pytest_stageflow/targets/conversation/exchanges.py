@@ -10,6 +10,7 @@ from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Message, Output, PartialOutputError, ToolCall, Usage
 from pytest_stageflow.core.reasoning import as_history
+from pytest_stageflow.targets.answers.picking import responses_of
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.scenarios import read_scenario
 from pytest_stageflow.targets.conversation.users import User
@@ -107,5 +108,15 @@ def _joined(turns: list[tuple[str, Output]], stop_reason: str) -> Output:
         "usage": Usage.total([output.usage for _, output in turns]),
         "latency_ms": sum(output.latency_ms or 0 for _, output in turns),
     }
-    unseen = (output.reading.why_calls_are_unseen for _, output in turns)
-    return turns[-1][1].model_copy(update=whole).with_unseen_calls(next(filter(None, unseen), ""))
+    readings = [output.reading for _, output in turns]
+    return (
+        turns[-1][1]
+        .model_copy(update=whole)
+        .with_reading(
+            why_calls_are_unseen=next(
+                filter(None, (each.why_calls_are_unseen for each in readings)), ""
+            ),
+            cut_short=next(filter(None, (each.cut_short for each in readings)), None),
+            responses=[part for _, output in turns for part in responses_of(output)],
+        )
+    )

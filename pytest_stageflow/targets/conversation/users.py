@@ -42,6 +42,9 @@ class User:
             self.stop_reason = "script_end"
         elif turn == self._context.suite.spec.conversation.max_turns:
             self.stop_reason = "max_turns"
+            if scenario.mode == "script":
+                problem = f"only {turn} of the script's {len(scenario.script)} messages were sent"
+                self._context.account.warn_of_gap(f"{problem}; raise conversation.max_turns")
         elif scenario.mode == "script":
             self._said.append(scenario.script[turn])
         elif turn == 0 and scenario.opening:

@@ -12,11 +12,13 @@ from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.targets.answers.picking import path_advice, pick
+from pytest_stageflow.targets.answers.picking import is_from_others, path_advice, pick
 from pytest_stageflow.targets.answers.streams import Event, check_whole, join_stream
+from pytest_stageflow.targets.http.data_streams import is_data_stream, read_data_stream
 
 _DONE = "[DONE]"
 _PAGE = re.compile(r"\s*<(!doctype|!--|html|head|body)", re.IGNORECASE)
+_EVENT = re.compile(r"(event:.*\n)?data: ?\{")  # services often forget the content type
 _JSON_LINES = re.compile(r"ndjson|jsonl|json-lines|stream\+json")
 # The names of events that hold no part of the answer.
 _SIGNAL = re.compile("ping|heartbeat|keep-?alive|open|start|done|end|close", re.IGNORECASE)
@@ -26,7 +28,6 @@ _SIGNAL = re.compile("ping|heartbeat|keep-?alive|open|start|done|end|close", re.
 class Received:
     answer: Any
     parts: list[Any]  # the response's JSON, or that of each event
-    advice: str = ""
 
 
 def read_response(text: str, content_type: str, path: DataPath | None, end: str | None) -> Received:
@@ -36,12 +37,15 @@ def read_response(text: str, content_type: str, path: DataPath | None, end: str 
     """
     text = text.removeprefix("\ufeff")
     kind = content_type.partition(";")[0].strip().lower()
-    if kind == "text/event-stream":
+    if kind == "text/event-stream" or _EVENT.match(text):
         return _read_event_stream(text, path, end)
+    if is_data_stream(text):
+        return Received(*read_data_stream(text))
     data = _json_or_none(text)
     says_json = kind.endswith(("/json", "+json"))
     # Services often send JSON lines under the type of JSON, or of plain text.
     may_be_lines = data is None and (says_json or path is not None or end is not None)
+    may_be_lines = may_be_lines or (data is None and _has_others_events(text))
     if _JSON_LINES.search(kind) or (may_be_lines and _json_or_none(text.partition("\n")[0])):
         return _read_json_lines(text, path, end)
     if kind == "text/html" and _PAGE.match(text):  # some frameworks call any text HTML
@@ -51,6 +55,11 @@ def read_response(text: str, content_type: str, path: DataPath | None, end: str 
         raise TrialError(f"the response is null, or broken JSON: {show(text, 240)}")
     whole = text if data is None else data
     return Received(whole if path is None else pick(whole, path), [data])
+
+
+def _has_others_events(text: str) -> bool:
+    lines = text.split("\n") if text.startswith("{") else []
+    return any(is_from_others(_json_or_none(line)) for line in lines)
 
 
 def _json_or_none(text: str) -> Any:
@@ -116,7 +125,8 @@ def _read_json_lines(text: str, path: DataPath | None, end: str | None) -> Recei
         return Received(answer, parts)
     if len(parts) == 1:
         return Received(parts[0], parts)
-    return Received(text, [], f"JSON lines are graded as one text; {path_advice(parts, 'set')}")
+    # As one text, they would be graded with any tool's result and any echo of the question.
+    raise TrialError(f"the response is a stream of JSON lines\n  fix: {path_advice(parts, 'set')}")
 
 
 def _check_ending(events: list[Event], end: str | None) -> bool:

@@ -25,7 +25,7 @@ from pytest_stageflow.suite.fields import AnyPath, read_template, reader
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.templates import Template
-from pytest_stageflow.targets.answers.picking import noting_calls_left_out
+from pytest_stageflow.targets.answers.picking import taken_from
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.command.programs import Words
@@ -278,7 +278,7 @@ class HttpTarget(AppTarget):
             if self.session is not None:
                 given = self.session.id_in(exchange.response, exchange.received.parts)
                 visit.session_id = visit.session_id if given is None else given
-            output = _output(exchange.received, context, self.data_as_text)
+            output = self._output(exchange.received, context)
             return timed(output, time.perf_counter() - exchange.seconds)
 
         if self._holds_conversation(case):
@@ -297,13 +297,9 @@ class HttpTarget(AppTarget):
             raise ModelDownError(str(mistake)) from None
         return headers
 
-
-def _output(received: Received, context: Context, data_as_text: bool) -> Output:
-    is_data = data_as_text and not isinstance(received.answer, str | None)
-    output = ValueOutput.of(received.answer) if is_data else read_answer(received.answer)
-    output = noting_calls_left_out(output, received.parts, context)
-    if received.advice:
-        context.account.warn(received.advice)
-    if output.is_empty:
-        raise TrialError("the service gave no answer")
-    return output
+    def _output(self, received: Received, context: Context) -> Output:
+        is_data = self.data_as_text and not isinstance(received.answer, str | None)
+        output = ValueOutput.of(received.answer) if is_data else read_answer(received.answer)
+        if output.is_empty:
+            raise TrialError("the service gave no answer")
+        return taken_from(output, received.parts, context, is_captured=self.is_captured())

@@ -16,7 +16,7 @@ from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import AnyPath, Function
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
-from pytest_stageflow.targets.answers.picking import noting_calls_left_out, outline, path_advice
+from pytest_stageflow.targets.answers.picking import outline, path_advice, taken_from
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.exchanges import (
@@ -114,5 +114,6 @@ class PythonTarget(AppTarget):
             advice = path_advice(returned.parts, "correct" if self.reply_path else "set")
             raise TrialError(f"{error}\n  fix: {advice}") from None
         if self.reply_path is not None:
-            output = noting_calls_left_out(output, outline(returned.parts), context)
+            responses = outline(returned.parts)
+            output = taken_from(output, responses, context, is_captured=self.is_captured())
         return output

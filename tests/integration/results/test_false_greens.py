@@ -47,13 +47,12 @@ def test_a_tables_text_does_not_pass_for_a_different_number(project, grader):
     assert project.grade(grader, {"n": 3}, expected={"n": "3"})["outcome"] == "passed"
 
 
-def test_stray_tags_and_answers_in_the_input_are_pointed_out(project):
-    rows = [{"q": "question", "expected_output": tag, "tags": [tag]} for tag in ("safe", "Safe")]
+def test_stray_tags_are_pointed_out(project):
+    rows = [{"q": "question", "id": tag, "tags": [tag]} for tag in ("safe", "Safe")]
     project.suite(dataset=rows, graders=[{"type": "regex", "pattern": "q", "when": ["safe", "x"]}])
     words = project.run().words
     assert 'passes over the cases tagged "Safe"' in words
     assert 'no case has the tag "x"' in words
-    assert "the target can see it" in words
 
 
 @pytest.mark.parametrize("reply", ['{"a": "\\ud83d"}', "[" * 300 + "]" * 300])

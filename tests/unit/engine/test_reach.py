@@ -5,7 +5,7 @@ import pytest
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.engine.grader_check.reach import reached_part
 from pytest_stageflow.engine.trials import WrongAnswer
-from pytest_stageflow.graders.groups import ungrouped
+from pytest_stageflow.graders.groups import is_ban, ungrouped
 
 RIGHT = {"city": "Lima", "size": 9, "error": None, "tags": []}
 OSLO, BIGGER, PROSE = RIGHT | {"city": "Oslo"}, RIGHT | {"size": 10}, None

@@ -127,6 +127,14 @@ def without_the_examples_hooks():
         hooks.install()
 
 
+@pytest.fixture(autouse=True)
+def litellm_in_process(monkeypatch):
+    """The runs in this process share one litellm, where each would spend seconds on its own."""
+    monkeypatch.setattr(
+        "pytest_stageflow.calls.senders.through_litellm.must_stay_in_process", lambda: True
+    )
+
+
 @pytest.fixture
 def ctrl_c_works():
     """A shell starts background jobs with SIGINT ignored, and their children inherit that."""
@@ -160,7 +168,7 @@ def project(server, monkeypatch, pytester):
 
 @pytest.fixture
 def direct_client(project):
-    """For tests of workers and processes, each of which would spend seconds importing litellm."""
+    """For tests of workers and processes, where litellm would take seconds to start."""
     project.write("pytest.ini", "[pytest]\nstageflow_client = direct\n")
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +16,6 @@ from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core import clock
 from pytest_stageflow.suite.spec import ModelSpec
 
-STAND_IN_KEY = "none"  # for a server of the user's, which may need none
 # These answer HTTP 400 to reasoning in the history. By provider, with its domain.
 _TAKE_NO_REASONING = {"groq": ".groq.com", "cerebras": ".cerebras.ai"}
 
@@ -46,7 +44,7 @@ class Provider(ABC):
         """By litellm's list."""
 
     @abstractmethod
-    def _takes_schema(self, name: str) -> bool:
+    async def _takes_schema(self, name: str) -> bool:
         """Whether litellm's list says that the model has structured output."""
 
     @abstractmethod
@@ -86,7 +84,7 @@ class Provider(ABC):
             return await self._complete(request, _chat_body(request), seconds)
         use = _schema_use(request)
         if use not in self._ways:
-            self._ways[use] = ways_to_ask(request, self._takes_schema)
+            self._ways.setdefault(use, await ways_to_ask(request, self._takes_schema))
         ways = self._ways[use]
         while True:
             body = ways[0].applied(_chat_body(request), request)
@@ -100,20 +98,6 @@ class Provider(ABC):
                 # Only an answer shows that the way was at fault, and not this one prompt.
                 self._ways[use] = min(ways, self._ways[use], key=len)
                 return reply
-
-
-def named_key(model: ModelSpec) -> str | None:
-    """The value of the model's `api_key_env`, if it has one. Raises AttemptError if it is unset."""
-    if not model.api_key_env:
-        return None
-    if not os.environ.get(model.api_key_env):
-        raise missing_key(model.api_key_env)
-    return os.environ[model.api_key_env]
-
-
-def missing_key(variable: str) -> AttemptError:
-    problem = f"the API key is missing: {variable} is not set"
-    return AttemptError("down", problem, f"export {variable}")
 
 
 def _chat_body(request: Request) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class DirectProvider(Provider):
     async def _list_price(self, model: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
         return cost_at(*split_id(model.name), Tokens(tokens_in, tokens_out), own_rates=model.params)
 
-    def _takes_schema(self, name: str) -> bool:
+    async def _takes_schema(self, name: str) -> bool:
         return bool(listed_under(*split_id(name)).get("supports_response_schema"))
 
     async def _complete(self, request: Request, body: Data, seconds: float) -> Reply:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pytest_stageflow.calls.apis.parts import without_nulls
 from pytest_stageflow.calls.messages.fields import Data
 from pytest_stageflow.calls.retries import AttemptError
-from pytest_stageflow.calls.senders.base import STAND_IN_KEY, missing_key, named_key
+from pytest_stageflow.calls.senders.api_keys import STAND_IN_KEY, given_key, missing_key
 from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.model_list import listed_under
 from pytest_stageflow.suite.direct import BODY_PARAMS, SERVICES, gpt_version, split_id
@@ -44,7 +44,7 @@ def _address(request: Request) -> str:
 def _key(request: Request, url: str) -> str:
     provider = split_id(request.model.name)[0]
     service = SERVICES[provider]
-    key = named_key(request.model) or request.all_params.get("api_key")
+    key = given_key(request)
     if provider == "openai":
         key = key or _set_in_code("api_key") or _set_in_code("openai_key")
     key = key or os.environ.get(service.key_variable)

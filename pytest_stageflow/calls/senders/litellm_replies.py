@@ -4,9 +4,6 @@ litellm calls a finish reason that it does not know "stop", drops some refusals,
 drops reasoning fields, each depending on the provider. So those are read from the body.
 """
 
-import asyncio
-import contextlib
-import json
 from typing import Any
 
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, is_unknown, meaning_of
@@ -19,53 +16,22 @@ from pytest_stageflow.calls.types import Reply, Request, ToolRequest
 # litellm's names for the reasoning state of the other APIs, which it translates back.
 _TRANSLATED_STATE = ("thinking_blocks", "reasoning_content", "reasoning_items")
 _UNFINISHED = ("failed", "cancelled", "in_progress", "queued")  # statuses of the Responses API
-_CALLBACK_SECONDS = 2
 
 
-class BodyKeeper:
-    """Keeps one call's response body, as litellm's `logger_fn`. litellm calls it on any thread.
-
-    `body` stays empty where litellm does not log it. For the Responses API it only does so in a
-    success callback, after the call has returned.
-    """
-
-    def __init__(self) -> None:
-        self.body: Data = {}
-        self._is_called_back = asyncio.Event()
-
-    async def keep_late(self, details: Data, *_: Any, **__: Any) -> None:
-        """As litellm's `success_callback`, which runs on the caller's loop."""
-        if not self.body:
-            self.keep(details)
-        self._is_called_back.set()
-
-    async def wait_for_callback(self) -> None:
-        with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._is_called_back.wait(), _CALLBACK_SECONDS)
-
-    def keep(self, details: Data) -> None:
-        logged = details.get("original_response")
-        if isinstance(logged, str):
-            with contextlib.suppress(ValueError):
-                logged = json.loads(logged)
-        if isinstance(logged, dict):
-            self.body = logged
-
-
-def read_reply(response: Any, body: Data, request: Request) -> Reply:
+def read_reply(response: Data, body: Data, request: Request) -> Reply:
     """The reply to a chat request. Raises AttemptError if the server did not finish it."""
     usage = read_usage(response, request)
     billed = usage["cost_usd"] or 0.0
-    if not response.choices:
+    if not response.get("choices"):
         raise AttemptError("transient", "the reply has no choices", cost_usd=billed)
-    choice, sent_choice = response.choices[0], _first(body.get("choices"))
+    choice, sent_choice = response["choices"][0], _first(body.get("choices"))
     if problem := _why_broken(choice, body):
         raise AttemptError("transient", problem, cost_usd=billed)
 
-    message, sent = choice.message, sent_choice.get("message") or {}
+    message, sent = choice["message"], sent_choice.get("message") or {}
     refusal = sent.get("refusal") or _extras(message).get("refusal") or _responses_refusal(body)
-    text = encodable(message.content or refusal or getattr(message, "refusal", None))
-    if getattr(message, "reasoning_content", None):
+    text = encodable(message.get("content") or refusal or message.get("refusal"))
+    if message.get("reasoning_content"):
         text = text.lstrip()  # litellm lifts a leading <think> block out, and leaves the gap
     reply = Reply(text=text, tool_calls=_tool_calls(message, sent), **usage)
     reply.finish_reason = _finish_reason(choice, body)
@@ -88,11 +54,11 @@ def _first(items: Any) -> Data:
     return items[0] if isinstance(items, list) and items and isinstance(items[0], dict) else {}
 
 
-def _extras(part: Any) -> Data:
-    return getattr(part, "provider_specific_fields", None) or {}
+def _extras(part: Data) -> Data:
+    return part.get("provider_specific_fields") or {}
 
 
-def _given_reason(choice: Any, body: Data) -> str:
+def _given_reason(choice: Data, body: Data) -> str:
     """The finish reason in the server's own word, or "" if it gave none."""
     return (
         text_at(_first(body.get("choices")), "finish_reason")
@@ -102,7 +68,7 @@ def _given_reason(choice: Any, body: Data) -> str:
     )
 
 
-def _why_broken(choice: Any, body: Data) -> str | None:
+def _why_broken(choice: Data, body: Data) -> str | None:
     sent_choice = _first(body.get("choices"))
     if error := sent_choice.get("error"):
         return gave_up(text_at(error, "message") or "error")
@@ -116,10 +82,10 @@ def _why_broken(choice: Any, body: Data) -> str | None:
     return gave_up("done: false") if body.get("done") is False else None
 
 
-def _finish_reason(choice: Any, body: Data) -> str | None:
+def _finish_reason(choice: Data, body: Data) -> str | None:
     """The server's reason if it casts doubt on the reply, and else litellm's."""
     given = meaning_of(_given_reason(choice, body))
-    translated: str | None = choice.finish_reason
+    translated: str | None = choice.get("finish_reason")
     if given in ("length", "content_filter"):
         return given
     if is_unknown(given) and translated not in ("length", "content_filter"):
@@ -131,37 +97,39 @@ def _used_every_token(reply: Reply, request: Request) -> bool:
     return request.token_limit is not None and reply.tokens_out >= request.token_limit
 
 
-def _tool_calls(message: Any, sent: Data) -> list[ToolRequest]:
+def _tool_calls(message: Data, sent: Data) -> list[ToolRequest]:
     signed = [call for call in sent.get("tool_calls") or [] if replies.call_state(call)]
     calls = []
-    for number, call in enumerate(message.tool_calls or [], 1):
-        own = next((each for each in signed if (each.get("id") or "") == (call.id or "")), None)
+    for number, call in enumerate(message.get("tool_calls") or [], 1):
+        own = next(
+            (each for each in signed if (each.get("id") or "") == (call.get("id") or "")), None
+        )
         calls.append(
             ToolRequest(
-                id=call.id or f"call_{number}",
-                name=encodable(call.function.name),
-                arguments=encodable(call.function.arguments),
+                id=call.get("id") or f"call_{number}",
+                name=encodable(call["function"].get("name")),
+                arguments=encodable(call["function"].get("arguments")),
                 carry=replies.call_state(own or {}),
             )
         )
     return calls
 
 
-def _reasoning_state(message: Any, sent: Data) -> Data:
+def _reasoning_state(message: Data, sent: Data) -> Data:
     if not sent:
-        held = {name: getattr(message, name, None) for name in _TRANSLATED_STATE}
+        held = {name: message.get(name) for name in _TRANSLATED_STATE}
         return {name: value for name, value in held.items() if value}
     return replies.reasoning_state(sent)
 
 
-def read_usage(response: Any, request: Request) -> Data:
+def read_usage(response: Data, request: Request) -> Data:
     """The fields of a Reply that say what answered, and what that cost."""
     is_free = request.model.is_local or given_rates(request.all_params) == [0, 0]
-    usage = getattr(response, "usage", None)
+    usage = response.get("usage") or {}
     return {
-        "model": response.model,
-        "tokens_in": getattr(usage, "prompt_tokens", None) or 0,
-        "tokens_out": getattr(usage, "completion_tokens", None) or 0,
+        "model": response.get("model"),
+        "tokens_in": usage.get("prompt_tokens") or 0,
+        "tokens_out": usage.get("completion_tokens") or 0,
         # litellm gives 0 as well as None for a model whose price it does not know.
-        "cost_usd": 0.0 if is_free else response._hidden_params.get("response_cost") or None,
+        "cost_usd": 0.0 if is_free else response["response_cost"] or None,
     }

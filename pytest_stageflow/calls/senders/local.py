@@ -34,7 +34,7 @@ class _Job(NamedTuple):
 
 
 class LocalProvider(litellm.CustomLLM):  # type: ignore[misc]
-    """Queues calls on the engine's loop, and generates one batch at a time on a thread."""
+    """Queues calls on the event loop, and generates one batch at a time on a thread."""
 
     def __init__(self) -> None:
         super().__init__()

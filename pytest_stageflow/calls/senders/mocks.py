@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from types import CodeType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType
 from typing import Any
 
 _MOCK_PARAMS = ("mock_response", "mock_tool_calls")
@@ -36,6 +36,12 @@ _TRANSPORTS = {
     "httpx2": ("HTTPTransport.handle_request", "AsyncHTTPTransport.handle_async_request"),
     "httpcore": ("ConnectionPool.handle_request", "AsyncConnectionPool.handle_async_request"),
 }
+# Where plugins limit, record or trace what a process sends.
+_NETWORK = {
+    "socket": ("socket.__new__", "socket.__init__", "socket.connect", "getaddrinfo"),
+    "ssl": ("SSLContext.__new__", "SSLContext.wrap_bio", "create_default_context"),
+    **{module: paths for module, paths in _PATCH_POINTS.items() if "litellm" not in module},
+}
 
 
 def mock_parameter(params: Mapping[str, Any]) -> str | None:
@@ -50,6 +56,25 @@ def mock_in_use(params: Mapping[str, Any]) -> str | None:
     if type(_find("litellm", "aclient_session._transport")).__name__ == "MockTransport":
         return "litellm.aclient_session has a mock transport"
     return _first_patched(_PATCH_POINTS) or mock_parameter(params)
+
+
+def is_network_changed() -> bool:
+    """Whether anything here limits, mocks or watches calls, which another process would escape."""
+    for module, paths in _NETWORK.items():
+        packages = (module.partition(".")[0], "pytest_stageflow")
+        if not all(_comes_from(_find(module, path), packages) for path in paths):
+            return True
+    return False
+
+
+def _comes_from(function: Any, packages: tuple[str, ...]) -> bool:
+    """Whether it, and each function that it wraps, was written in one of these packages."""
+    while type(function) is FunctionType:
+        # Unlike `__module__`, which `functools.wraps` copies.
+        if function.__globals__.get("__name__", "").partition(".")[0] not in packages:
+            return False
+        function = getattr(function, "__wrapped__", None)
+    return function is None or type(function) in (BuiltinFunctionType, MethodDescriptorType)
 
 
 def mock_of_aiohttp() -> str | None:

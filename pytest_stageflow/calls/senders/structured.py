@@ -5,10 +5,11 @@ Which way is used is no part of a cache key, so a reply that was asked for in on
 
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_stageflow.calls.senders.failures import ClientError, plain_error
 from pytest_stageflow.calls.store.keys import endpoints, provider_of
 from pytest_stageflow.calls.types import Request
 
@@ -45,16 +46,16 @@ class Way:
 
     def may_have_caused(self, error: Exception) -> bool:
         """Whether the server might accept the request if it were asked in the next way."""
-        if not self.is_sent:
+        error = plain_error(error)
+        if not self.is_sent or not isinstance(error, ClientError):
             return False
-        status, text = getattr(error, "status_code", None), str(error).lower()
-        if any(word in text for word in ("schema", "_format", "strict", "grammar")):
-            return status in (400, 422, 500, 501)
+        if any(word in error.text.lower() for word in ("schema", "_format", "strict", "grammar")):
+            return error.status in (400, 422, 500, 501)
         # A server that we know nothing of may refuse the parameter in any words.
-        return self.is_in_prompt and status in (400, 422)
+        return self.is_in_prompt and error.status in (400, 422)
 
 
-def ways_to_ask(request: Request, is_listed: Callable[[str], bool]) -> list[Way]:
+async def ways_to_ask(request: Request, is_listed: Callable[[str], Awaitable[bool]]) -> list[Way]:
     """The ways to try in turn. `is_listed` says whether litellm knows that a model takes one."""
     schema, model = request.schema, request.model
     in_prompt_only = Way(is_in_prompt=True)
@@ -64,7 +65,7 @@ def ways_to_ask(request: Request, is_listed: Callable[[str], bool]) -> list[Way]
     if schema.get("type") != "object" or request.tools:
         return [in_prompt_only]
     provider = provider_of(model)
-    is_known = provider not in _MODEL_RUNNERS and is_listed(model.name)
+    is_known = provider not in _MODEL_RUNNERS and await is_listed(model.name)
     is_users_server = provider in _OPEN_PROTOCOLS and bool(endpoints(model))
     if not (is_known or is_users_server or provider in _MODEL_RUNNERS):
         return [in_prompt_only]

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from pytest_stageflow.calls.senders.through_litellm import IMPORT_ENVIRONMENT
+from pytest_stageflow.calls.senders.litellm_calls import IMPORT_ENVIRONMENT
 from pytest_stageflow.capture.placeholders import PLACEHOLDER_KEY
 from pytest_stageflow.engine.trials import Trial
 

@@ -10,7 +10,8 @@ from provider_shapes import gemini_quota_error
 
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders.direct import DirectProvider
-from pytest_stageflow.calls.senders.through_litellm import LiteLLMProvider, _import_litellm
+from pytest_stageflow.calls.senders.litellm_calls import import_litellm
+from pytest_stageflow.calls.senders.through_litellm import LiteLLMProvider
 from pytest_stageflow.calls.types import Request
 from pytest_stageflow.suite.direct import SERVICES, obstacle
 from pytest_stageflow.suite.spec import ModelSpec
@@ -212,5 +213,5 @@ def test_embeddings(both, server, vectors):
 
 @pytest.mark.parametrize("provider", ["groq", "cerebras"])
 def test_the_providers_own_addresses_are_litellms(provider):
-    *_, address = _import_litellm().get_llm_provider(f"{provider}/any")  # it makes no request
+    *_, address = import_litellm().get_llm_provider(f"{provider}/any")  # it makes no request
     assert SERVICES[provider].address == address

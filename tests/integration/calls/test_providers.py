@@ -1,6 +1,7 @@
 """Each provider's own replies and errors, through real litellm."""
 
 import json
+import os
 from itertools import pairwise
 
 import pytest
@@ -331,6 +332,8 @@ def test_one_prompts_fault_does_not_loosen_the_others(project, server, at_server
 
 # Keys
 
+WITH_KEYS = ("openai", "anthropic", "gemini", "azure", "mistral", "openrouter", "ollama_chat")
+
 
 @pytest.mark.parametrize(
     "name",
@@ -355,4 +358,31 @@ def test_if_it_wants_one_after_all_the_variable_is_named(project, server, monkey
     monkeypatch.delenv("OPENAI_API_KEY")
     project.suite(defaults={"model": {"name": "openai/mine", "api_base": server.url}})
     server.says(Fail(401))
-    assert "fix: check OPENAI_API_KEY" in project.run().words
+    assert "gets no key unless its api_key_env names the variable" in project.run().words
+
+
+@pytest.mark.parametrize("where", ["model", "api_base", "base_url"])
+@pytest.mark.parametrize(
+    ("name", "client"),
+    [
+        *((f"{provider}/mine", "direct") for provider in ("openai", "groq", "hosted_vllm")),
+        *((f"{provider}/mine", "litellm") for provider in WITH_KEYS),
+    ],
+)
+def test_another_server_gets_none_of_the_providers_keys(bench, server, name, client, where):
+    provider = name.partition("/")[0].upper().removesuffix("_CHAT")
+    os.environ["OLLAMA_API_BASE"] = server.url  # where litellm asks about a model
+    names = [f"{provider}_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY"]
+    os.environ.update(dict.fromkeys([*names, "AZURE_AD_TOKEN"], "made-up-and-private"))
+    address = {"api_base": server.url} if where == "model" else {"params": {where: server.url}}
+    model = {"name": name, "client": client, **address}
+    bench.suite(defaults={"model": model, "retries": 0})
+    bench.run()
+    assert server.calls
+    assert "private" not in str(server.calls)
+
+
+def test_api_key_env_gives_it_the_providers_key(bench, server, at_server):
+    bench.suite(defaults={"model": at_server("openai/mine")})
+    bench.run()
+    assert server.calls[0].headers["authorization"] == f"Bearer {os.environ['OPENAI_API_KEY']}"

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_stageflow.calls.prices import Tokens, cost_usd
-from pytest_stageflow.calls.senders.through_litellm import _import_litellm
+from pytest_stageflow.calls.senders.litellm_calls import import_litellm
 
 # The hosts are only looked up in a table.
 MODELS = [
@@ -32,7 +32,7 @@ WRITES = [
 
 
 def litellms_cost(provider, model, tokens, tier):
-    litellm = _import_litellm()
+    litellm = import_litellm()
     written = {
         "ephemeral_5m_input_tokens": tokens.cache_write - tokens.cache_write_1h,
         "ephemeral_1h_input_tokens": tokens.cache_write_1h,

@@ -1,10 +1,11 @@
 """Running an app under `capture`, whichever kind of target it is."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.gateway.upstreams import unseen_cloud_calls
 from pytest_stageflow.capture.marks import marks_of
 from pytest_stageflow.capture.options import CaptureOptions
@@ -18,6 +19,7 @@ from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.output import Output, PartialOutputError
 from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.context import Context
 
 
@@ -69,10 +71,12 @@ class Capturing:
             await capture.close()
         use = steering.use
         use.opening, use.later = marks_of(capture.calls, output, capture.store)
+        use.chat_calls = sum(not _is_embedding(call) for call in capture.calls)
         output = with_calls(output, capture.calls).with_reading(app_use=use)
         output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
-        problem = capture.refusal or problem
+        replacement = context.preparation.model if context.preparation else None
+        problem = capture.refusal or problem or _unanswered(capture.calls, replacement)
         if isinstance(problem, TrialError) and (capture.calls or not output.is_empty):
             raise PartialOutputError(problem, output)
         if problem is not None:
@@ -97,3 +101,26 @@ class Capturing:
         capture.edit = (lambda request: steering.edit(undo(request))) if undo else steering.edit
         capture.sender = steering.send if other else None
         return steering
+
+
+def _is_embedding(call: CapturedCall) -> bool:
+    return call.request is not None and call.request.is_embedding
+
+
+def _unanswered(calls: Sequence[CapturedCall], replacement: ModelSpec | None) -> TrialError | None:
+    """The error of a trial whose model never answered, and whose app said something all the same.
+
+    An embedding does not make up for the chat model, nor another model for the one under test.
+    """
+    read = [(call.request, call.response) for call in calls if call.request and call.response]
+    chats = [(request, response) for request, response in read if not request.is_embedding]
+    names = (replacement.name, replacement.name.partition("/")[2]) if replacement else ()
+    tested = [(request, response) for request, response in chats if request.model in names]
+    asked = tested or chats or read
+    if not asked or any(response.is_whole for _, response in asked):
+        return None
+    request, response = asked[-1]
+    return TrialError(
+        f"every call of {request.model} failed, so the app's answer is not the model's: "
+        f"{response.problem}\n  fix: check the model's name, its key and its server"
+    )

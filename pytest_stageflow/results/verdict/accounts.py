@@ -249,9 +249,7 @@ def _undecided_graders(suite: SuiteSummary, *, is_part: bool) -> Iterator[Cause]
     for grader in suite.graders:
         if 0 < grader.ran < grader.skipped:
             trials = count(grader.ran + grader.skipped, "trial")
-            yield Cause(
-                id="grader_skips", text=f"{grader.id} skipped {grader.skipped} of its {trials}"
-            )
+            yield Cause(id="grader_skips", text=f"{grader.id} skipped {grader.skipped} of {trials}")
 
 
 def _idle_checks(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[Cause]:

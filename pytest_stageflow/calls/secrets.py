@@ -1,12 +1,24 @@
-"""Keeping credentials out of files and reports."""
+"""The one redactor, which keeps credentials out of every file and report.
 
+It knows the values that the process was given, and those that `secret_shapes.py` finds.
+"""
+
+import copy
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from pytest_stageflow.calls.secret_shapes import (
+    Found,
+    find_secrets,
+    looks_generated,
+    may_hold_secret,
+    placeholder,
+    without_secrets,
+)
 from pytest_stageflow.core.data import each_text
 from pytest_stageflow.suite.spec import ModelSpec
 
@@ -22,16 +34,6 @@ _CREDENTIAL_WORDS = re.compile(
 )
 _SETTING_WORDS = re.compile(r"stop|start|begin|end|bos|eos|eot|pad|unk|sep|cls|mask|cache|sort")
 _KEY_CHARACTERS = re.compile(r"(Bearer )?[\w.~+/=:-]{8,}", re.ASCII)
-# In a prompt or a script: `name = value`, and the forms that are secrets under any name.
-_ASSIGNMENT = re.compile(
-    r"""(?<![\w-])([\w-]+)["']?[ \t]*[:=][ \t]*["']?(?=([\w.~+/=-]{8,})(?![\w.~+/=(-]))""", re.ASCII
-)
-_SECRET_FORMS = {
-    "bearer token": re.compile(r"\bBearer ((?=\S*\d)[\w.~+/=-]{8,})"),
-    "password in a URL": re.compile(r"://[^/@\s:]*:([^/@\s${}]+)@"),
-    "API key": re.compile(r"\b((?:sk-|gh[pousr]_|xox[abp]-|AKIA|AIza)(?=[\w-]*\d)[\w-]{16,})"),
-    "private key": re.compile(r"PRIVATE KEY-----\s+([\w\s+/=]+)"),
-}
 # A variable that lists other variables whose values are secrets. Child processes inherit it.
 SECRET_NAMES = "STAGEFLOW_SECRET_VARIABLES"
 _SETTING_NAME = re.compile(
@@ -127,11 +129,6 @@ def secrets_among(variables: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if is_secret(name, value)}
 
 
-def placeholder(name: str) -> str:
-    """What stands in a secret's place."""
-    return f"[redacted {name}]"
-
-
 class Secrets:
     """The secrets that one process knows of. Any thread may read them."""
 
@@ -175,14 +172,20 @@ class Secrets:
         for name, value in _credentials_in({**values, **query, "the URL": url}):
             self.learn(name, value)
 
-    def learn_text(self, text: str) -> None:
-        """Note what looks like a credential in a prompt, a script or a reply."""
-        for name, value in _ASSIGNMENT.findall(text):
-            if holds_credential(name, value) and re.search(r"\d", value) and _looks_random(value):
-                self.learn(name, value)
-        for name, form in _SECRET_FORMS.items():
-            for value in form.findall(text):
-                self.learn(name, value)
+    def including(self, found: Iterable[Found]) -> "Secrets":
+        """These secrets and those that were found, for work on one call or one text.
+
+        The process does not learn them, or one trial's files would depend on which ran before it.
+        """
+        new = [each for each in found if each.is_key or looks_generated(each.value)]
+        if not new:
+            return self
+        wider = copy.copy(self)
+        wider.values = dict(self.values)
+        for each in new:
+            if each.value not in wider.names:
+                wider.learn(each.name, each.value)
+        return wider
 
     def learn(self, name: str, value: str) -> None:
         """Note one secret, unless it is too short to redact."""
@@ -194,14 +197,20 @@ class Secrets:
             self.names = dict(sorted(names.items(), key=lambda pair: -len(pair[0])))
 
     def are_in(self, json_text: str) -> bool:
-        """A quick test of whether `hide` has anything to do on the data of this JSON."""
+        """A quick test of whether the data of this JSON holds a secret that was learnt."""
         return any(json.dumps(value[:_RECOGNISABLE])[1:-1] in json_text for value in self.names)
 
+    def may_be_in(self, json_text: str) -> bool:
+        """A quick test of whether `hide` has anything to do on the data of this JSON."""
+        return self.are_in(json_text) or may_hold_secret(json_text)
+
     def hide(self, data: Any) -> Any:
-        """A copy for reports, with each secret redacted, even one that was truncated."""
+        """A copy with each secret redacted for good, even a learnt one that was truncated."""
+        found = list(find_secrets(data))
+        names = self.including(found).names
 
         def change(text: str) -> str:
-            for value, name in self.names.items():
+            for value, name in names.items():
                 text = text.replace(value, placeholder(name))
             for value, name in self.names.items():
                 if len(value) > _RECOGNISABLE and value[:_RECOGNISABLE] in text:
@@ -210,4 +219,5 @@ class Secrets:
                     )
             return text
 
-        return each_text(data, change)
+        hidden = each_text(data, change)
+        return without_secrets(hidden) if found else hidden

@@ -258,4 +258,4 @@ def format_of(stored: Mapping[str, Any]) -> int:
 
 def validated(stored: Any, format_number: object) -> Reply | CapturedReply:
     """A stored reply as the type that its format has. Raises ValidationError."""
-    return (CapturedReply if format_number == 2 else Reply).model_validate(stored)
+    return (Reply if format_number == 1 else CapturedReply).model_validate(stored)

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import operator
 from collections.abc import Callable, Container
-from itertools import count
+from itertools import count, takewhile
 from typing import Any
 
 from pytest_stageflow.core.errors import Location
 
+SHORTEST_SHARED_START = 8  # a shorter conversation is stored whole, which is easier to read
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -87,6 +89,20 @@ def each_text(data: Any, change: Callable[[str], str]) -> Any:
     if isinstance(data, list):
         return [each_text(value, change) for value in data]
     return change(data) if isinstance(data, str) else data
+
+
+def shared_start(items: list[Any], earlier: list[list[Any]]) -> tuple[int, int] | None:
+    """The index of a recent list that `items` starts like, and how many items they share."""
+    if len(items) <= SHORTEST_SHARED_START:
+        return None
+    most, source = 0, 0
+    for index in reversed(range(len(earlier))[-100:]):
+        shared = len(list(takewhile(bool, map(operator.eq, items, earlier[index]))))
+        if shared > most:
+            most, source = shared, index
+        if shared >= max(SHORTEST_SHARED_START, len(earlier[index]) - 2):
+            break  # the call before this one in the same conversation
+    return (source, most) if most >= SHORTEST_SHARED_START else None
 
 
 def as_text(value: Any) -> str:

@@ -221,7 +221,8 @@ class Engine:
 
     async def _run_trial(self, job: _Job, trial: Trial) -> Finished:
         """Run the job's own trial, or an extra one, among the job's fixtures."""
-        client, recording = self._client, trial.plan.recording
+        client = self._client
+        recording = trial.plan.recording.for_case(trial.own.case.id, trial.plan.info.setup.model)
         if trial.replays_from is not None:
             client, recording = client.replaying_only(), trial.replays_from
         account = Account(trial.plan.suite, recording, trial.repeat, job.order)

@@ -125,10 +125,13 @@ def calls_of(account: Account) -> Calls:
 
 
 def redacted(result: TrialResult, secrets: Secrets) -> TrialResult:
-    """The result with every known secret hidden."""
-    if not secrets.are_in(TRIAL.dump_json(result).decode()):
+    """The result with every secret hidden."""
+    if not secrets.may_be_in(TRIAL.dump_json(result).decode()):
         return result
-    return TRIAL.validate_python(secrets.hide(TRIAL.dump_python(result)))
+    data = TRIAL.dump_python(result)
+    # A case may be named like a key, and is still found by that name.
+    names = {name: data[name] for name in ("suite", "path", "variant", "case")}
+    return TRIAL.validate_python(secrets.hide(data) | names)
 
 
 async def _run_and_grade(trial: Trial, context: Context) -> TrialResult:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pytest_stageflow.calls.store.recordings import Recording
 from pytest_stageflow.core.data import LocatedDict, place
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.options import parse
@@ -59,7 +60,7 @@ class Undoer:
     def plan(self, undone: frozenset[int]) -> Plan:
         """The plan with these edits undone. Raises SuiteError if that leaves a broken set-up."""
         if not undone:
-            return replace(self._plan, recording={})
+            return replace(self._plan, recording=Recording([]))
         now = self._history.now
         mixture = mix(self._history.old, now, undone)
         paths = {name: Path(os.path.normpath(now.folder / name)) for name in mixture.files}
@@ -71,7 +72,7 @@ class Undoer:
         target = prepared_target(preparation, self._history.registry)
         for own in self._cases:
             target.check(own.case, preparation)
-        return replace(self._plan, preparation=preparation, target=target, recording={})
+        return replace(self._plan, preparation=preparation, target=target, recording=Recording([]))
 
     def _suite(self, keys: dict[str, Any]) -> Suite:
         suite, live = self._plan.suite, self._history.now.keys

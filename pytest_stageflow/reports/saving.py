@@ -31,10 +31,20 @@ def save_recordings(results: Results, replies: Replies, root: Path) -> Iterator[
     for suite in {suite.path: suite for suite in reversed(results.suites)}.values():
         file = recording_path(root / suite.path, suite.id)
         try:
-            if total := save_recording(file, suite, results, replies):
-                yield Line(f"recorded {count(total, 'call')} in {relative(file, Path.cwd())}")
+            saved = save_recording(file, results, replies, root, suite.path)
         except (OSError, SuiteError) as error:
             results.problems.append(could_not_write(file, error))
+            continue
+        if saved.total or saved.dropped:
+            dropped = f", and dropped {saved.dropped}" if saved.dropped else ""
+            name = relative(file, Path.cwd())
+            yield Line(f"recorded {count(saved.total, 'call')} in {name}{dropped}")
+        if kept := saved.kept_for_other_models:
+            fix = "to drop them, delete the file and record again"
+            yield Line(f"kept {count(kept, 'call')} of trials on other models; {fix}")
+        if kept := saved.kept_from_faults:
+            why = "of trials that had an error, a gap or a failed call"
+            yield from warning(f"kept {count(kept, 'old call')} {why}")
 
 
 def save_baselines(results: Results, root: Path) -> Iterator[Line]:

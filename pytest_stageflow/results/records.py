@@ -5,11 +5,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    TypeAdapter,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 from pydantic.dataclasses import dataclass
 
 from pytest_stageflow.core.app_use import AppUse, Fingerprints
 from pytest_stageflow.core.grades import Grade, Outcome
+from pytest_stageflow.results import model_calls
 from pytest_stageflow.results.calibration import Calibration
 from pytest_stageflow.results.followups import FollowUpResult, Purpose
 from pytest_stageflow.results.snapshots import Finding, SetupTexts, SinceBaseline
@@ -240,6 +248,15 @@ class TrialResult:
     # The error is one that many trials share, such as a wrong key.
     stopped: bool = False
     lacks_reply: bool = False  # --eval-on-miss=skip skipped it
+
+    @field_serializer("output")
+    def _store_conversations_once(self, output: dict[str, Any] | None) -> dict[str, Any] | None:
+        return model_calls.shortened(output) if output else output
+
+    @field_validator("output")
+    @classmethod
+    def _make_calls_whole(cls, output: dict[str, Any] | None) -> dict[str, Any] | None:
+        return model_calls.whole(output) if output else output
 
     @property
     def suite_key(self) -> SuiteKey:

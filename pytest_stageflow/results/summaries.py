@@ -29,6 +29,7 @@ from pytest_stageflow.results.gates import (
 from pytest_stageflow.results.grader_check import GraderCheck, grader_check_of
 from pytest_stageflow.results.handoffs import Handoffs, handoffs_of
 from pytest_stageflow.results.labels import LabelReport, label_report
+from pytest_stageflow.results.model_calls import shortened
 from pytest_stageflow.results.model_use import asked_no_model, counted_trials
 from pytest_stageflow.results.records import (
     Calls,
@@ -48,7 +49,7 @@ from pytest_stageflow.results.statistics import (
     tally,
 )
 
-FORMAT = 2  # the newest; a file has the lowest that can hold its run
+FORMAT = 3  # the newest; a file has the lowest that can hold its run
 
 
 class Counts(BaseModel):
@@ -135,9 +136,12 @@ class RunRecord(BaseModel):
 
     @property
     def lowest_format(self) -> int:
-        """Format 2 adds adaptive runs and kinds of extra trial that a reader of 1 gets wrong."""
+        """Format 2 adds adaptive runs and kinds of extra trial, and 3 shortened model calls."""
         formats = [2 if suite.adaptive else 1 for suite in self.suites]
         formats += [PURPOSES[trial.purpose].format for trial in self.extra_trials if trial.purpose]
+        outputs = (trial.output for trial in (*self.trials, *self.extra_trials) if trial.output)
+        if any(shortened(output) is not output for output in outputs):
+            formats.append(3)
         return max(formats, default=1)
 
     @property

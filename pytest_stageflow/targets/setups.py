@@ -1,5 +1,6 @@
 """The set-up of an agent or a command: plugin, skills, hooks and what its workspace starts with."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -34,6 +35,9 @@ Folders = Annotated[
     list[Folder],
     BeforeValidator(lambda given: listed(given or []), json_schema_input_type=Names | None),
 ]
+
+# Templates such as `.env.example` hold no secrets, and a task may be about them.
+_ENV_FILE = re.compile(r"\.envrc|.*\.env|\.env\.(?!.*(example|sample|template|dist)$).+")
 
 
 class WorkspaceKeys(Options):
@@ -137,13 +141,14 @@ class SetUp:
         return workspace
 
     def copy(self, source: Path, destination: Path, *, left_out: tuple[str, ...] = ()) -> None:
-        """Copy a folder, without the suites and datasets, which hold the answers."""
+        """Copy a folder, without env files, or the suites and datasets, which hold the answers."""
 
         def ignored(folder: str, names: list[str]) -> Iterator[str]:
             for name in names:
                 path = Path(folder, name)
                 is_venv = (path / "pyvenv.cfg").is_file()
-                if name in left_out or is_venv or self.project.holds_answers(path):
+                is_env_file = path.is_file() and _ENV_FILE.fullmatch(name)
+                if name in left_out or is_venv or is_env_file or self.project.holds_answers(path):
                     yield name
 
         if source.is_dir() or not self.overlay.has_files_in(source):  # it may be a deleted skill
@@ -157,7 +162,7 @@ class SetUp:
         write_over(destination, source, self.overlay)
 
     def _copy_skills(self, workspace: Workspace) -> None:
-        left_out = (".git", ".env", "evals", "node_modules")
+        left_out = (".git", "evals", "node_modules")
         if self.keys.plugin is not None and self.skills:
             self.copy(self.keys.plugin, workspace.base / "plugin", left_out=left_out)
         for skill in self.skills:

@@ -1,24 +1,33 @@
 """`ID.recording.jsonl`: the replies that a suite used, to commit beside it."""
 
 import json
-import re
-from collections.abc import Callable, Iterable
+from collections import ChainMap, defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from pytest_stageflow.calls.store.repeats import with_references, without_references
-from pytest_stageflow.calls.types import format_of, validated
+from pytest_stageflow.calls.secret_shapes import without_secrets
+from pytest_stageflow.calls.store.repeats import (
+    Requests,
+    expand,
+    with_continuations,
+    with_references,
+)
+from pytest_stageflow.calls.types import format_of, is_captured, validated
+from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.storage import write_atomically
-from pytest_stageflow.readers.files import read_text
-from pytest_stageflow.readers.json_reader import read_json_rows
+from pytest_stageflow.readers.files import read_bytes
 
-FORMAT = 2  # the newest; each line has the lowest that can hold it
+FORMAT = 3  # the newest; each line has the lowest that can hold it
 AT_IMPORT = "at_import"  # marks a captured call that belongs to the suite, and to no trial
 SUFFIX = ".recording.jsonl"
-_CONFLICT_MARKER = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
+_CONFLICT_MARKERS = (b"<" * 7, b"=" * 7, b">" * 7)
+_RESTORE = "restore it from version control, or delete it and run with --eval-record"
+
+TrialId = tuple[str, str, str, str, int]  # variant, case, purpose, mutator and repeat
 
 
 class Entry(BaseModel):
@@ -30,13 +39,41 @@ class Entry(BaseModel):
     purpose: str | None = None  # of an extra trial
     mutator: str | None = None
     repeat: int
+    # The model that the suite or a flag gave the target, or "", and then all that answered in the
+    # trial. Older lines lack it.
+    models: list[str] | None = None
     key: str
     reply: dict[str, Any]
 
+    @classmethod
+    def of(cls, trial: TrialId, key: str, reply: dict[str, Any]) -> "Entry":
+        variant, case, purpose, mutator, repeat = trial
+        optional = {"variant": variant, "purpose": purpose, "mutator": mutator}
+        given: dict[str, Any] = {name: value for name, value in optional.items() if value}
+        return cls(case=case, repeat=repeat, key=key, reply=reply, **given)
+
     @property
-    def trial(self) -> tuple[str, str, str, int]:
-        """Identifies the trial, and is the order of the file's lines."""
-        return self.variant or "", self.case, self.purpose or "", self.repeat
+    def trial(self) -> TrialId:
+        return self.variant or "", self.case, self.purpose or "", self.mutator or "", self.repeat
+
+
+class Recording(dict[str, dict[str, Any]]):
+    """A suite's recorded replies, by cache key."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        super().__init__((entry.key, entry.reply) for entry in entries)
+        self._own: dict[tuple[str, str], dict[str, dict[str, Any]]] = defaultdict(dict)
+        for entry in entries:
+            self._own[entry.case, (entry.models or [""])[0]][entry.key] = entry.reply
+
+    def for_case(self, case: str, model: str | None) -> Mapping[str, dict[str, Any]]:
+        """With the case's own replies first.
+
+        Two cases that open alike have different replies under one key once only one of them has
+        been recorded again, and the later calls of each quote its own.
+        """
+        own = self._own.get((case, model or "")) or self._own.get((case, ""))
+        return ChainMap(own, self) if own else self
 
 
 def recording_path(suite_path: Path, suite_id: str) -> Path:
@@ -48,52 +85,53 @@ def read_recording(path: Path) -> list[Entry]:
     """A recording's entries, or none if there is no file. Raises SuiteError if it is damaged."""
     if not path.exists():
         return []
-    fix = "restore it from version control, or delete it and run with --eval-record"
-    try:
-        entries = [_entry(row, where, fix) for where, row in read_json_rows(path)]
-    except SuiteError as error:
-        if error.problem.startswith("this is not valid JSON"):
-            error.problem, error.fix = "the recording is damaged", fix
-            if _CONFLICT_MARKER.search(read_text(path)):
-                error.problem += ": it has a merge conflict"
-                error.fix = "keep the lines of both sides, and delete the conflict's markers"
-        raise
-    without_references([entry.reply for entry in entries])
+    lines = enumerate(read_bytes(path, is_ours=True).splitlines(), 1)
+    entries = [_entry(line, Location(path, number)) for number, line in lines if line.strip()]
+    expand([(each.key, each.reply["request"]) for each in entries if is_captured(each.reply)])
     return entries
 
 
-def _entry(row: Any, where: Location, fix: str) -> Entry:
-    if isinstance(row, dict) and isinstance(row.get("format"), int) and row["format"] > FORMAT:
-        problem = f"the recording has format {row['format']}, and this release reads {FORMAT}"
-        raise SuiteError(problem, "upgrade pytest-stageflow", where)
+def _entry(line: bytes, where: Location) -> Entry:
+    if line.startswith(_CONFLICT_MARKERS):
+        fix = "keep the lines of both sides, and delete the conflict's markers"
+        raise SuiteError("the recording is damaged: it has a merge conflict", fix, where)
     try:
+        row = json.loads(line)
+        if isinstance(row, dict) and isinstance(row.get("format"), int) and row["format"] > FORMAT:
+            problem = f"the recording has format {row['format']}, and this release reads {FORMAT}"
+            raise SuiteError(problem, "upgrade pytest-stageflow", where)
         entry = Entry.model_validate(row)
         validated(entry.reply, entry.format)
-    except ValidationError:
-        raise SuiteError("the recording is damaged", fix, where) from None
+    except (ValueError, RecursionError):
+        raise SuiteError("the recording is damaged", _RESTORE, where) from None
     return entry
 
 
-def _placed(entry: Entry) -> Entry:
-    """A call at import goes under no case, whichever trial counted it."""
-    if entry.reply.get(AT_IMPORT):
-        return Entry(case="", repeat=0, key=entry.key, reply=entry.reply)
-    return entry
+def write_recording(path: Path, takes: list[list[Entry]]) -> None:
+    """Write the lines of each trial together, and in the order of its calls."""
+
+    def position(take: list[Entry]) -> tuple[Any, ...]:
+        # In the order of their ids, the cases that two branches add would often be neighbours.
+        variant, case, *rest = take[0].trial
+        return variant, case and digest(case), *rest
+
+    rows = [row for take in sorted(filter(None, takes), key=position) for row in _rows(take)]
+    with_references(_requests(rows))
+    write_atomically(path, (json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
-def update_recording(path: Path, used: Iterable[Entry], is_stale: Callable[[Entry], bool]) -> int:
-    """Store what was used, and keep the other entries unless stale. Returns how many there are."""
-    used = map(_placed, used)
-    entries = {(entry.trial, entry.key): entry for entry in used}
-    for old in read_recording(path):
-        if not is_stale(old):
-            entries.setdefault((old.trial, old.key), old)
-    # The sort is stable, so a trial's calls stay in the order of its conversation.
-    ordered = sorted(entries.values(), key=lambda entry: entry.trial)
-    if ordered or path.exists():
-        rows = [entry.model_dump(exclude_none=True) for entry in ordered]
-        for row in rows:
-            row["format"] = format_of(row["reply"])
-        with_references([row["reply"] for row in rows])
-        write_atomically(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
-    return len(ordered)
+def _rows(take: list[Entry]) -> Iterator[dict[str, Any]]:
+    rows = []
+    for entry in take:
+        row = entry.model_dump(exclude_none=True, exclude={"reply"})
+        row["reply"] = dict(entry.reply)
+        if is_captured(entry.reply):  # an older release may have left a secret in it
+            row["reply"]["request"] = without_secrets(entry.reply["request"])
+        rows.append(row)
+    continued = with_continuations(_requests(rows))
+    for row in rows:
+        yield row | {"format": 3 if row["key"] in continued else format_of(row["reply"])}
+
+
+def _requests(rows: list[dict[str, Any]]) -> Requests:
+    return [(row["key"], row["reply"]["request"]) for row in rows if is_captured(row["reply"])]

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from pytest_stageflow.calls.secrets import Secrets, is_credential, placeholder
+from pytest_stageflow.calls.secret_shapes import placeholder
+from pytest_stageflow.calls.secrets import Secrets, is_credential
 from pytest_stageflow.core.data import each_text, unused_name
 from pytest_stageflow.core.errors import TrialError
 

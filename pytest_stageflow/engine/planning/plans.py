@@ -8,7 +8,7 @@ from functools import cached_property
 from inspect import isasyncgenfunction, iscoroutinefunction
 from typing import Any
 
-from pytest_stageflow.calls.store.recordings import read_recording, recording_path
+from pytest_stageflow.calls.store.recordings import Recording, read_recording, recording_path
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import place, unused_name
 from pytest_stageflow.core.errors import Gap, Location, SuiteError, nearest, suggest
@@ -66,7 +66,7 @@ class Plan:
     target: BuiltinTarget
     cases: list[CasePlan]
     info: SuiteInfo
-    recording: dict[str, dict[str, Any]]
+    recording: Recording
     runs_user_code: bool
     mutants: dict[Mutation, "Plan"] = field(default_factory=dict)
     history: History | None = None  # if its baseline has a snapshot
@@ -123,7 +123,7 @@ def make_plans(
     """A plan for each variant. Only the first is held to the rules' text and to a baseline."""
     check_named_rules(suite, suite.cases)
     entries = read_recording(recording_path(suite.path, suite.id)) if reads_recording else []
-    recording = {entry.key: entry.reply for entry in entries}
+    recording = Recording(entries)
     of_reading = list(suite.load_warnings)
     with collecting_warnings(of_reading):
         try:
@@ -200,7 +200,7 @@ def describe_warnings(plan: Plan) -> None:
                 info.gaps.append(text)
 
 
-def _plan(suite: Suite, registry: Registry, recording: dict[str, dict[str, Any]]) -> Plan:
+def _plan(suite: Suite, registry: Registry, recording: Recording) -> Plan:
     preparation = Preparation(suite)
     target = prepared_target(preparation, registry)
     of_target = list(preparation.warnings)

@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from pytest_stageflow.calls.secrets import Secrets, holds_credential, placeholder
+from pytest_stageflow.calls.secret_shapes import find_secrets, placeholder
+from pytest_stageflow.calls.secrets import Secrets, holds_credential
 from pytest_stageflow.core.data import LocatedDict, place, plain
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import parse
@@ -127,7 +128,8 @@ class _Redaction:
                 is_flag = isinstance(before, str) and re.fullmatch(r"--[\w-]+", before)
                 self._learn(value, before if is_flag else "")
         elif isinstance(data, str):
-            self._secrets.learn_text(data)
+            for found in find_secrets(data):
+                self._secrets.learn(found.name, found.value)
             if holds_credential(key, data):
                 self._secrets.learn(key, data.removeprefix("Bearer "))
 

@@ -13,7 +13,6 @@ from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.traces.cases import ATTACHMENT_TAG, case_of
 from pytest_stageflow.importers.traces.exchanges import UNREADABLE, NoCaseError
-from pytest_stageflow.importers.traces.redaction import without_secrets
 from pytest_stageflow.importers.traces.spans import Span
 
 Row = dict[str, Any]
@@ -43,7 +42,7 @@ def convert(traces: dict[str, list[Span]], secrets: Secrets) -> Imported:
         except RecursionError:
             imported.leave_out(trace_id, UNREADABLE)
             continue
-        row = without_secrets(original, secrets)
+        row = secrets.hide(original)
         content = digest(_without_ids([row["input"], row["output"]]))
         if content in seen:
             imported.leave_out(trace_id, "the same input and output as an earlier trace")

@@ -56,12 +56,23 @@ class Outbox:
                 item.stash[ENDED] = [(item.trial, self._unrun(item.trial, call, report))]
         elif item.stash.get(COULD_NOT_CHECK, False) and hasattr(report, "wasxfail"):
             _undo_xfail(report)
+        if isinstance(item, TrialItem) or ENDED in item.stash:
+            self._hide_secrets(report)
         if call.when == "teardown" and item.stash.get(ENDED, None):
             payload = self._payload(item, item.stash[ENDED])
             setattr(report, PAYLOAD, payload)
             if not self._state.is_worker:
                 self._link.send_uncounted(payload)  # Ctrl-C may come before it is logged
         return report
+
+    def _hide_secrets(self, report: pytest.TestReport) -> None:
+        """What the app printed or logged, and a fixture's traceback, go into JUnit's file too."""
+        report.sections = [(title, self._secrets.hide(text)) for title, text in report.sections]
+        if (
+            report.failed
+            and (hidden := self._secrets.hide(report.longreprtext)) != report.longreprtext
+        ):
+            report.longrepr = hidden
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -48,12 +48,11 @@ def _answer(trial: TrialResult) -> Answer:
     if not text and output.get("payload") is not None:
         text = as_text(output["payload"])
     calls = [_call_text(call) for call in output.get("tool_calls", [])[:_MOST_CALLS]]
-    # A result has no secret that the run knew of, but a reply may quote one from a prompt.
-    secrets = Secrets()
-    secrets.learn_text("\n".join([text, *calls]))
+    # A result that an older release stored may still hold a secret.
+    text, calls = Secrets().hide([text, calls])
     return Answer(
-        text=clip(secrets.hide(text), _MOST_CHARACTERS),
-        tool_calls=[clip(call, _CHARACTERS_OF_A_CALL) for call in secrets.hide(calls)],
+        text=clip(text, _MOST_CHARACTERS),
+        tool_calls=[clip(call, _CHARACTERS_OF_A_CALL) for call in calls],
         passed=trial.outcome == "passed",
         sent=sent_by(trial),
     )

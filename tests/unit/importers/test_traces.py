@@ -15,7 +15,6 @@ from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.importers.traces import dataset, exchanges
 from pytest_stageflow.importers.traces.reading import read_traces
-from pytest_stageflow.importers.traces.redaction import without_secrets
 
 SAMPLES = Path(__file__).parents[2] / "samples" / "traces"
 QUESTION = {"role": "user", "content": "When does order 7 ship?"}
@@ -258,28 +257,6 @@ def test_a_sample_depends_on_its_seed_alone(of):
 
     assert len(sampled(spans, 0)) == 5
     assert sampled(spans, 0) == sampled(spans[::-1], 0) != sampled(spans, 1)
-
-
-@pytest.mark.parametrize(
-    ("before", "secret"),
-    [
-        ("key\n", "sk-" + "made-up-0123456789"),
-        ("", "AKIA" + "A" * 16),
-        ("Bearer ", "made.up.0123456789"),
-        ("postgres://me:", "made-up"),
-        ("", "-----BEGIN RSA " + "PRIVATE KEY-----\nbWFkZSB1cA==\n-----END RSA PRIVATE KEY-----"),
-    ],
-)
-def test_secrets_are_removed_and_json_stays_whole(before, secret):
-    arguments = json.dumps({"text": f"{before}{secret}@x", "Password": 'a"b'})
-    hidden = json.loads(without_secrets(arguments, Secrets()))
-    assert hidden["text"].startswith(f"{before}[redacted ")
-    assert (hidden["text"][-3:], hidden["Password"]) == ("]@x", "[redacted value]")
-
-
-def test_ordinary_text_is_no_secret():
-    text = "task-2025-03-01-number-one, hf_hub_download_the_file, https://a.example:80/@me"
-    assert without_secrets(text, Secrets()) == text
 
 
 @pytest.mark.parametrize(

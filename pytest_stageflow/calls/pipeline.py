@@ -47,9 +47,10 @@ class Client:
         on_miss: str,
         *,
         is_dry: bool = False,
+        run_secret: str = "",
     ) -> None:
         self.secrets = secrets
-        self.senders = Senders(secrets)
+        self.senders = Senders(secrets, run_secret)
         self.is_dry = is_dry
         self._cache = None if mode == "off" else cache
         self._leases = leases

@@ -17,6 +17,8 @@ class RunState:
     """Data only. Each process has one, which is used on pytest's thread."""
 
     id: str = field(default_factory=lambda: os.urandom(6).hex())
+    # Lets the run's processes, and no others, use the one that runs litellm. It is never stored.
+    secret: str = field(default_factory=lambda: os.urandom(16).hex(), repr=False)
     started: float = field(default_factory=lambda: time.time())
     # What `--eval-baseline` names, as JSON, since a worker may not have the file.
     references: str | None = None

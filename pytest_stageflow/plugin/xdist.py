@@ -35,6 +35,7 @@ class Controller:
         node.workerinput["stageflow_channel"] = channel
         node.workerinput["stageflow_state"] = {
             "id": self._state.id,
+            "secret": self._state.secret,
             "references": self._state.references,
             "dist": self._config.option.dist,
             "is_remote": bool(spec.chdir or not spec.popen),

@@ -16,8 +16,8 @@ from pytest_stageflow.suite.spec import ModelSpec
 class Senders:
     """A process's senders, and what they have seen of each model. Its client owns it."""
 
-    def __init__(self, secrets: Secrets) -> None:
-        self._litellm = LiteLLMProvider(secrets.hide)
+    def __init__(self, secrets: Secrets, run_secret: str) -> None:
+        self._litellm = LiteLLMProvider(secrets.hide, run_secret)
         self._direct = DirectProvider(secrets.hide)
         self._endpoints: dict[str, Endpoint] = {}
 

@@ -15,7 +15,10 @@ class SentEvent(NamedTuple):
 
 
 def read_events(body: bytes) -> list[SentEvent]:
-    return [SentEvent(each.data, each.event) for each in SSEClient(iter([body])).events()]
+    # The last sseclient-py for Python 3.10 takes only clean UTF-8, with one kind of line ending.
+    lines = body.decode("utf-8-sig", errors="replace").encode().splitlines()
+    events = SSEClient(line + b"\n" for line in lines).events()
+    return [SentEvent(each.data, each.event) for each in events]
 
 
 def event_text(data: str, name: str = UNNAMED) -> str:

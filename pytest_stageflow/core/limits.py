@@ -9,3 +9,6 @@ TRIALS = 500_000
 REGEX_SECONDS = 2
 CODE_SECONDS = 5
 CODE_BYTES = 256_000_000
+# What an output's `files` holds. The `file` grader reads the workspace itself.
+LISTED_FILES = 1_000
+FILE_CHARACTERS = 100_000

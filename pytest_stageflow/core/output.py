@@ -12,6 +12,7 @@ from pydantic_core import to_json, to_jsonable_python
 from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.reasoning import without_reasoning
+from pytest_stageflow.core.tool_results import status_of
 
 _FENCE = re.compile(r"```[a-zA-Z]*\s*(.*?)```", re.DOTALL)
 
@@ -57,6 +58,12 @@ class ToolCall(_Part):
     policy_outcome: Literal[
         "ran", "mocked", "stubbed", "would_ask_first", "denied", "not_offered"
     ] = "ran"
+
+    @model_validator(mode="after")
+    def _read_status(self) -> "ToolCall":
+        if "status" not in self.model_fields_set:
+            self.status = status_of(self.result_summary)
+        return self
 
 
 class Effect(ToolCall):

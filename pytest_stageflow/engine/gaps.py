@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.core import limits
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.graders.base import Grader
-from pytest_stageflow.graders.groups import is_ban
+from pytest_stageflow.graders.base import Grader, ReadsPath
+from pytest_stageflow.graders.groups import is_ban, ungrouped
 from pytest_stageflow.targets.answers.picking import cut_short_in
 
 
@@ -21,6 +22,17 @@ def gaps_of(output: Output, graders: Sequence[Grader], case: Case) -> Iterator[s
     if (how := _cut_short(output)) and all(is_ban(grader, case) for grader in graders):
         problem = f"the reply {how}, and the graders only ban, so its rest went unchecked"
         yield f"{problem}; raise max_tokens, or add a grader of what the reply must say"
+    if _has_cut_files(output) and any(_reads_files(each) for each in ungrouped(graders)):
+        yield 'the output holds only a part of the changed files; use a "file" grader'
+
+
+def _has_cut_files(output: Output) -> bool:
+    lengths = [len(text) for text in output.files.values() if isinstance(text, str)]
+    return len(output.files) == limits.LISTED_FILES or limits.FILE_CHARACTERS in lengths
+
+
+def _reads_files(grader: Grader) -> bool:
+    return isinstance(grader, ReadsPath) and grader.path_read.steps[0] == "files"
 
 
 def _bans_words(grader: Grader) -> bool:

@@ -195,14 +195,23 @@ async def ask_user_code(
         return Finding(False, str(error) or line or "an assert failed")
 
 
+class _Method(partial[Any]):
+    """A dict's method that is false, as the missing key of its name would be."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class _Attributes(dict[str, Any]):
     """A dict whose keys can be read as attributes, as in `output.payload.city`."""
 
     def __getattribute__(self, name: str) -> Any:
         """`payload.items` is the user's key, not the method, which would always be true."""
         found = super().__getattribute__(name)
-        if name not in ("items", "keys", "values") or not dict.__contains__(self, name):
+        if name not in ("items", "keys", "values"):
             return found
+        if not dict.__contains__(self, name):
+            return _Method(found)
         if isinstance(value := dict.__getitem__(self, name), bool | None):
             return value
         # It can still be called, since json and copy look for the method.

@@ -121,7 +121,8 @@ class RegexGrader(ReadsPath):
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         value, pattern = self.read(output), self._pattern
         if self.count is not None:
-            times = len(pattern.find_all(as_text(value)))
+            whole, *texts = (len(pattern.find_all(text)) for text in views(value))
+            times = whole or sum(texts)  # JSON's escapes may hide what is in its texts
             return Finding(
                 times == self.count, f"{times} matches of {pattern}; wanted {self.count}"
             )

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any
 
 from pytest_stageflow.core.cases import Case
+from pytest_stageflow.core.errors import Gap
 from pytest_stageflow.core.options import Options
 from pytest_stageflow.matching.schemas import JsonSchema
 from pytest_stageflow.suite.loading import Suite
@@ -112,6 +113,13 @@ class UsersTarget(BuiltinTarget):
     """Runs a target class from a `conftest.py` as user code."""
 
     own: Target
+
+    def apply_flags(self, preparation: Preparation) -> None:
+        if preparation.suite.settings.model:
+            # A gap, since the results would pass for those of a model that was never asked.
+            problem = f"--eval-model does not reach this {self.kind} target"
+            fix = "name the model in the suite, and run without the flag"
+            preparation.warnings.append(Gap(problem, fix, self.own.where))
 
     def runs_user_code(self) -> bool:
         return True

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import ModelDownError, TrialError
 from pytest_stageflow.workspace import sandbox
@@ -33,8 +34,6 @@ GIT_SETTINGS = {
     },
 }
 _UNLISTED = {".git", "__pycache__", "node_modules"}
-_LISTED_FILES = 1000
-_FILE_CHARACTERS = 100_000
 _REMEMBERED_CHARACTERS = 2_000_000  # in all, since many trials hold theirs at once
 
 
@@ -150,7 +149,9 @@ class Workspace:
         now = self.digests()
         files = sorted(name for name in {*now, *self.before} if not name.endswith("/"))
         names = [name for name in files if now.get(name) != self.before.get(name)]
-        listed = [name for name in names if not _UNLISTED & set(name.split("/"))][:_LISTED_FILES]
+        listed = [name for name in names if not _UNLISTED & set(name.split("/"))][
+            : limits.LISTED_FILES
+        ]
         return {
             printable(name): _preview(self.root / name) if name in now else None for name in listed
         }
@@ -219,7 +220,7 @@ def _preview(path: Path) -> str:
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                head = file.read(4 * _FILE_CHARACTERS)
+                head = file.read(4 * limits.FILE_CHARACTERS)
             if b"\0" not in head:
-                return clip(head.decode(errors="replace"), _FILE_CHARACTERS)
+                return clip(head.decode(errors="replace"), limits.FILE_CHARACTERS)
     return "[not text]"

@@ -22,7 +22,6 @@ from pytest_stageflow.core.output import Message, Output, ToolCall, to_output
 from pytest_stageflow.core.reasoning import as_history
 from pytest_stageflow.core.tool_results import status_of
 
-RESULT_CHARACTERS = 4000
 _CALL_FORM = 'write each tool call as {"id", "function": {"name", "arguments"}}'
 
 

@@ -17,7 +17,7 @@ from pydantic import (
 
 from pytest_stageflow.core.cases import CASE_KEYS, Case
 from pytest_stageflow.core.data import show
-from pytest_stageflow.core.errors import Gap, Location, SuiteError, TrialError, suggest
+from pytest_stageflow.core.errors import Gap, Location, SuiteError, TrialError, nearest, suggest
 from pytest_stageflow.core.options import Names, Options, listed, parse
 from pytest_stageflow.core.output import Output, ToolCall
 from pytest_stageflow.graders.agents.exact_calls import WantedCall, exact_misses, is_tool
@@ -150,6 +150,7 @@ class ToolCallsGrader(BuiltinGrader):
     args: list[ArgumentCheck] = Field(default_factory=list)
 
     _checks_names_late: bool = PrivateAttr(False)
+    _offered: list[str] = PrivateAttr(default_factory=list)
 
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
         suite = preparation.suite
@@ -168,6 +169,7 @@ class ToolCallsGrader(BuiltinGrader):
             fix = 'set "format: claude", or "format: json" and print a message list'
             raise SuiteError(f'grader "{self.id}" can never see this target\'s tool calls', fix)
         if (offered := target.offered_tools()) is not None:
+            self._offered = offered
             preparation.warnings += self._unknown_tools(offered, suite.cases)
         # A variant without some tool is no mistake in a grader.
         self._checks_names_late = offered is None and suite.is_first_variant
@@ -262,7 +264,7 @@ class ToolCallsGrader(BuiltinGrader):
             raise TrialError(f"there is no rule for this case: {_ADD_A_RULE}")
         calls = self._calls(output)
         self._warn_of_names(output, case, context)
-        misses = [entry.count_miss(sum(map(entry.fits, calls)), "called") for entry in must or []]
+        misses = [_required_miss(entry, calls) for entry in must or []]
         misses += [_forbidden_miss(entry, calls) for entry in must_not or []]
         misses += [*self._policy_misses(calls), self._order_miss(calls)]
         counted = [call for call in calls if self._counts(call.name)]
@@ -279,9 +281,26 @@ class ToolCallsGrader(BuiltinGrader):
             f"a call of {check.tool}": any(is_tool(check.tool, call.name) for call in calls)
             for check in self.args
         }
+        met |= self._spelt_rightly(must_not or [], output)
         return Finding(
             not reason, reason or "every rule holds", details={"met": met} if met else None
         )
+
+    def _spelt_rightly(self, bans: list[Entry], output: Output) -> dict[str, bool]:
+        """Whether each banned tool is offered, where it or one of nearly its name is.
+
+        An app may offer other tools in each trial, so only the whole suite can tell.
+        """
+        if self.path == "effects":
+            return {}
+        offered = {name for call in output.model_calls or [] for name in call.tools}
+        offered.update(output.reading.offered_tools or self._offered)
+        spelt = {}
+        for entry in bans:
+            is_offered = any(is_tool(entry.tool, name) for name in offered)
+            if is_offered or nearest(entry.tool, offered, 0.87):
+                spelt[f"{entry.tool} on offer, but a tool of nearly that name"] = is_offered
+        return spelt
 
     def _calls(self, output: Output) -> list[ToolCall]:
         """The calls to grade. Raises TrialError if there may be others, which a ban would miss."""
@@ -330,6 +349,14 @@ def _split(names: Any, case: Case) -> Any:
         fix = 'part them with ";", or name the column NAME:json'
         raise SuiteError(f"{show(names)} is not a list of tools", fix, case.where)
     return [name.strip() for name in names.split(";") if name.strip()]
+
+
+def _required_miss(entry: Entry, calls: list[ToolCall]) -> str | None:
+    own = list(filter(entry.fits, calls))
+    is_required = entry.count_miss(0, "called") is not None
+    if is_required and own and all(call.policy_outcome == "not_offered" for call in own):
+        return f"{entry} was asked for, but no such tool or skill is offered"
+    return entry.count_miss(len(own), "called")
 
 
 def _forbidden_miss(entry: Entry, calls: list[ToolCall]) -> str | None:

@@ -65,6 +65,7 @@ def agent_keys(keys: LocatedDict, suite: Suite) -> LocatedDict:
     """The file as the keys of an inline agent."""
     if not keys.get("instructions"):
         raise SuiteError('the agent has no "instructions"', "add them", keys.where)
+    _refuse_misspelt_keys(keys)
     inline = LocatedDict(keys.where)
     for key in _SHARED_KEYS:
         if key in keys:
@@ -73,6 +74,19 @@ def agent_keys(keys: LocatedDict, suite: Suite) -> LocatedDict:
     inline.put("model", foreign_model(keys.get("model"), where), where)
     inline.put("tools", _tools(keys, suite), place(keys, "tools", keys.where))
     return inline
+
+
+def _refuse_misspelt_keys(keys: LocatedDict) -> None:
+    """Passed over like Stageflow's own keys, `aprovals` would let a tool run unasked."""
+    for holder, known in (
+        (keys, (*_SHARED_KEYS, "model", "tools", "approvals")),
+        (keys.get("approvals"), ("ask_first",)),
+        (keys.get("tools"), ("builtin", "builtin_tools", "functions", "mcp", "mcp_servers")),
+    ):
+        for key in holder if isinstance(holder, dict) else ():
+            if key not in known and (close := nearest(key, known, 0.8)) and close not in holder:
+                where = place(holder, key, keys.where)
+                raise SuiteError(f'unknown key "{key}"', f'did you mean "{close}"?', where)
 
 
 def approvals(keys: LocatedDict) -> list[str]:

@@ -85,8 +85,11 @@ class Plan:
     @cached_property
     def fixture_names(self) -> list[str]:
         """The pytest fixtures that the target or a grader takes. In a trial, they share them."""
-        takers = [self.target, *(each for each in self.graders if isinstance(each, BuiltinGrader))]
-        return list(dict.fromkeys(name for each in takers for name in each.fixture_names()))
+        names = list(self.target.fixture_names())
+        for grader in self.graders:
+            if isinstance(grader, BuiltinGrader):
+                names += grader.fixture_names()
+        return list(dict.fromkeys(names))
 
     @cached_property
     def has_async_code(self) -> bool:
@@ -247,7 +250,7 @@ def _target(preparation: Preparation, registry: Registry) -> BuiltinTarget:
         fix = "remove it, or put its text in the prompt"
         raise SuiteError('only a stage target reads "task"', fix, suite.place_of("task"))
     if not isinstance(target, BuiltinTarget):
-        return UsersTarget(kind=target.kind, own=target)
+        target = UsersTarget(kind=target.kind, own=target)
     with _locating_errors(target.where):
         target.prepare(preparation)
         target.apply_flags(preparation)

@@ -78,7 +78,7 @@ def _texts(data: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path.removeprefix("."), data
     elif isinstance(data, dict) and not is_from_others(data):
         for key, value in data.items():
-            if _PATH_STEP.fullmatch(key):
+            if _PATH_STEP.fullmatch(key) and key not in (*_KIND_KEYS, "id"):
                 yield from _texts(value, f"{path}.{key}")
     elif isinstance(data, list) and data:
         yield from _texts(data[0], f"{path}[0]")

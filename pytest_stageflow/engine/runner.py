@@ -46,6 +46,7 @@ class RunSettings:
     max_failures: int  # 0: no limit
     is_dry: bool
     follow_ups: Sequence[FollowUp]
+    run_secret: str = field(default="", repr=False)
 
 
 @dataclass(eq=False)
@@ -80,7 +81,14 @@ class Engine:
         self._leases = Leases(send)
         cache = Cache(settings.root, settings.run_id)
         modes = settings.cache_mode, settings.on_miss
-        self._client = Client(cache, self._leases, secrets, *modes, is_dry=settings.is_dry)
+        self._client = Client(
+            cache,
+            self._leases,
+            secrets,
+            *modes,
+            is_dry=settings.is_dry,
+            run_secret=settings.run_secret,
+        )
         self._jobs: dict[Trial, _Job] = {}
         self._orders = count()
         self._queued: deque[_Job] = deque()

@@ -32,6 +32,7 @@ class Executor:
         self._settings = RunSettings(
             root=config.rootpath,
             run_id=state.id,
+            run_secret=state.secret,
             cache_mode=config.option.eval_cache,
             on_miss=config.option.eval_on_miss,
             max_failures=config.option.maxfail or 0,

@@ -1,34 +1,74 @@
-"""What a call costs, by litellm's price list. Read without importing litellm, which is slow."""
+"""What a call costs: what the server says, or else the list price of all that it used.
 
+Rates come from litellm's list, which is read without importing litellm. That list drops retired
+models and lacks some fees, and only then is genai-prices imported, for the data that it bundles.
+"""
+
+import contextlib
+import functools
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 from pytest_stageflow.core.model_list import listed, listed_under
 
+Rates = dict[str, Any]  # an entry of litellm's list, in dollars for one token or one use
+
+# The rates that hosted tools are billed at.
+WEB_SEARCH = "search_context_cost_per_query"
+MAPS_SEARCH = "google_maps_grounding_cost_per_query"
+FILE_SEARCH = "file_search_cost_per_query"
+CODE_SESSION = "code_interpreter_cost_per_session"
+UNLISTED = "unlisted"  # no list has this one, so the cost is unknown
+
+_INPUT, _OUTPUT = "input_cost_per_token", "output_cost_per_token"
+_AUDIO = "input_cost_per_audio_token"
 _LONG_CONTEXT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
-# The end of a host's name, and litellm's name for the provider behind it.
-_PROVIDERS = {
-    "api.openai.com": "openai",
-    "api.anthropic.com": "anthropic",
-    "generativelanguage.googleapis.com": "gemini",
-    "aiplatform.googleapis.com": "vertex_ai",
-    ".rep.googleapis.com": "vertex_ai",
-    ".openai.azure.com": "azure",
-    ".cognitiveservices.azure.com": "azure",
-    ".services.ai.azure.com": "azure_ai",
-    "openrouter.ai": "openrouter",
-    "ai-gateway.vercel.sh": "vercel_ai_gateway",
-    "api.cerebras.ai": "cerebras",
-    "api.deepinfra.com": "deepinfra",
-    "api.deepseek.com": "deepseek",
-    "api.fireworks.ai": "fireworks_ai",
-    "api.groq.com": "groq",
-    "api.mistral.ai": "mistral",
-    "api.perplexity.ai": "perplexity",
-    "api.together.ai": "together_ai",
-    "api.together.xyz": "together_ai",
-    "api.x.ai": "xai",
+_DEARER_TIERS = ("priority", "fast", "ultrafast")
+_ALWAYS_SEARCHES = re.compile("search-(preview|api)|sonar")
+_BILLS_ONE_SEARCH = re.compile("gemini-[12]")  # however many queries a call made
+# `ft:BASE:owner:name:id` at OpenAI, and `BASE.ft-id` at Azure.
+_FINE_TUNED = re.compile(r"ft:([^:]+)(?::.*)?|(.+)\.ft-.+")
+# Models that only their maker runs. An open model's name says nothing of what its server charges.
+_MAKERS = {"claude": "anthropic", "gemini": "google", r"gpt-\d|o\d": "openai"}
+_GENAI_RATES = {
+    "input_mtok": _INPUT,
+    "output_mtok": _OUTPUT,
+    "cache_read_mtok": "cache_read_input_token_cost",
+    "cache_write_mtok": "cache_creation_input_token_cost",
+    "cache_write_1h_mtok": "cache_creation_input_token_cost_above_1hr",
+    "input_audio_mtok": _AUDIO,
+    "cache_audio_read_mtok": "cache_read_input_audio_token_cost",
+    "output_audio_mtok": "output_cost_per_audio_token",
+    "output_image_mtok": "output_cost_per_image_token",
+    "web_searches_kcount": WEB_SEARCH,
+    "storage_searches_kcount": FILE_SEARCH,
+}
+# litellm's name for each provider, and the ends of its hosts' names.
+_HOSTS = {
+    "openai": ("api.openai.com",),
+    "anthropic": ("api.anthropic.com",),
+    "gemini": ("generativelanguage.googleapis.com",),
+    "vertex_ai": ("aiplatform.googleapis.com", ".rep.googleapis.com"),
+    "azure": (".openai.azure.com", ".cognitiveservices.azure.com", ".api.cognitive.microsoft.com"),
+    "azure_ai": (".ai.azure.com",),
+    "bedrock_mantle": (".api.aws",),
+    "openrouter": ("openrouter.ai",),
+    "vercel_ai_gateway": ("ai-gateway.vercel.sh",),
+    "cerebras": ("api.cerebras.ai",),
+    "crusoe": (".crusoecloud.com",),
+    "deepinfra": ("api.deepinfra.com",),
+    "deepseek": ("api.deepseek.com",),
+    "fireworks_ai": ("api.fireworks.ai",),
+    "groq": ("api.groq.com",),
+    "huggingface": ("router.huggingface.co",),
+    "mistral": ("api.mistral.ai",),
+    "perplexity": ("api.perplexity.ai",),
+    "together_ai": ("api.together.ai", "api.together.xyz"),
+    "xai": ("api.x.ai",),
+    "zai": ("api.z.ai",),
 }
 
 
@@ -42,68 +82,181 @@ class Tokens:
     cache_write: int = 0  # input that was written to it
     cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour
     reasoning: int = 0  # output that was spent on thinking
+    audio_in: int = 0
+    cached_audio: int = 0  # a part of both `cached` and `audio_in`
+    audio_out: int = 0
+    image_out: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
-def cost_usd(model: str, host: str, tokens: Tokens, service_tier: str = "") -> float | None:
-    """The list price of the tokens, or None if the list has none for this model at this host.
+@dataclass
+class Bill:
+    """What a response says that the call used."""
 
-    At a host that is not a known provider's, such as a proxy, the model's name alone decides.
-    Fees for hosted tools, and higher rates for audio and for some regions, are not included.
-    """
-    return _cost(_entry(model, host), tokens, service_tier)
-
-
-def cost_at(
-    provider: str, model: str, tokens: Tokens, service_tier: str = "", *, own_rates: dict[str, Any]
-) -> float | None:
-    """As `cost_usd`, by litellm's name for the provider. Prices in `own_rates` win."""
-    own = {name: rate for name, rate in own_rates.items() if name.endswith("_cost_per_token")}
-    return _cost(listed_under(provider, model) | own, tokens, service_tier)
+    tokens: Tokens = field(default_factory=Tokens)
+    # If the server ran models several times: each run's model, if named, and its share of `tokens`.
+    runs: list[tuple[str, Tokens]] = field(default_factory=list)
+    fees: dict[str, int] = field(default_factory=dict)  # uses of hosted tools, by their rate
+    tier: str = ""
+    surcharges: list[str] = field(default_factory=list)  # Anthropic's "us" and "fast"
+    stated_usd: float | None = None
 
 
-def _cost(entry: dict[str, Any], tokens: Tokens, service_tier: str) -> float | None:
-    rates = _rates(entry, tokens.input, service_tier)
-    per_input = rates.get("input_cost_per_token") or 0.0
-    per_output = rates.get("output_cost_per_token") or 0.0
-    if not (per_input or per_output):
-        return None  # the list also has 0 for models that are billed in some other way
-    per_write = rates.get("cache_creation_input_token_cost") or per_input
-    per_long_write = rates.get("cache_creation_input_token_cost_above_1hr") or per_write
-    return float(
-        max(tokens.input - tokens.cached - tokens.cache_write, 0) * per_input
-        + tokens.cached * rates.get("cache_read_input_token_cost", per_input)
-        + (tokens.cache_write - tokens.cache_write_1h) * per_write
-        + tokens.cache_write_1h * per_long_write
-        + max(tokens.output - tokens.reasoning, 0) * per_output
-        + tokens.reasoning * (rates.get("output_cost_per_reasoning_token") or per_output)
-    )
+@dataclass(frozen=True)
+class Tariff:
+    """Whose prices hold. With no `provider`, as at a proxy, the model's name alone decides."""
+
+    provider: str = ""
+    url: str = field(default="", repr=False)
+    own_rates: Mapping[str, Any] = field(default_factory=dict)  # the user's, which win
+
+    @classmethod
+    def at(cls, url: str) -> "Tariff":
+        return cls(provider_at(urlsplit(url).hostname or "") or "", url)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the user gave both prices of a token."""
+        return _INPUT in self.own_rates and _OUTPUT in self.own_rates
+
+    def cost(self, bill: Bill, *names: str) -> float | None:
+        """The cost of a call to the first of these models that is listed.
+
+        It is None if any part of the bill has no price, since the rest would be too low.
+        """
+        if self.is_own and not (self.own_rates[_INPUT] or self.own_rates[_OUTPUT]):
+            return 0.0
+        if bill.stated_usd is not None and not self.is_own:
+            return bill.stated_usd
+        model = next(filter(self.lists, names), "")
+        for asks_genai in (False, True):
+            with contextlib.suppress(KeyError):  # a rate is missing
+                return self._total(bill, model, asks_genai=asks_genai)
+        return None
+
+    def lists(self, model: str) -> bool:
+        """Whether there are rates for the model's tokens."""
+        return bool(model) and bool(self._from_litellm(model) or self._from_genai(model))
+
+    def _total(self, bill: Bill, model: str, *, asks_genai: bool) -> float:
+        def rates_of(name: str) -> Rates:
+            further = self._from_genai(name) if asks_genai else {}
+            return {**further, **self._from_litellm(name), **self.own_rates}
+
+        total = 0.0
+        for name, tokens in bill.runs or [("", bill.tokens)]:
+            if self.is_own:
+                total += _token_cost({_AUDIO: self.own_rates[_INPUT], **self.own_rates}, tokens)
+                continue
+            rates = _rates_for(rates_of(name or model), tokens.input, bill.tier)
+            if "gemini" in model:  # its audio has a rate only if that differs from text's
+                rates.setdefault(_AUDIO, rates[_INPUT])
+            cost = _token_cost(rates, tokens)
+            for surcharge in bill.surcharges:
+                cost *= rates["provider_specific_entry"][surcharge]
+            total += cost
+        fees = {rate: uses for rate, uses in bill.fees.items() if uses}
+        is_one_search = WEB_SEARCH in fees and _BILLS_ONE_SEARCH.search(model)
+        if is_one_search or _ALWAYS_SEARCHES.search(model):
+            fees[WEB_SEARCH] = 1
+        for rate, uses in fees.items():
+            price = (listed(f"{self.provider or 'openai'}/container") | rates_of(model))[rate]
+            total += uses * (max(price.values()) if isinstance(price, dict) else price)
+        return total
+
+    def _from_litellm(self, model: str) -> Rates:
+        provider, model = self.provider, model.removeprefix("models/")
+        if tuned := _FINE_TUNED.fullmatch(model):
+            entry = listed(f"ft:{tuned[1] or tuned[2]}")
+        elif provider.startswith("azure"):  # each of its hosts serves the other's models too
+            entry = listed_under("azure", model) or listed_under("azure_ai", model)
+        elif provider:
+            entry = listed_under(provider, model)
+        else:
+            provider, _, name = model.partition("/") if "/" in model else ("gemini", "", model)
+            entry = listed(model) or listed_under(provider, name)
+        # The list also has 0 for models that are billed in some other way.
+        is_priced = entry.get(_INPUT) or entry.get(_OUTPUT) or entry.get("tiered_pricing")
+        return {_OUTPUT: 0.0, **entry} if is_priced else {}
+
+    def _from_genai(self, model: str) -> Rates:
+        provider, model = self.provider, model.removeprefix("models/")
+        if provider == "huggingface":  # the path names the company that runs the model
+            provider += "_" + urlsplit(self.url).path.strip("/").partition("/")[0]
+        elif provider in ("", "openai"):
+            model = model.rpartition("/")[2]
+            makers = (maker for start, maker in _MAKERS.items() if re.match(start, model))
+            provider = next(makers, "")
+        elif provider not in _HOSTS:
+            return {}
+        is_wanted = provider and not _FINE_TUNED.fullmatch(model)
+        return _genai_rates(provider.removesuffix("_ai"), model) if is_wanted else {}
 
 
 def provider_at(host: str) -> str | None:
     """litellm's name for the provider whose own host this is."""
-    return next((name for end, name in _PROVIDERS.items() if host.endswith(end)), None)
+    return next((name for name, ends in _HOSTS.items() if host.endswith(ends)), None)
 
 
-def _entry(model: str, host: str) -> dict[str, Any]:
-    provider = provider_at(host)
-    if provider is None:
-        if listed(model):
-            return listed(model)
-        provider, _, model = model.partition("/") if "/" in model else ("gemini", "", model)
-    return listed_under(provider, model)
+@functools.cache
+def _genai_rates(provider: str, model: str) -> Rates:
+    import genai_prices  # it takes 0.3 s, and fetches nothing unless `UpdatePrices` is started
+
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider)
+    except LookupError:
+        return {}
+    rates: Rates = {}
+    for theirs, ours in _GENAI_RATES.items():
+        price: Any = getattr(found.model_price, theirs, None)
+        units = 1e6 if theirs.endswith("_mtok") else 1e3
+        if price is not None:
+            rates[ours] = float(getattr(price, "base", price)) / units
+        for step in getattr(price, "tiers", ()):
+            rates[f"{ours}_above_{step.start // 1000}k_tokens"] = float(step.price) / units
+    return {_OUTPUT: 0.0, **rates} if rates.get(_INPUT) else {}
 
 
-def _rates(entry: dict[str, Any], tokens_in: int, service_tier: str) -> dict[str, Any]:
+def _rates_for(entry: Rates, tokens_in: int, tier: str) -> Rates:
     """The rates for this call, under their plain names. A long prompt raises those of all of it."""
-    rates = {name: rate for name, rate in entry.items() if rate is not None}
-    for tier in entry.get("tiered_pricing") or []:
-        if "range" in tier and tokens_in > tier["range"][0]:
-            rates.update(tier)
+    entry = {name: rate for name, rate in entry.items() if rate is not None}
+    if tier in _DEARER_TIERS and f"{_INPUT}_{tier}" not in entry:
+        raise KeyError(tier)
+    rates = dict(entry)
+    for step in entry.get("tiered_pricing", []):
+        if "range" in step and tokens_in > step["range"][0]:
+            rates.update(step)
     limits = [match for match in map(_LONG_CONTEXT.fullmatch, entry) if match]
     passed = [(int(match[2]), match[1]) for match in limits if tokens_in > int(match[2]) * 1000]
     _, length = max(passed, default=(0, ""))
-    speed = f"_{service_tier}" if service_tier else ""
+    speed = f"_{tier}" if tier else ""
     for suffix in filter(None, (speed, length, length + speed)):
-        special = [name for name in entry if name.endswith(suffix) and entry[name] is not None]
+        special = [name for name in entry if name.endswith(suffix)]
         rates.update({name.removesuffix(suffix): entry[name] for name in special})
     return rates
+
+
+def _token_cost(rates: Rates, tokens: Tokens) -> float:
+    """Raises KeyError for audio or images that have no rate, since they cost more than text."""
+    per_input, per_output = rates[_INPUT], rates[_OUTPUT]
+    per_read = rates.get("cache_read_input_token_cost", per_input)
+    per_write = rates.get("cache_creation_input_token_cost") or per_input
+    new_audio = tokens.audio_in - tokens.cached_audio
+    said_otherwise = tokens.reasoning + tokens.audio_out + tokens.image_out
+    cost = (
+        max(tokens.input - tokens.cached - tokens.cache_write - new_audio, 0) * per_input
+        + (tokens.cached - tokens.cached_audio) * per_read
+        + tokens.cached_audio * rates.get("cache_read_input_audio_token_cost", per_read)
+        + (tokens.cache_write - tokens.cache_write_1h) * per_write
+        + tokens.cache_write_1h * rates.get("cache_creation_input_token_cost_above_1hr", per_write)
+        + max(tokens.output - said_otherwise, 0) * per_output
+        + tokens.reasoning * (rates.get("output_cost_per_reasoning_token") or per_output)
+    )
+    media = {
+        _AUDIO: new_audio,
+        "output_cost_per_audio_token": tokens.audio_out,
+        "output_cost_per_image_token": tokens.image_out,
+    }
+    return float(cost + sum(count * rates[name] for name, count in media.items() if count))

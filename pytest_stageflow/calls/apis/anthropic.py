@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_stageflow.calls.apis import parts
+from pytest_stageflow.calls.apis import openai_chat, parts
 from pytest_stageflow.calls.apis.fields import (
     Data,
     content_text,
@@ -16,7 +16,7 @@ from pytest_stageflow.calls.apis.fields import (
 )
 from pytest_stageflow.calls.apis.protocol import ChatRequest, Edit, Reading, Tool
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, meaning_of
-from pytest_stageflow.calls.prices import Tokens
+from pytest_stageflow.calls.prices import WEB_SEARCH, Bill, Tokens
 from pytest_stageflow.calls.types import Piece, Reply, parse_arguments
 from pytest_stageflow.core.data import as_text
 
@@ -83,21 +83,13 @@ def join(events: list[Data]) -> tuple[Data, bool]:
 
 
 def read(response: Data) -> Reading:
-    reason, usage = text_at(response, "stop_reason"), response.get("usage")
-    cached = count_at(usage, "cache_read_input_tokens")
-    written = count_at(usage, "cache_creation_input_tokens")
+    reason = text_at(response, "stop_reason")
+    content = objects_at(response, "content")
     reading = Reading(
-        entries=[{"role": "assistant", "content": objects_at(response, "content")}],
+        entries=[{"role": "assistant", "content": content, "stop_reason": reason}],
         finish_reason=meaning_of(reason) or None,
         model=text_at(response, "model"),
-        tokens=Tokens(
-            input=count_at(usage, "input_tokens") + cached + written,
-            output=count_at(usage, "output_tokens"),
-            cached=cached,
-            cache_write=written,
-            cache_write_1h=count_at(get(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
-            reasoning=count_at(get(usage, "output_tokens_details"), "thinking_tokens"),
-        ),
+        bill=_bill(response.get("usage")),
     )
     if reason == "refusal":
         reading.refusal = text_at(response.get("stop_details"), "explanation")
@@ -106,6 +98,33 @@ def read(response: Data) -> Reading:
     elif reading.finish_reason == BROKE_OFF:
         reading.problem = gave_up(reason)
     return reading
+
+
+def _bill(usage: Any) -> Bill:
+    """Compaction and an advisor's tokens are only in `iterations`, and not in the totals."""
+    runs = [(text_at(run, "model"), _tokens(run)) for run in objects_at(usage, "iterations")]
+    modes = (text_at(usage, "inference_geo"), text_at(usage, "speed"))
+    return Bill(
+        tokens=sum((tokens for _, tokens in runs), Tokens()) if runs else _tokens(usage),
+        runs=runs,
+        fees={WEB_SEARCH: count_at(get(usage, "server_tool_use"), "web_search_requests")},
+        tier=text_at(usage, "service_tier"),
+        surcharges=[mode for mode in modes if mode in ("us", "fast")],
+        stated_usd=openai_chat.stated_cost(usage),
+    )
+
+
+def _tokens(usage: Any) -> Tokens:
+    cached = count_at(usage, "cache_read_input_tokens")
+    written = count_at(usage, "cache_creation_input_tokens")
+    return Tokens(
+        input=count_at(usage, "input_tokens") + cached + written,
+        output=count_at(usage, "output_tokens"),
+        cached=cached,
+        cache_write=written,
+        cache_write_1h=count_at(get(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
+        reasoning=count_at(get(usage, "output_tokens_details"), "thinking_tokens"),
+    )
 
 
 def as_chat(body: Data) -> ChatRequest:
@@ -209,7 +228,7 @@ def read_part(part: Data) -> list[Piece] | None:
     if kind in ("thinking", "redacted_thinking"):
         return []
     if kind == "tool_use" or kind.endswith(("server_tool_use", "mcp_tool_use")):
-        return [read_call(part)]
+        return [read_call(part, is_hosted=kind != "tool_use")]
     content = part.get("content")
     if kind in ("tool_result", "mcp_tool_result"):
         return [read_result(part, content_text(content))]

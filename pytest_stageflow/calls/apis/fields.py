@@ -6,6 +6,7 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from pytest_stageflow.calls.types import (
+    Piece,
     Result,
     Role,
     ToolRequest,
@@ -107,3 +108,19 @@ def objects_at(data: Any, *names: str) -> list[Data]:
 def count_at(data: Any, *names: str) -> int:
     value = get(data, *names)
     return int(value) if isinstance(value, int | float) else 0
+
+
+def is_blank(call: Any) -> bool:
+    """Some servers fill in every field, and give a `function_call` of empty strings for none."""
+    return not (any(call.values()) if isinstance(call, dict) else call)
+
+
+def run_together(pieces: list[Piece]) -> list[Piece]:
+    """Makes one text of those that have no tool between them."""
+    joined: list[Piece] = []
+    for piece in pieces:
+        if joined and isinstance(piece, str) and isinstance(joined[-1], str):
+            joined[-1] += piece
+        else:
+            joined.append(piece)
+    return joined

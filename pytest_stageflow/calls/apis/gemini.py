@@ -1,5 +1,7 @@
 """Gemini's generateContent, also as Vertex serves it. It takes snake_case as well as camelCase."""
 
+import re
+from copy import deepcopy
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -25,7 +27,7 @@ from pytest_stageflow.calls.apis.protocol import (
     UntranslatableError,
 )
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, meaning_of
-from pytest_stageflow.calls.prices import Tokens
+from pytest_stageflow.calls.prices import MAPS_SEARCH, WEB_SEARCH, Bill, Tokens
 from pytest_stageflow.calls.types import Piece, Reply, Result, ToolRequest
 from pytest_stageflow.core.data import as_text
 
@@ -41,6 +43,7 @@ _STATUSES = {
     503: "UNAVAILABLE",
 }
 _CODE_TOOL = "code_execution"
+_PATH_STEP = re.compile(r"""\.([^.\[]+)|\[['"](.*?)['"]\]|\[(\d+)\]""")
 
 
 def is_request(body: Data) -> bool:
@@ -112,10 +115,40 @@ def join(events: list[Data]) -> tuple[Data, bool]:
         response.update(event)
         for piece in objects_at(event, "candidates"):
             if not piece.get("index"):
-                candidate.update(piece)
-                said += objects_at(piece.get("content"), "parts")
+                candidate.update({name: value for name, value in piece.items() if value})
+                for part in objects_at(piece.get("content"), "parts"):
+                    _add_part(said, part)
     response["candidates"] = [{**candidate, "content": {"role": "model", "parts": said}}]
     return response, bool(get(candidate, "finish_reason") or _block_reason(response))
+
+
+def _add_part(said: list[Data], part: Data) -> None:
+    """Vertex may stream a call: first its name, and then its arguments in pieces."""
+    call = get(part, "function_call")
+    if call is None or call.get("name"):
+        said.append(deepcopy(part) if call else part)
+    for piece in objects_at(call, "partial_args"):
+        begun = next(filter(None, (get(each, "function_call") for each in reversed(said))), {})
+        path = _PATH_STEP.findall(text_at(piece, "json_path"))
+        steps = [int(index) if index else name or quoted for name, quoted, index in path]
+        value = get(piece, "string_value", "number_value", "bool_value")
+        _with_value(begun, ["args", *steps], value)
+
+
+def _with_value(held: Any, steps: list[Any], value: Any) -> Any:
+    """Puts the value at the end of the path. Text goes on where the text so far ends."""
+    if not steps:
+        return held + (value or "") if isinstance(held, str) else value
+    step = steps[0]
+    if isinstance(step, int):
+        held = held or []
+        if step == len(held):
+            held.append(None)
+    else:
+        held = {} if held is None else held
+        held.setdefault(step, None)
+    held[step] = _with_value(held[step], steps[1:], value)
+    return held
 
 
 def _block_reason(response: Data) -> str:
@@ -123,20 +156,13 @@ def _block_reason(response: Data) -> str:
 
 
 def read(response: Data) -> Reading:
-    usage = get(response, "usage_metadata")
-    thoughts = count_at(usage, "thoughts_token_count")
-    from_tools = count_at(usage, "tool_use_prompt_token_count")
-    reason = text_at(next(iter(objects_at(response, "candidates")), None), "finish_reason")
+    candidate = next(iter(objects_at(response, "candidates")), None)
+    reason = text_at(candidate, "finish_reason")
     reading = Reading(
         entries=unwrap(response) or [],
         finish_reason=meaning_of(reason) or None,
         model=text_at(response, "model_version"),
-        tokens=Tokens(
-            input=count_at(usage, "prompt_token_count") + from_tools,
-            output=count_at(usage, "candidates_token_count") + thoughts,
-            cached=count_at(usage, "cached_content_token_count"),
-            reasoning=thoughts,
-        ),
+        bill=_bill(get(response, "usage_metadata"), candidate),
     )
     if _block_reason(response):
         reading.finish_reason = "content_filter"
@@ -145,6 +171,34 @@ def read(response: Data) -> Reading:
     elif not reading.entries:
         reading.problem = "the reply has no candidates"
     return reading
+
+
+def _bill(usage: Any, candidate: Any) -> Bill:
+    def count_of(modality: str, details: str) -> int:
+        rows = [row for row in objects_at(usage, details) if row.get("modality") == modality]
+        return sum(count_at(row, "token_count") for row in rows)
+
+    thoughts = count_at(usage, "thoughts_token_count")
+    from_tools = count_at(usage, "tool_use_prompt_token_count")
+    tokens = Tokens(
+        input=count_at(usage, "prompt_token_count") + from_tools,
+        output=count_at(usage, "candidates_token_count") + thoughts,
+        cached=count_at(usage, "cached_content_token_count"),
+        reasoning=thoughts,
+        audio_in=count_of("AUDIO", "prompt_tokens_details"),
+        cached_audio=count_of("AUDIO", "cache_tokens_details"),
+        audio_out=count_of("AUDIO", "candidates_tokens_details"),
+        image_out=count_of("IMAGE", "candidates_tokens_details"),
+    )
+    grounded = _grounding(candidate)
+    queries = list_at(grounded.get("google_search"), "queries")
+    if not queries:
+        for part in objects_at(get(candidate, "content"), "parts"):
+            if _hosted_name(call := get(part, "tool_call")) == "google_search":
+                queries += list_at(call.get("args"), "queries") or [""]
+    fees = {WEB_SEARCH: len(queries), MAPS_SEARCH: int("google_maps" in grounded)}
+    tier = text_at(usage, "service_tier", "traffic_type").lower().removeprefix("on_demand_")
+    return Bill(tokens, fees=fees, tier=tier)
 
 
 def as_chat(body: Data) -> ChatRequest:
@@ -270,17 +324,18 @@ def read_part(part: Data) -> list[Piece] | None:
     call = get(part, "function_call")
     if call is not None:
         return [read_call(call)]
-    server_call = get(part, "tool_call")
-    if get(server_call, "tool_type"):
-        name = text_at(server_call, "tool_name") or text_at(server_call, "tool_type").lower()
-        return [read_call({**server_call, "name": name})]
+    hosted = get(part, "tool_call")
+    if get(hosted, "tool_type"):
+        return [read_call({**hosted, "name": _hosted_name(hosted)}, is_hosted=True)]
     result = get(part, "function_response", "tool_response")
     if isinstance(result, dict):
         response = result.get("response")
         return [read_result(result, value_text(response), is_error=bool(get(response, "error")))]
     code = get(part, "executable_code")
     if isinstance(code, dict):
-        return [ToolRequest.of(_CODE_TOOL, {"code": get(code, "code")}, call_id(code))]
+        return [
+            ToolRequest.of(_CODE_TOOL, {"code": get(code, "code")}, call_id(code), is_hosted=True)
+        ]
     run = get(part, "code_execution_result")
     if isinstance(run, dict):
         is_error = get(run, "outcome") not in (None, "OUTCOME_OK")
@@ -295,9 +350,37 @@ def unwrap(response: Data) -> list[Any] | None:
     is_blocked = get(get(response, "prompt_feedback"), "block_reason")
     if not (parts or get(candidate, "finish_reason") or is_blocked):
         return None
-    queries = list_at(get(candidate, "grounding_metadata"), "web_search_queries")
-    if queries:
-        search = {"function_call": {"name": "google_search", "args": {"queries": queries}}}
-        parts = [search, {"function_response": {"name": "google_search"}}, *parts]
+    grounded = _grounding(candidate)
+    if "file_search" in grounded:  # some models also show that search as code, which has no result
+        parts = [part for part in parts if "file_search.query(" not in _code_in(part)]
+    shown = {_hosted_name(get(part, "tool_call")) for part in parts}
+    for name, args in reversed(grounded.items()):
+        if name not in shown:
+            call = {"function_call": {"name": name, "args": args}}
+            parts = [call, {"function_response": {"name": name}}, *parts]
     history = list_at(response, "automatic_function_calling_history")
     return [*history, {"role": "model", "parts": parts}]
+
+
+def _grounding(candidate: Any) -> dict[str, Data]:
+    """The tools that Google's servers ran, as the metadata shows them, with their arguments."""
+    metadata = get(candidate, "grounding_metadata")
+    sources = objects_at(metadata, "grounding_chunks")
+    ran: dict[str, Data] = {}
+    if queries := list_at(metadata, "web_search_queries"):
+        ran["google_search"] = {"queries": queries}
+    if pages := objects_at(get(candidate, "url_context_metadata"), "url_metadata"):
+        ran["url_context"] = {"urls": [text_at(page, "retrieved_url") for page in pages]}
+    for key, name in (("retrieved_context", "file_search"), ("maps", "google_maps")):
+        if any(get(source, key) for source in sources):
+            ran[name] = {}
+    return ran
+
+
+def _hosted_name(call: Any) -> str:
+    name = text_at(call, "tool_name") or text_at(call, "tool_type").lower()
+    return name.removesuffix("_web")  # GOOGLE_SEARCH_WEB is on offer as google_search
+
+
+def _code_in(part: Any) -> str:
+    return text_at(get(part, "executable_code"), "code")

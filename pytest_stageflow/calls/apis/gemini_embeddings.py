@@ -5,7 +5,7 @@ from typing import Any
 from pytest_stageflow.calls.apis import gemini
 from pytest_stageflow.calls.apis.fields import Data, count_at, get, objects_at
 from pytest_stageflow.calls.apis.protocol import Reading
-from pytest_stageflow.calls.prices import Tokens
+from pytest_stageflow.calls.prices import Bill, Tokens
 
 NAME = "Gemini embeddings"
 
@@ -25,6 +25,6 @@ def read(response: Data) -> Reading:
     rows = objects_at(response, "embeddings", "embedding")
     return Reading(
         vectors=[[float(number) for number in row["values"]] for row in rows],
-        tokens=Tokens(input=count_at(get(response, "usage_metadata"), "prompt_token_count")),
+        bill=Bill(Tokens(count_at(get(response, "usage_metadata"), "prompt_token_count"))),
         problem="" if rows else "the reply holds no embeddings",
     )

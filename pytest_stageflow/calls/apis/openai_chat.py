@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions, and the many servers that copy it."""
 
+import math
 from typing import Any
 
 from pytest_stageflow.calls.apis import parts
@@ -8,6 +9,7 @@ from pytest_stageflow.calls.apis.fields import (
     content_text,
     count_at,
     get,
+    is_blank,
     list_at,
     objects_at,
     read_call,
@@ -21,8 +23,8 @@ from pytest_stageflow.calls.apis.protocol import (
     UntranslatableError,
 )
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, meaning_of
-from pytest_stageflow.calls.prices import Tokens
-from pytest_stageflow.calls.types import Reply, ToolRequest, UnreadableCallError
+from pytest_stageflow.calls.prices import UNLISTED, WEB_SEARCH, Bill, Tokens
+from pytest_stageflow.calls.types import Piece, Reply, Result, ToolRequest, UnreadableCallError
 from pytest_stageflow.core.data import as_text
 
 NAME = "OpenAI chat"
@@ -79,17 +81,21 @@ def join(events: list[Data]) -> tuple[Data, bool]:
             choice.update({name: value for name, value in piece.items() if value})
             _add_delta(message, calls, piece.get("delta") or {})
     message["tool_calls"] = list(calls.values())
+    # Groq sends a tool when it starts, and again with its output.
+    if executed := {tool.get("index"): tool for tool in message.pop("executed_tools", [])}:
+        message["executed_tools"] = list(executed.values())
     usage = get(response, "usage") or get(response.get("x_groq"), "usage")
     choices = [choice] if len(choice) > 1 else []
     return {**response, "choices": choices, "usage": usage}, "finish_reason" in choice
 
 
 def _add_delta(message: Data, calls: dict[Any, Data], delta: Data) -> None:
-    for name in ("content", "refusal", "reasoning_content"):
+    for name in ("content", "refusal", "reasoning_content", "reasoning"):
         if delta.get(name):
             message[name] = message.get(name, "") + content_text(delta[name])
+    message.setdefault("executed_tools", []).extend(objects_at(delta, "executed_tools"))
     pieces = objects_at(delta, "tool_calls")
-    if delta.get("function_call"):
+    if not is_blank(delta.get("function_call")):
         pieces.append({"function": delta["function_call"]})
     for piece in pieces:
         # Some servers give every call the same index, or none. Then only a new id tells them apart.
@@ -103,44 +109,69 @@ def _add_delta(message: Data, calls: dict[Any, Data], delta: Data) -> None:
 
 
 def read(response: Data) -> Reading:
-    reading = Reading(
-        model=text_at(response, "model"),
-        tokens=read_usage(response.get("usage")),
-        service_tier=text_at(response, "service_tier"),
-    )
+    reading = Reading(model=text_at(response, "model"), bill=read_bill(response))
     choice = next(iter(objects_at(response, "choices")), {})
     message = choice.get("message")
     if not isinstance(message, dict):
         reading.problem = "the reply has no choices"
         return reading
-    reading.entries = [{"content": None, **message, "role": "assistant"}]
+    reading.entries = [_choice_message(choice)]
+    for tool in objects_at(message, "executed_tools"):
+        rate = WEB_SEARCH if "search" in _executed_name(tool) else UNLISTED
+        reading.bill.fees[rate] = reading.bill.fees.get(rate, 0) + 1
     reading.refusal = text_at(message, "refusal")
     reason = text_at(choice, "finish_reason")
     reading.finish_reason = meaning_of(reason) or None
-    for call in objects_at(message, "tool_calls"):
-        if call.get("id"):
-            reading.arguments[call["id"]] = text_at(call.get("function"), "arguments")
     for ending in (reason, text_at(choice, "native_finish_reason")):
         if meaning_of(ending) == BROKE_OFF or choice.get("error"):
             reading.problem = gave_up(text_at(choice.get("error"), "message") or ending)
     return reading
 
 
-def read_usage(usage: Any) -> Tokens:
-    """Reads the usage of any of OpenAI's APIs."""
+def _choice_message(choice: Any) -> Data:
+    ending = text_at(choice, "finish_reason")
+    return {"content": None, **choice["message"], "role": "assistant", "stop_reason": ending}
+
+
+def read_bill(response: Data) -> Bill:
+    """Reads the usage of the chat and Responses APIs."""
+    usage = response.get("usage")
     sent = get(usage, "prompt_tokens_details", "input_tokens_details")
     said = get(usage, "completion_tokens_details", "output_tokens_details")
     tokens_in = count_at(usage, "prompt_tokens", "input_tokens")
     tokens_out = count_at(usage, "completion_tokens", "output_tokens")
     if tokens_in:  # some servers count reasoning only in the total
         tokens_out = max(tokens_out, count_at(usage, "total_tokens") - tokens_in)
-    return Tokens(
+    cached = count_at(usage, "prompt_cache_hit_tokens", "num_cached_tokens")  # DeepSeek, Mistral
+    tokens = Tokens(
         input=tokens_in,
         output=tokens_out,
-        cached=count_at(sent, "cached_tokens") or count_at(usage, "prompt_cache_hit_tokens"),
+        cached=count_at(sent, "cached_tokens") or cached,
         cache_write=count_at(sent, "cache_write_tokens", "cache_creation_tokens"),
         reasoning=count_at(said, "reasoning_tokens"),
+        audio_in=count_at(sent, "audio_tokens"),
+        audio_out=count_at(said, "audio_tokens"),
+        image_out=count_at(said, "image_tokens"),
     )
+    tools = get(usage, "server_tool_use_details", "server_tool_use")
+    fees = {WEB_SEARCH: count_at(tools, "web_search_requests")}
+    tier = text_at(response, "service_tier")
+    return Bill(tokens, fees=fees, tier=tier, stated_usd=stated_cost(usage))
+
+
+def stated_cost(usage: Any) -> float | None:
+    """As OpenRouter, Perplexity, DeepInfra and xAI give it."""
+    cost = get(usage, "cost", "estimated_cost")
+    if isinstance(cost, dict):
+        cost = cost.get("total_cost")
+    if ticks := count_at(usage, "cost_in_usd_ticks"):
+        cost = ticks / 1e10
+    if not isinstance(cost, int | float) or not 0 <= cost < math.inf:
+        return None
+    if get(usage, "is_byok"):  # then `cost` is only OpenRouter's fee, and the provider bills too
+        upstream = get(get(usage, "cost_details"), "upstream_inference_cost")
+        return cost + upstream if isinstance(upstream, int | float) else None
+    return float(cost)
 
 
 def as_chat(body: Data) -> ChatRequest:
@@ -202,7 +233,7 @@ def listed_calls(message: Data) -> list[ToolRequest]:
     if not isinstance(calls, list):
         raise UnreadableCallError(calls)
     legacy = get(message, "function_call")
-    return [read_call(call) for call in ([*calls, legacy] if legacy else calls)]
+    return [read_call(call) for call in (calls if is_blank(legacy) else [*calls, legacy])]
 
 
 def unwrap(response: Data) -> list[Any] | None:
@@ -210,7 +241,21 @@ def unwrap(response: Data) -> list[Any] | None:
     choice = next(iter(list_at(response, "choices")), None)
     message = get(choice, "message")
     if isinstance(message, dict) and {"role", "content", "tool_calls"} & message.keys():
-        return [{"content": None, **message, "role": "assistant"}]
+        return [_choice_message(choice)]
     if response.get("object") == "text_completion":
         return [{"role": "assistant", "content": get(choice, "text")}]
     return None
+
+
+def executed_tools(message: Data) -> list[Piece]:
+    """The tools that Groq ran on its own servers, with their results."""
+    pieces: list[Piece] = []
+    for tool in objects_at(message, "executed_tools"):
+        name = _executed_name(tool)
+        pieces.append(ToolRequest.of(name, tool.get("arguments") or {}, is_hosted=True))
+        pieces.append(Result(text_at(tool, "output"), name=name))
+    return pieces
+
+
+def _executed_name(tool: Data) -> str:
+    return text_at(tool, "name", "type") or "tool"

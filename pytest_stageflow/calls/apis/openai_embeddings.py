@@ -7,7 +7,7 @@ from typing import Any
 from pytest_stageflow.calls.apis import openai_chat
 from pytest_stageflow.calls.apis.fields import Data, count_at, objects_at, text_at
 from pytest_stageflow.calls.apis.protocol import Reading
-from pytest_stageflow.calls.prices import Tokens
+from pytest_stageflow.calls.prices import Bill, Tokens
 from pytest_stageflow.core.data import as_text
 
 NAME = "OpenAI embeddings"
@@ -29,10 +29,11 @@ def conversation(body: Data) -> list[Any]:
 
 def read(response: Data) -> Reading:
     rows = sorted(objects_at(response, "data"), key=lambda row: count_at(row, "index"))
+    tokens = Tokens(input=count_at(response.get("usage"), "prompt_tokens", "total_tokens"))
     return Reading(
         vectors=[_vector(row["embedding"]) for row in rows],
         model=text_at(response, "model"),
-        tokens=Tokens(input=count_at(response.get("usage"), "prompt_tokens", "total_tokens")),
+        bill=Bill(tokens, stated_usd=openai_chat.stated_cost(response.get("usage"))),
         problem="" if rows else "the reply holds no embeddings",
     )
 

@@ -7,6 +7,7 @@ from pytest_stageflow.calls.apis.fields import (
     Data,
     call_id,
     content_text,
+    count_at,
     get,
     list_at,
     objects_at,
@@ -23,6 +24,7 @@ from pytest_stageflow.calls.apis.protocol import (
     UntranslatableError,
 )
 from pytest_stageflow.calls.finish_reasons import gave_up, meaning_of
+from pytest_stageflow.calls.prices import CODE_SESSION, FILE_SEARCH, UNLISTED, WEB_SEARCH, Bill
 from pytest_stageflow.calls.types import Piece, Reply, Result, ToolRequest
 
 NAME = "OpenAI Responses"
@@ -53,6 +55,7 @@ _UNSPOKEN = (
     "reasoning_text",
     "summary_text",
     "compaction",
+    "additional_tools",
     "item_reference",
     "mcp_list_tools",
     "mcp_approval_response",
@@ -76,7 +79,7 @@ def conversation(body: Data) -> list[Any]:
 
 def tools(body: Data) -> list[Tool]:
     offered = []
-    for tool in objects_at(body, "tools"):
+    for tool in _definitions(body):
         schema = None
         if tool.get("type") == "function":
             schema = tool.get("parameters") or parts.no_parameters()
@@ -84,11 +87,23 @@ def tools(body: Data) -> list[Tool]:
     return offered
 
 
+def _definitions(holder: Data) -> list[Data]:
+    """Tools are also inside namespaces, and inside the items that add some on the way."""
+    found = []
+    for tool in objects_at(holder, "tools"):
+        found += [tool, *_definitions(tool)]
+    for item in objects_at(holder, "input"):
+        if item.get("type") in ("additional_tools", "tool_search_output"):
+            found += _definitions(item)
+    return found
+
+
 def edit_texts(body: Data, edit: Edit) -> None:
     parts.edit_content(body, "instructions", edit)
     if isinstance(body.get("input"), str):
         parts.edit_content(body, "input", edit)
     for item in objects_at(body, "input"):
+        parts.edit_descriptions(item.get("tools"), edit)
         if "role" in item:
             parts.edit_content(item, "content", edit)
         elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
@@ -121,21 +136,35 @@ def read(response: Data) -> Reading:
         entries=items,
         refusal="".join(text_at(part, "refusal") for part in content),
         model=text_at(response, "model"),
-        tokens=openai_chat.read_usage(response.get("usage")),
-        service_tier=text_at(response, "service_tier"),
-        arguments={i["call_id"]: text_at(i, "arguments") for i in items if i.get("call_id")},
+        bill=_bill(response, items),
     )
     status = text_at(response, "status") or "completed"
     reason = text_at(response.get("incomplete_details"), "reason")
     if not isinstance(response.get("output"), list):
         reading.problem = "the reply has no output"
-    elif status == "completed":
+    elif meaning_of(status) == "stop":
         reading.finish_reason = "stop"
     elif meaning_of(reason) in _OWN_REASONS:
         reading.finish_reason = meaning_of(reason)
     else:
         reading.problem = gave_up(reason or status)
     return reading
+
+
+def _bill(response: Data, items: list[Data]) -> Bill:
+    bill = openai_chat.read_bill(response)
+    kinds = [item.get("type") for item in items]
+    # Opening a page, and finding something in it, are free.
+    actions = [
+        text_at(each.get("action"), "type") for each in items if _is(each, "web_search_call")
+    ]
+    counted = count_at(get(response.get("tool_usage"), "web_search"), "num_requests")
+    bill.fees[WEB_SEARCH] = counted or actions.count("search") + actions.count("")
+    bill.fees[FILE_SEARCH] = kinds.count("file_search_call")
+    sessions = {item.get("container_id") for item in items if _is(item, "code_interpreter_call")}
+    bill.fees[CODE_SESSION] = len(sessions)
+    bill.fees[UNLISTED] = kinds.count("image_generation_call")  # by a model that is not named
+    return bill
 
 
 def as_chat(body: Data) -> ChatRequest:
@@ -154,7 +183,7 @@ def as_chat(body: Data) -> ChatRequest:
         elif kind == "message" and "role" in item:
             role = "system" if item["role"] == "developer" else item["role"]
             messages.append(parts.chat_message(role, _chat_parts(item["content"])))
-        elif kind != "reasoning":
+        elif kind not in ("reasoning", "additional_tools"):
             raise parts.unknown_part(item)
     params = {name: body.get(name) for name in ("temperature", "top_p", "parallel_tool_calls")}
     params["max_tokens"] = body.get("max_output_tokens")
@@ -276,7 +305,11 @@ def read_part(item: Data) -> list[Piece] | None:
     if kind in _NAMED_RESULTS:
         return [read_result(item, content_text(item.get("output")))]
     if kind in ("mcp_call", "hosted_tool_call"):
-        return [read_call(item), *_hosted_result(item)]
+        return [read_call(item, is_hosted=True), *_hosted_result(item)]
+    if kind == "tool_search_output":
+        # A search that the server ran has no call id, so its result is found by name.
+        found = ", ".join(tool.name for tool in tools(item))
+        return [Result(found, text_at(item, "call_id"), "tool_search")]
     tool, _, ending = kind.partition("_call")
     if tool in _BUILT_IN_TOOLS and kind != tool:
         return _built_in(item, tool, is_result=ending == "_output")
@@ -292,13 +325,15 @@ def _built_in(item: Data, tool: str, *, is_result: bool) -> list[Piece]:
     if is_result:
         return [read_result(item, value_text(item.get("output")))]
     args = {key: item[key] for key in _BUILT_IN_ARGUMENTS if item.get(key) is not None}
-    call = ToolRequest.of(tool, args, call_id(item))
+    is_hosted = tool in _HOSTED_TOOLS or item.get("execution") == "server"
+    call = ToolRequest.of(tool, args, call_id(item), is_hosted=is_hosted)
     return [call, *_hosted_result(item)] if tool in _HOSTED_TOOLS else [call]
 
 
 def _hosted_result(item: Data) -> list[Result]:
     outcome = get(item, "error", "output", "outputs", "results")
-    if outcome is None and item.get("status") not in ("completed", "failed"):
+    has_ended = item.get("status") in ("completed", "failed") or item.get("result")
+    if outcome is None and not has_ended:
         return []
     return [read_result(item, value_text(outcome), is_error=bool(item.get("error")))]
 

@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from pytest_stageflow.calls.apis.fields import Data, get
-from pytest_stageflow.calls.apis.fields import objects_at as objects_at
 from pytest_stageflow.calls.apis.protocol import Edit, Tool, UntranslatableError
 from pytest_stageflow.calls.types import Reply, ToolRequest, parse_arguments
 from pytest_stageflow.core.data import as_text, digest, show

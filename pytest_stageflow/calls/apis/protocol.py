@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pytest_stageflow.calls.apis.fields import Data
-from pytest_stageflow.calls.prices import Tokens
+from pytest_stageflow.calls.prices import Bill
 from pytest_stageflow.calls.types import Reply
 
 Edit = Callable[[str], str]  # takes a text of the prompt, and gives the text to send
@@ -50,9 +50,7 @@ class Reading:
     finish_reason: str | None = None  # in OpenAI's words
     refusal: str = ""
     model: str = ""
-    tokens: Tokens = field(default_factory=Tokens)
-    service_tier: str = ""
-    arguments: dict[str, str] = field(default_factory=dict)  # as the model wrote them, by call id
+    bill: Bill = field(default_factory=Bill)
     problem: str = ""
 
 

@@ -7,6 +7,7 @@ from pytest_stageflow.calls.apis.fields import (
     list_at,
     read_call,
     read_result,
+    run_together,
     text_at,
     value_text,
 )
@@ -20,7 +21,7 @@ def read_message(entry: Data) -> ChatMessage | None:
         return None
     pieces = [piece for part in parts for piece in read_part(part) or []]
     if entry["kind"] == "response":
-        return ChatMessage.of("assistant", pieces)
+        return ChatMessage.of("assistant", run_together(pieces))
     if "user-prompt" in kinds:
         return ChatMessage.of("user", pieces)
     return ChatMessage.of("tool" if pieces else "system", pieces)

@@ -22,6 +22,7 @@ from pytest_stageflow.calls.apis.fields import (
     list_at,
     read_result,
     role_named,
+    run_together,
     text_at,
 )
 from pytest_stageflow.calls.types import ChatMessage, Piece, Role, UnreadableCallError
@@ -155,12 +156,13 @@ def _read_wrapped(data: Any) -> Transcript | None:
 
 
 def _read_bare_parts(parts: list[Any]) -> Transcript | None:
-    """Content without its message. Only a call or thinking tells it from ordinary data."""
+    """Content without its message. Only a call, thinking or a citation tells it from data."""
     if not all(text_at(part, "type", "part_kind") or _is_keyed_part(part) for part in parts):
         return None
-    message = ChatMessage.of("assistant", _read_parts(parts))
+    message = ChatMessage.of("assistant", run_together(_read_parts(parts)))
     has_thinking = any(get(part, "thinking") and get(part, "signature") for part in parts)
-    return Transcript([message]) if message.calls or has_thinking else None
+    is_cited = any(get(part, "citations") and get(part, "type") == "text" for part in parts)
+    return Transcript([message]) if message.calls or has_thinking or is_cited else None
 
 
 def _is_keyed_part(part: Any) -> bool:
@@ -193,6 +195,9 @@ def _read_message(entry: Data) -> ChatMessage:
     if not parts:
         for invocation in list_at(fields, "tool_invocations"):
             pieces += vercel.read_invocation(invocation)
+    if role == "assistant" and _is_one_text(fields):
+        pieces = run_together(pieces)
+    pieces = openai_chat.executed_tools(fields) + pieces
     # Gemini may cut a text into parts anywhere, even inside a word.
     is_gemini = bool(parts) and not any(get(part, "type") for part in parts)
     message = ChatMessage.of(role, pieces, "" if is_gemini else "\n")
@@ -210,8 +215,15 @@ def _read_message(entry: Data) -> ChatMessage:
     listed += langchain.other_calls(fields, listed)
     # LangChain lists the calls that are in the content once more.
     listed_ids = {call.id for call in listed if call.id}
-    message.calls = listed + [call for call in message.calls if call.id not in listed_ids]
+    message.calls = [call for call in message.calls if call.id not in listed_ids] + listed
     return message
+
+
+def _is_one_text(message: Data) -> bool:
+    """A response is cut into parts wherever a citation starts or ends, even inside a sentence."""
+    parts = list_at(message, "content")
+    is_cited = any(get(part, "citations", "citations_content", "annotations") for part in parts)
+    return is_cited or "stop_reason" in message or message.get("type") == "message"
 
 
 def _read_content(content: Any) -> list[Piece]:

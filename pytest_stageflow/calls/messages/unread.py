@@ -8,6 +8,7 @@ from pytest_stageflow.calls.apis.fields import (
     Data,
     call_id,
     get,
+    is_blank,
     read_call,
     role_named,
     text_at,
@@ -68,7 +69,7 @@ def _calls_in_fields(data: Data, *, is_part: bool) -> Iterator[tuple[Any, ToolRe
             yield from _calls_in(value)  # Anthropic's `server_tool_use` is a count in `usage`
         elif isinstance(value, list):
             yield from ((item, _call_or_none(item)) for item in value)
-        elif isinstance(value, dict) and value:
+        elif isinstance(value, dict) and not is_blank(value):
             yield value, _call_or_none(value)
         elif isinstance(value, str) and value.lower() not in ("", "auto", "none", "[]", "{}"):
             yield {key: value}, None

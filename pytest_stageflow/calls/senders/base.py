@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
+from pytest_stageflow.calls.prices import Bill, Tokens
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders.errors import classify
-from pytest_stageflow.calls.senders.replies import given_cost
+from pytest_stageflow.calls.senders.replies import model_name, tariff_of
 from pytest_stageflow.calls.senders.structured import Way, ways_to_ask
 from pytest_stageflow.calls.store.keys import endpoints, provider_of
 from pytest_stageflow.calls.types import Reply, Request
@@ -40,10 +41,6 @@ class Provider(ABC):
         """Whatever would answer in the model's place, in words for a warning."""
 
     @abstractmethod
-    async def _list_price(self, model: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
-        """By litellm's list."""
-
-    @abstractmethod
     async def _takes_schema(self, name: str) -> bool:
         """Whether litellm's list says that the model has structured output."""
 
@@ -57,10 +54,8 @@ class Provider(ABC):
 
     async def price(self, model: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
         """What a call of this size would cost, if that is known."""
-        if model.is_local:
-            return 0.0
-        cost = given_cost(model.params, tokens_in, tokens_out)
-        return await self._list_price(model, tokens_in, tokens_out) if cost is None else cost
+        request = Request(model)
+        return tariff_of(request).cost(Bill(Tokens(tokens_in, tokens_out)), model_name(request))
 
     async def call(self, request: Request, seconds: float) -> Reply:
         """One attempt, after `load`. Raises AttemptError if it fails or times out."""

@@ -76,12 +76,6 @@ class LiteLLM:
         await self.load()
         return await getattr(self, method)(*arguments)
 
-    async def price(self, name: str, tokens_in: int, tokens_out: int) -> float | None:
-        try:
-            return sum(self._litellm.cost_per_token(name, tokens_in, tokens_out)) or None
-        except Exception:  # litellm has no narrower type for a model that is not in its list
-            return None
-
     async def takes_schema(self, name: str) -> bool:
         return bool(self._litellm.supports_response_schema(name))
 
@@ -119,7 +113,9 @@ class LiteLLM:
 def _as_data(response: Any) -> Data:
     # litellm fills its types loosely, and pydantic would warn of that.
     data: Data = response.model_dump(warnings=False)
-    return data | {"response_cost": response._hidden_params.get("response_cost")}
+    hidden = response._hidden_params
+    stated = (hidden.get("additional_headers") or {}).get("llm_provider-x-litellm-response-cost")
+    return data | {"response_cost": hidden.get("response_cost"), "proxy_cost": stated}
 
 
 class _BodyKeeper:

@@ -1,135 +1,97 @@
-"""Reading what litellm returns, beside the body that the server sent.
+"""A reply that came through litellm, read from the body that the server sent.
 
-litellm calls a finish reason that it does not know "stop", drops some refusals, and renames or
-drops reasoning fields, each depending on the provider. So those are read from the body.
+litellm's own translation drops refusals, finish reasons and the tools that the server ran. So it
+is read only for the APIs that we do not know, and for what litellm needs back in the next request.
 """
 
-from typing import Any
+import sys
+from dataclasses import replace
 
-from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, is_unknown, meaning_of
-from pytest_stageflow.calls.messages.fields import Data, text_at
-from pytest_stageflow.calls.retries import AttemptError
+from pytest_stageflow.calls.apis import anthropic, gemini, openai_chat, openai_responses
+from pytest_stageflow.calls.apis.fields import Data, get, objects_at, text_at
+from pytest_stageflow.calls.apis.protocol import Api
+from pytest_stageflow.calls.finish_reasons import meaning_of
+from pytest_stageflow.calls.prices import Tariff
 from pytest_stageflow.calls.senders import replies
-from pytest_stageflow.calls.senders.replies import encodable, given_rates
-from pytest_stageflow.calls.types import Reply, Request, ToolRequest
-
-# litellm's names for the reasoning state of the other APIs, which it translates back.
-_TRANSLATED_STATE = ("thinking_blocks", "reasoning_content", "reasoning_items")
-_UNFINISHED = ("failed", "cancelled", "in_progress", "queued")  # statuses of the Responses API
+from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.core.model_list import listed
 
 
 def read_reply(response: Data, body: Data, request: Request) -> Reply:
-    """The reply to a chat request. Raises AttemptError if the server did not finish it."""
-    usage = read_usage(response, request)
-    billed = usage["cost_usd"] or 0.0
-    if not response.get("choices"):
-        raise AttemptError("transient", "the reply has no choices", cost_usd=billed)
-    choice, sent_choice = response["choices"][0], _first(body.get("choices"))
-    if problem := _why_broken(choice, body):
-        raise AttemptError("transient", problem, cost_usd=billed)
+    """`response` is litellm's. `body` is the server's, or empty if litellm did not show it.
 
-    message, sent = choice["message"], sent_choice.get("message") or {}
-    refusal = sent.get("refusal") or _extras(message).get("refusal") or _responses_refusal(body)
-    text = encodable(message.get("content") or refusal or message.get("refusal"))
-    if message.get("reasoning_content"):
-        text = text.lstrip()  # litellm lifts a leading <think> block out, and leaves the gap
-    reply = Reply(text=text, tool_calls=_tool_calls(message, sent), **usage)
-    reply.finish_reason = _finish_reason(choice, body)
-    if not body and reply.finish_reason == "stop" and _used_every_token(reply, request):
-        reply.finish_reason = "length"  # for `ollama/` ids, litellm always says "stop"
-    if replies.needs_state(reply, request):
-        reply.carry = _reasoning_state(message, sent)
+    Raises AttemptError if the server did not finish the reply.
+    """
+    tariff, api = _tariff(request), _api_of(body)
+    translated = replies.first_choice(response)
+    if api is None:
+        _restore_ending(translated, body, response, request)
+    sent = replies.with_proxy_cost(body if api else response, response["proxy_cost"])
+    reply = replies.read_body(request, sent, tariff, api or openai_chat)
+    names = (reply.model or "", replies.model_name(request))
+    if reply.cost_usd is None and not (reply.hosted_calls or any(map(tariff.lists, names))):
+        # litellm also knows a deployment's `base_model`. It gives 0 where it knows no price.
+        reply.cost_usd = response["response_cost"] or None
+    reply.model = response.get("model") or reply.model
+    if request.embed is not None:
+        return reply
+    message = translated.get("message") or {}
+    if api is not None:
+        _take_calls(reply, request, message)
+    if api is openai_chat:
+        message = replies.first_choice(body)["message"]
+    replies.prepare_next_turn(reply, request, message)
     # Without the body, an empty reply may be a refusal that litellm dropped.
-    reply.is_silent = bool(body) and replies.is_silent(reply, request)
+    reply.is_silent &= bool(body)
     return reply
 
 
-def _responses_refusal(body: Data) -> str:
-    items = body.get("output") if body.get("object") == "response" else None
-    parts = (part for item in items or [] for part in item.get("content") or [])
-    return "".join(text_at(part, "refusal") for part in parts)
+def _api_of(body: Data) -> Api | None:
+    if get(replies.first_choice(body), "message"):
+        return openai_chat
+    if body.get("object") == "response":
+        return openai_responses
+    if body.get("type") == "message":
+        return anthropic
+    return gemini if get(body, "candidates", "prompt_feedback") else None
 
 
-def _first(items: Any) -> Data:
-    return items[0] if isinstance(items, list) and items and isinstance(items[0], dict) else {}
+def _tariff(request: Request) -> Tariff:
+    """Prices that the user's own code gave to litellm count as the user's."""
+    tariff = replies.tariff_of(request)
+    known = getattr(sys.modules.get("litellm"), "model_cost", {})
+    for name in (request.model.name, replies.model_name(request)):
+        rate = get(known.get(name), "input_cost_per_token")
+        if rate and listed(name) and rate != listed(name).get("input_cost_per_token"):
+            own = {key: value for key, value in known[name].items() if "_cost" in key and value}
+            return replace(tariff, own_rates={**own, **tariff.own_rates})
+    return tariff
 
 
-def _extras(part: Data) -> Data:
-    return part.get("provider_specific_fields") or {}
+def _restore_ending(choice: Data, body: Data, response: Data, request: Request) -> None:
+    """litellm calls a finish reason that it does not know "stop"."""
+    given = text_at(body, "stop_reason", "done_reason", "finish_reason")
+    given = given or text_at(choice.get("provider_specific_fields"), "native_finish_reason")
+    tokens_out = get(response.get("usage"), "completion_tokens") or 0
+    if body.get("done") is False:  # Ollama cut off a model that repeats itself
+        choice["error"] = {"message": "done: false"}
+    elif choice.get("finish_reason") not in ("length", "content_filter"):
+        if given and meaning_of(given) != "stop":
+            choice["finish_reason"] = given
+        elif not body and request.token_limit and tokens_out >= request.token_limit:
+            choice["finish_reason"] = "length"  # for `ollama/` ids, litellm always says "stop"
 
 
-def _given_reason(choice: Data, body: Data) -> str:
-    """The finish reason in the server's own word, or "" if it gave none."""
-    return (
-        text_at(_first(body.get("choices")), "finish_reason")
-        or text_at(_first(body.get("candidates")), "finishReason")
-        or text_at(body, "stop_reason", "done_reason", "finish_reason")
-        or text_at(_extras(choice), "native_finish_reason")
-    )
-
-
-def _why_broken(choice: Data, body: Data) -> str | None:
-    sent_choice = _first(body.get("choices"))
-    if error := sent_choice.get("error"):
-        return gave_up(text_at(error, "message") or "error")
-    if body.get("object") == "response" and body.get("status") in _UNFINISHED:
-        return gave_up(body["status"])
-    # OpenRouter gives its own reason, and beside it that of the provider behind it.
-    for reason in (_given_reason(choice, body), text_at(sent_choice, "native_finish_reason")):
-        if meaning_of(reason) == BROKE_OFF:
-            return gave_up(reason)
-    # Ollama ends without a reason when it cuts off a model that repeats itself.
-    return gave_up("done: false") if body.get("done") is False else None
-
-
-def _finish_reason(choice: Data, body: Data) -> str | None:
-    """The server's reason if it casts doubt on the reply, and else litellm's."""
-    given = meaning_of(_given_reason(choice, body))
-    translated: str | None = choice.get("finish_reason")
-    if given in ("length", "content_filter"):
-        return given
-    if is_unknown(given) and translated not in ("length", "content_filter"):
-        return given
-    return translated
-
-
-def _used_every_token(reply: Reply, request: Request) -> bool:
-    return request.token_limit is not None and reply.tokens_out >= request.token_limit
-
-
-def _tool_calls(message: Data, sent: Data) -> list[ToolRequest]:
-    signed = [call for call in sent.get("tool_calls") or [] if replies.call_state(call)]
-    calls = []
-    for number, call in enumerate(message.get("tool_calls") or [], 1):
-        own = next(
-            (each for each in signed if (each.get("id") or "") == (call.get("id") or "")), None
-        )
-        calls.append(
-            ToolRequest(
-                id=call.get("id") or f"call_{number}",
-                name=encodable(call["function"].get("name")),
-                arguments=encodable(call["function"].get("arguments")),
-                carry=replies.call_state(own or {}),
-            )
-        )
-    return calls
-
-
-def _reasoning_state(message: Data, sent: Data) -> Data:
-    if not sent:
-        held = {name: message.get(name) for name in _TRANSLATED_STATE}
-        return {name: value for name, value in held.items() if value}
-    return replies.reasoning_state(sent)
-
-
-def read_usage(response: Data, request: Request) -> Data:
-    """The fields of a Reply that say what answered, and what that cost."""
-    is_free = request.model.is_local or given_rates(request.all_params) == [0, 0]
-    usage = response.get("usage") or {}
-    return {
-        "model": response.get("model"),
-        "tokens_in": usage.get("prompt_tokens") or 0,
-        "tokens_out": usage.get("completion_tokens") or 0,
-        # litellm gives 0 as well as None for a model whose price it does not know.
-        "cost_usd": 0.0 if is_free else response["response_cost"] or None,
-    }
+def _take_calls(reply: Reply, request: Request, message: Data) -> None:
+    """litellm puts signatures into calls' ids, renames tools, and asks for JSON through a tool."""
+    hosted = {call.id for call in reply.hosted_calls if call.id}
+    calls = [call for call in objects_at(message, "tool_calls") if call.get("id") not in hosted]
+    if not (calls or reply.tool_calls):
+        return
+    choice = {"message": {**message, "tool_calls": calls}}
+    theirs = replies.read_body(request, {"choices": [choice]}, Tariff("unpriced"))
+    if len(theirs.tool_calls) != len(reply.tool_calls):
+        reply.text = theirs.text
+    reply.tool_calls = theirs.tool_calls
+    if reply.finish_reason in ("stop", "tool_calls"):
+        reply.finish_reason = "tool_calls" if reply.tool_calls else "stop"

@@ -17,11 +17,10 @@ from pytest_stageflow.calls.senders.base import Provider
 from pytest_stageflow.calls.senders.frozen_dates import FrozenDates
 from pytest_stageflow.calls.senders.litellm_calls import LiteLLM
 from pytest_stageflow.calls.senders.litellm_process import LiteLLMProcess
-from pytest_stageflow.calls.senders.litellm_replies import read_reply, read_usage
+from pytest_stageflow.calls.senders.litellm_replies import read_reply
 from pytest_stageflow.calls.senders.mocks import is_network_changed, mock_in_use
 from pytest_stageflow.calls.store.keys import provider_of
 from pytest_stageflow.calls.types import Reply, Request
-from pytest_stageflow.suite.spec import ModelSpec
 
 
 def must_stay_in_process() -> bool:
@@ -83,17 +82,12 @@ class LiteLLMProvider(Provider):
             arguments = json.loads(json.dumps(arguments))
         return await litellm.run(method, *arguments)
 
-    async def _list_price(self, model: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
-        cost: float | None = await self._run("price", model.name, tokens_in, tokens_out)
-        return cost
-
     async def _takes_schema(self, name: str) -> bool:
         return bool(await self._run("takes_schema", name))
 
     async def _embed(self, request: Request, seconds: float) -> Reply:
         response = await self._run("embed", _arguments(request, seconds) | {"input": request.embed})
-        rows = sorted(response["data"], key=lambda row: row["index"])
-        return Reply(vectors=[row["embedding"] for row in rows], **read_usage(response, request))
+        return read_reply(response, {}, request)
 
     async def _complete(self, request: Request, body: dict[str, Any], seconds: float) -> Reply:
         is_openais_api = provider_of(request.model) in ("openai", "azure")

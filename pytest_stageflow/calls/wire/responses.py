@@ -1,4 +1,4 @@
-"""Reading a model's response, whole or streamed, and writing one."""
+"""The one reader of a model's response, whichever way the call was made, and its writer."""
 
 import json
 import re
@@ -12,7 +12,8 @@ from pytest_stageflow.calls.apis.fields import Data, get, text_at
 from pytest_stageflow.calls.apis.parts import json_bytes
 from pytest_stageflow.calls.apis.protocol import BROKE_OFF, Reading, UntranslatableError
 from pytest_stageflow.calls.messages.reading import read_messages
-from pytest_stageflow.calls.prices import Tokens, cost_usd
+from pytest_stageflow.calls.messages.transcripts import tool_call_of
+from pytest_stageflow.calls.prices import Tariff, Tokens
 from pytest_stageflow.calls.types import ChatMessage, Reply, ToolRequest, steps_of
 from pytest_stageflow.calls.wire.requests import ModelRequest
 from pytest_stageflow.core.data import as_text, clip
@@ -21,14 +22,15 @@ _BYTES_PER_TOKEN = 4
 _ATTACHMENT_TOKENS = 1500
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{1000,}")
 _DONE = "[DONE]"
+_LEADING_THOUGHTS = re.compile(r"\A<(think|thinking)>.*?</\1>\s*", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class ModelResponse:
     """What a response holds. One that is not whole has as much as arrived, and must not be stored.
 
-    `reply.tool_calls` are those for the app to run. `messages` also has the calls that the provider
-    ran itself, with their results. `reply.cost_usd` is None if the price is not known.
+    `reply.tool_calls` are those for the app to run. `messages` has them in order with those
+    that the provider ran itself. `reply.cost_usd` is None if the price is not known.
     """
 
     reply: Reply
@@ -54,36 +56,44 @@ class HttpResponse:
     headers: tuple[tuple[str, str], ...] = ()  # the others, such as a redirect's Location
 
 
-def read_response(request: ModelRequest, status: int, body: bytes) -> ModelResponse:
-    """Reads and prices all that was received. What is wrong with it is in `problem`, not raised."""
-    if not 200 <= status < 300:
+def read_response(
+    request: ModelRequest, status: int, body: bytes | Data, tariff: Tariff | None = None
+) -> ModelResponse:
+    """Reads and prices all that was received. What is wrong with it is in `problem`, not raised.
+
+    A success may be parsed already. Without a tariff, the prices are those at the request's host.
+    """
+    if isinstance(body, bytes) and not 200 <= status < 300:
         events, _, _ = _events(body)
         said = _error_in(events) or body[:300].decode(errors="replace")
         return ModelResponse(Reply(cost_usd=0.0), problem=f"HTTP {status}: {said}")
+    reading = Reading()
     try:
         reading = _read(request, body)
         messages = read_messages(reading.entries)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-        reading, messages = Reading(problem=f"the response cannot be read: {error!r}"), []
+        reading.problem, messages = f"the response cannot be read: {error!r}", []
     if messages is None:
         messages = []
         reading.problem = reading.problem or "the response holds an item of an unknown kind"
-    texts = [message.text for message in messages if message.role == "assistant" and message.text]
     reply = Reply(
-        text=_encodable("\n".join(texts) or reading.refusal),
-        tool_calls=_calls_to_run(messages, reading),
+        text=_encodable(_text(messages, reading) or reading.refusal),
         finish_reason=reading.finish_reason,
         vectors=reading.vectors,
         model=reading.model or request.model or None,
     )
-    if reply.tool_calls and reply.finish_reason == "stop":
+    for step in steps_of(messages):
+        if step.result is None and not step.call.is_hosted:
+            reply.tool_calls.append(_to_run(step.call, len(reply.tool_calls) + 1))
+        else:
+            reply.hosted_calls.append(tool_call_of(step))
+    if reply.tool_calls and reply.finish_reason in ("stop", None):
         reply.finish_reason = "tool_calls"
     tokens = _with_estimates(request, reading, reply)
     reply.tokens_in, reply.tokens_out = tokens.input, tokens.output
-    for model in (reading.model, request.model):
-        if model and reply.cost_usd is None:
-            reply.cost_usd = cost_usd(model, request.host, tokens, reading.service_tier)
-    is_estimated = tokens != reading.tokens
+    bill = replace(reading.bill, tokens=tokens)
+    reply.cost_usd = (tariff or Tariff.at(request.url)).cost(bill, reading.model, request.model)
+    is_estimated = tokens != reading.bill.tokens
     return ModelResponse(reply, tokens, messages, reading.refusal, reading.problem, is_estimated)
 
 
@@ -114,8 +124,8 @@ def write_error(request: ModelRequest | None, status: int, message: str) -> Http
     return HttpResponse(status, "application/json", json_bytes(api.error(status, message)))
 
 
-def _read(request: ModelRequest, body: bytes) -> Reading:
-    events, is_stream, ending = _events(body)
+def _read(request: ModelRequest, body: bytes | Data) -> Reading:
+    events, is_stream, ending = _events(body) if isinstance(body, bytes) else ([body], False, "")
     has_ended = True
     if is_stream and request.chat_api is not None:
         response, has_ended = request.chat_api.join(events)
@@ -174,23 +184,26 @@ def _error_in(events: list[Data]) -> str:
     return ""
 
 
-def _calls_to_run(messages: list[ChatMessage], reading: Reading) -> list[ToolRequest]:
-    calls = [step.call for step in steps_of(messages) if step.result is None]
-    return [
-        ToolRequest(
-            id=call.id or f"call_{number}",
-            name=_encodable(call.name),
-            arguments=_encodable(reading.arguments.get(call.id) or as_text(call.args)),
-        )
-        for number, call in enumerate(calls, 1)
-    ]
+def _text(messages: list[ChatMessage], reading: Reading) -> str:
+    """Without a leading <think> block, or the gap that a server left when it took one out."""
+    texts = [message.text for message in messages if message.role == "assistant" and message.text]
+    text = "\n".join(texts)
+    if any(get(entry, "reasoning_content", "reasoning") for entry in reading.entries):
+        return text.lstrip()
+    return _LEADING_THOUGHTS.sub("", text)
+
+
+def _to_run(call: ToolRequest, number: int) -> ToolRequest:
+    arguments = "" if call.arguments == "null" else _encodable(call.arguments)
+    return ToolRequest.of(_encodable(call.name), arguments, call.id or f"call_{number}")
 
 
 def _with_estimates(request: ModelRequest, reading: Reading, reply: Reply) -> Tokens:
     """Fills in the counts that the server left out, so that no call is counted as free."""
-    tokens = reading.tokens
+    tokens = reading.bill.tokens
     if not tokens.input:
-        sent, attachments = _BASE64.subn("", as_text(request.body))
+        asked = [request.api.conversation(request.body), request.body.get("tools") or []]
+        sent, attachments = _BASE64.subn("", as_text(asked))
         tokens = replace(tokens, input=_tokens_in(sent) + attachments * _ATTACHMENT_TOKENS)
     # A stream that broke off may have only the count that it began with.
     if not tokens.output or reading.problem:

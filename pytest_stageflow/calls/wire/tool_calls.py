@@ -31,10 +31,11 @@ def tool_steps(calls: Iterable[tuple[ModelRequest, ModelResponse]]) -> list[Step
         history = request.messages
         sent = _steps_and_lone_results(history)
         # After a pause, the result of one of the provider's own tools is in the next response.
-        received = _steps_and_lone_results(response.messages)
-        late = [step for step in received if not step.call.name]
+        late = {each.call_id: each for said in response.messages for each in said.results}
         for each in waiting:
-            each.step.result = _result_for(each, history, [*sent, *late])
+            call = each.step.call
+            resumed = late.get(call.id) if call.is_hosted and call.id else None
+            each.step.result = resumed or _result_for(each, history, sent)
         waiting = [each for each in waiting if each.step.result is None]
         if not response.is_whole:
             continue

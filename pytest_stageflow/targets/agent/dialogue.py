@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import parse_arguments
 from pytest_stageflow.calls.types import Reply, Request, ToolRequest
 from pytest_stageflow.claude_code.hook_files import Hook
 from pytest_stageflow.core.errors import TrialError
@@ -65,6 +64,9 @@ class Dialogue:
             request = replace(self._agent.opening, messages=list(self._chat))
             reply = await self._context.answer(request, self._seconds_left(first))
             self._replies.append(reply)
+            for hosted in reply.hosted_calls:
+                self._calls.append(hosted.model_copy(update={"turn": self._answered + 1}))
+                self._call_positions.append(len(self._messages))
             if reply.is_silent:
                 # Providers refuse a history with an empty message, so only the output gets one.
                 self._say("assistant", "")
@@ -102,7 +104,7 @@ class Dialogue:
         tools = self._agent.tools
         by_own_name = (tool for tool in tools.values() if tool.name == call.name)
         tool = tools.get(call.name) or next(by_own_name, None)
-        args = parse_arguments(call.arguments)
+        args = call.args
         if tool is None:
             handled = Handled(f"Error: there is no tool {call.name}.", "not_run", "not_offered")
         else:
@@ -147,6 +149,6 @@ def _assistant_entry(reply: Reply) -> dict[str, Any]:
 
 def _call_entry(call: ToolRequest) -> dict[str, Any]:
     # Providers refuse a history with broken arguments; the tool's result says they were broken.
-    is_whole = call.arguments and isinstance(parse_arguments(call.arguments), dict)
+    is_whole = call.arguments and isinstance(call.args, dict)
     function = {"name": call.name, "arguments": call.arguments if is_whole else "{}"}
     return {"id": call.id, "type": "function", "function": function, **call.carry}

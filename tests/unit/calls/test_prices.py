@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_stageflow.calls.prices import Tokens, cost_usd
+from pytest_stageflow.calls.prices import Bill, Tariff, Tokens
 from pytest_stageflow.calls.senders.litellm_calls import import_litellm
 
 # The hosts are only looked up in a table.
@@ -65,7 +65,7 @@ def test_costs_equal_litellms():
         for tokens in COUNTS + (WRITES if "claude" in model else []):
             for tier in ("", "flex", "priority") if provider == "openai" else ("",):
                 row = (provider, model, tokens, tier)
-                ours[row] = cost_usd(model, host, tokens, tier)
+                ours[row] = Tariff.at(f"https://{host}").cost(Bill(tokens, tier=tier), model)
                 theirs[row] = litellms_cost(*row)
     assert ours == pytest.approx(theirs)
 
@@ -75,4 +75,4 @@ def test_costs_equal_litellms():
     [("made-up", "api.openai.com"), ("gpt-4o", "api.groq.com"), ("ollama/llama3", ""), ("", "")],
 )
 def test_an_unknown_price_is_not_zero(model, host):
-    assert cost_usd(model, host, Tokens(1000, 200)) is None
+    assert Tariff.at(f"https://{host}").cost(Bill(Tokens(1000, 200)), model) is None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import parse_arguments
+from pytest_stageflow.calls.types import parse_arguments
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.replay.store import ReplayStore

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from pytest_stageflow.calls.apis.fields import content_text, get
 from pytest_stageflow.calls.call import RECORD, Miss
-from pytest_stageflow.calls.messages.fields import content_text, get
 from pytest_stageflow.calls.prices import provider_at
 from pytest_stageflow.calls.prompt_call import PromptCall
 from pytest_stageflow.calls.store.keys import cache_key, endpoints, key_as_written, provider_of

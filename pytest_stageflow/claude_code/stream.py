@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
 
+from pytest_stageflow.calls.apis.fields import content_text
 from pytest_stageflow.calls.finish_reasons import meaning_of
-from pytest_stageflow.calls.messages.fields import content_text
 from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.claude_code.hook_answers import did_not_start
 from pytest_stageflow.core.data import clip, show

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import content_text
+from pytest_stageflow.calls.apis.fields import content_text
 from pytest_stageflow.core.data import as_text
 
 _NUMBER = (int, float)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from pytest_stageflow.calls.messages.reading import is_openai_chat, read_messages, read_part
-from pytest_stageflow.calls.messages.types import UnreadableCallError
 from pytest_stageflow.calls.messages.writing import as_openai_chat
+from pytest_stageflow.calls.types import UnreadableCallError
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import SuiteError
 

@@ -6,8 +6,8 @@ import sys
 from typing import Any
 from urllib.parse import urlsplit
 
+from pytest_stageflow.calls.apis.fields import Data
 from pytest_stageflow.calls.apis.parts import without_nulls
-from pytest_stageflow.calls.messages.fields import Data
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders.api_keys import STAND_IN_KEY, given_key, missing_key
 from pytest_stageflow.calls.types import Request

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 
-from pytest_stageflow.calls.messages.fields import get
+from pytest_stageflow.calls.apis.fields import get
 from pytest_stageflow.calls.retries import MAX_WAIT_SECONDS, AttemptError
 from pytest_stageflow.calls.senders.api_keys import has_own_address
 from pytest_stageflow.calls.senders.failures import ClientError, plain_error

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import get, text_at
+from pytest_stageflow.calls.apis.fields import get, text_at
 from pytest_stageflow.calls.messages.reading import read_messages, read_transcript
-from pytest_stageflow.calls.messages.types import ChatMessage, UnreadableCallError
 from pytest_stageflow.calls.messages.unread import unread_call
+from pytest_stageflow.calls.types import ChatMessage, UnreadableCallError
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.importers.traces.spans import Span, mappings
 

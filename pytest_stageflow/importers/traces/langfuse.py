@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import Data, get, text_at
+from pytest_stageflow.calls.apis.fields import Data, get, text_at
 from pytest_stageflow.importers.traces.spans import Kind, Span, decoded, mappings
 
 KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool"}

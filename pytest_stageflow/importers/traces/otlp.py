@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_stageflow.calls.messages.fields import Data, get, text_at
+from pytest_stageflow.calls.apis.fields import Data, get, text_at
 from pytest_stageflow.importers.traces.spans import mappings
 
 _BASE64_ID = re.compile(r"[\w+/]{22}==|[\w+/]{11}=", re.ASCII)

@@ -7,8 +7,8 @@ from functools import reduce
 from typing import Any
 
 from pytest_stageflow.calls.apis import anthropic, gemini, openai_chat, openai_responses
+from pytest_stageflow.calls.apis.fields import Data, get, list_at, text_at
 from pytest_stageflow.calls.apis.protocol import BROKE_OFF, ChatApi
-from pytest_stageflow.calls.messages.fields import Data, get, list_at, text_at
 from pytest_stageflow.calls.messages.objects import plain_data
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError

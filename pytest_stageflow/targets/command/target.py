@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PrivateAttr
 
-from pytest_stageflow.calls.messages.fields import content_text
+from pytest_stageflow.calls.apis.fields import content_text
 from pytest_stageflow.calls.messages.transcripts import holds_messages
 from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.options import Capture

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_stageflow.calls.apis.events import read_events
+from pytest_stageflow.calls.apis.fields import text_at
 from pytest_stageflow.calls.apis.protocol import BROKE_OFF
-from pytest_stageflow.calls.messages.fields import text_at
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
-from pytest_stageflow.calls.messages.fields import content_text
+from pytest_stageflow.calls.apis.fields import content_text
 from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.capture.options import Capture

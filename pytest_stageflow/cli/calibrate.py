@@ -38,27 +38,31 @@ def _calibrate(options: argparse.Namespace, bench: Workbench) -> int:
     from pytest_stageflow.suite.labelled import read_labelled
 
     plan = bench.plan(options.suite)
-    grader = calibrating.judge_named(options.grader, plan)
-    rows = read_labelled(options.labels, plan.suite.cases, grader.id)
-    calibrating.check_rows(grader, rows, plan)
+    judges = calibrating.judges_named(options.grader, plan)
+    rows = read_labelled(options.labels, plan.suite.cases, options.grader)
+    calibrating.check_rows(judges, rows, plan)
     if any(case.input for case in plan.suite.cases) and not all(row.case.input for row in rows):
         text = "rows with no input and no case's id are judged without the input that a run gives"
         show(warning(text))
+    marked = [row for row in rows if row.had_passed is not None]
+    if stale := sum(not calibrating.has_marked_grade(row, judges) for row in marked):
+        text = "marked on another judge or rubric, or on one that the file does not name"
+        show(wrapped(f"Judging {count(stale, 'row')} again: ", text))
     context = bench.context(plan.suite)
-    grades = bench.perform(calibrating.judge_rows(grader, rows, context))
+    grades = bench.perform(calibrating.judge_rows(judges, rows, context))
     show(disagreement_lines(rows, grades))
     # Rates over the rows that happened to be readable would flatter the judge.
     errors = Counter(grade.reason for grade in grades if grade.outcome == "error")
     for problem, times in errors.most_common():
         show(wrapped(f"ERROR in {count(times, 'row')}: ", bench.advised(problem), "red"))
-    judge = calibrating.calibration_of(grader, rows, grades)
+    judge = calibrating.calibration_of(judges, rows, grades)
     if errors or not (judge.positives and judge.negatives):
         show(spending(context.account))
         show([Line("Not every row was judged: nothing is saved.", "red")])
         return 1
     file = plan.suite.file_beside(CALIBRATION_SUFFIX)
-    save_calibration(file, grader.id, judge)
-    show([*calibration_lines(grader.id, judge), *picked_lines(rows, grades)])
+    save_calibration(file, options.grader, judge)
+    show([*calibration_lines(options.grader, judge), *picked_lines(rows, grades)])
     show(spending(context.account))
     only = f", for runs with --eval-judge={options.judge}" if options.judge else ""
     show(wrapped("saved in ", relative(file, Path.cwd()) + only))

@@ -25,6 +25,7 @@ class Grade:
     reason: str = ""
     details: dict[str, Any] | None = None
     criteria: str = ""  # what a judge held the output to, such as its rubric
+    judged_by: str = ""  # a fingerprint of that judge and its instructions
     stopped: bool = False  # it erred since its model is no longer being called
 
 

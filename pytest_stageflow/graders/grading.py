@@ -62,6 +62,8 @@ async def run_grader(grader: Grader, output: Output, case: Case, context: Contex
     if criteria and grader.negate:
         criteria = f"Negated, so it passes if this does not hold: {criteria}"
     grade.criteria = _storable(criteria)
+    if isinstance(grader, Judged):
+        grade.judged_by = grader.judging_fingerprint()
     return grade
 
 

@@ -45,7 +45,9 @@ class Inbox:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed and is_trial(report.nodeid, self._config):
-            self._load_aggregator().add_uncollected(report.nodeid)
+            # A suite's mistake has had its secrets hidden, and a crash's traceback has not.
+            error = "" if hasattr(report.longrepr, "reprcrash") else report.longreprtext
+            self._load_aggregator().add_uncollected(report.nodeid, error)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_from_serializable(self, data: dict[str, Any]) -> None:

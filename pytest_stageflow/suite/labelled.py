@@ -26,6 +26,9 @@ class Labelled(NamedTuple):
     # False for a row that was picked out, as for being hard. In the rates it would wrong the judge.
     is_in_sample: bool = True
     transcript: Output | None = None  # the whole output, where the row has more than the reply
+    # From the report: whether the grade that was marked had passed, and a fingerprint of its judge.
+    had_passed: bool | None = None
+    judged_by: str | None = None
 
 
 def read_labelled(path: Path, cases: Sequence[Case], grader: str | None = None) -> list[Labelled]:
@@ -44,7 +47,12 @@ def read_labelled(path: Path, cases: Sequence[Case], grader: str | None = None) 
         case = read_case(row, where)
         if has_inputs and isinstance(case.input, dict) and (is_table or "input" not in row):
             case.input = _without_notes(case, names, case.id in known)
-        labelled.append(Labelled(case, _label(case), _is_in_sample(case), _transcript(case)))
+        label = _label(case)
+        marked = _LABELS.get(str(_metadata(case, "judged")).strip().lower())
+        judged_by = _metadata(case, "judged_by")
+        labelled.append(
+            Labelled(case, label, _is_in_sample(case), _transcript(case), marked, judged_by)
+        )
         _check_grader(case, grader)
     names_cases = any(each.case.id in known for each in labelled)
     labelled = [each._replace(case=_completed(each.case, known, names_cases)) for each in labelled]

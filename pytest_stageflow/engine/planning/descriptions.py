@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pytest_stageflow.calls.secrets import without_credentials
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.graders.base import Grader
-from pytest_stageflow.graders.judges.asking import Judged
+from pytest_stageflow.graders.judges.asking import Judged, joint_fingerprint
 from pytest_stageflow.results.calibration import Calibration
 from pytest_stageflow.results.choosing import DEFAULT_MARGIN
 from pytest_stageflow.results.records import CaseInfo, GraderGates, RuleInfo, Setup, SuiteInfo
@@ -115,11 +115,11 @@ def _rules(preparation: Preparation) -> list[RuleInfo]:
 def _calibrations(suite: Suite, graders: Iterable[Grader]) -> dict[str, Calibration]:
     stored = read_calibrations(suite.file_beside(CALIBRATION_SUFFIX))
     own = [grader for grader in graders if grader.id in stored]
-    for grader in own:
-        calibration = stored[grader.id]
-        if isinstance(grader, Judged):
-            calibration.lapsed |= grader.judging_fingerprint() != calibration.fingerprint
-            calibration.prompts_changed = grader.prompt_version != calibration.prompt_version
-        else:
-            calibration.lapsed = True
+    for name in {grader.id for grader in own}:
+        judges = [each for each in own if each.id == name and isinstance(each, Judged)]
+        calibration = stored[name]
+        calibration.lapsed = not judges or joint_fingerprint(judges) != calibration.fingerprint
+        calibration.prompts_changed = any(
+            judge.prompt_version != calibration.prompt_version for judge in judges
+        )
     return {grader.id: stored[grader.id] for grader in own}

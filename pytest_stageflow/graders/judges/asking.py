@@ -7,7 +7,7 @@ what recordings are found by.
 import asyncio
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -252,6 +252,12 @@ class Judged(BuiltinGrader):
                 problem += "\n  fix: raise max_tokens in the judge's params; reasoning counts too"
             raise TrialError(problem)
         return vote
+
+
+def joint_fingerprint(judges: Iterable[Judged]) -> str:
+    """Of graders that share an id and so a calibration, as where each case has its own rubric."""
+    each = sorted({judge.judging_fingerprint() for judge in judges})
+    return each[0] if len(each) == 1 else fingerprint(each)
 
 
 async def all_of(work: Any) -> list[Any]:

@@ -50,7 +50,7 @@ class Aggregator:
         self._replies: dict[Any, dict[str, Any]] = {}
         self._planned: dict[str, int] = {}
         self._differing: set[str] = set()
-        self._uncollected: set[str] = set()
+        self._uncollected: dict[str, str] = {}  # the error, by the suite's path
         self._results: Results | None = None
         self._notes: list[Line] = []
 
@@ -76,8 +76,8 @@ class Aggregator:
     def add_differing(self, names: Iterable[str]) -> None:
         self._differing.update(names)
 
-    def add_uncollected(self, path: str) -> None:
-        self._uncollected.add(path)
+    def add_uncollected(self, path: str, error: str) -> None:
+        self._uncollected[path] = error
 
     def add_silent(self, workers: list[str]) -> None:
         text = f"{listing(workers)} did not answer in time, so finished trials may be missing here"
@@ -183,8 +183,8 @@ class Aggregator:
             problems.append("a test hid an error, which still fails the run")
         if getattr(option, "dist", "") == "each" and results.trials:
             problems.append("--dist=each runs a trial in every worker, and only one would count")
-        if self._uncollected:
-            problems.append(f"could not be collected: {listing(sorted(self._uncollected))}")
+        for path, error in sorted(self._uncollected.items()):
+            problems.append(f"could not be collected: {path}\n{error}".strip())
         if self._differing:
             names = listing(sorted(self._differing))
             problems.append(f"a worker's copy differs from the file here: {names}")

@@ -75,18 +75,43 @@ def file_views(output: Data) -> Iterator[View]:
         yield {"name": name, "isDeleted": content is None, "diff": diff, "text": not diff and text}
 
 
-def timeline_view(calls: list[Data]) -> View | None:
-    """An app's model calls. `span` is a call's start and end, as shares of the whole."""
-    if not calls:
-        return None
-    whole = max(call["started_ms"] + call["latency_ms"] for call in calls) or 1
-    views: list[View] = []
+def timeline_view(output: Data) -> View | None:
+    """An app's model calls and effects. `span` is the start and end of one, as shares of all."""
+    calls, effects = output.get("model_calls") or [], output.get("effects") or []
+    timed = [(effect, _effect(number, effect)) for number, effect in enumerate(effects, 1)]
     previous: list[Data] = []
     for call in calls:
-        start, end = call["started_ms"], call["started_ms"] + call["latency_ms"]
-        views.append(_model_call(call, previous) | {"span": (start / whole, end / whole)})
+        timed.append((call, _model_call(call, previous)))
         previous = call["messages"]
-    return {"calls": views, "length": duration(whole)}
+    if not timed:
+        return None
+    # What starts at the same time is in the order in which it ends.
+    timed.sort(key=lambda each: (each[0]["started_ms"], _end(each[0])))
+    whole = max(_end(event) for event, _ in timed) or 1
+    for event, view in timed:
+        view["span"] = event["started_ms"] / whole, _end(event) / whole
+    return {
+        "title": "Model calls and effects" if effects else "Model calls",
+        "calls": [view for _, view in timed],
+        "length": duration(whole),
+    }
+
+
+def _end(event: Data) -> float:
+    return float(event["started_ms"] + event["latency_ms"])
+
+
+def _effect(number: int, effect: Data) -> View:
+    replayed = "replayed" if effect["replayed"] else ""
+    facts = [f"starts at {duration(effect['started_ms'])}", effect["host"], replayed]
+    return {
+        "name": effect["name"],
+        "effect": "writes" if effect["writes"] else "reads",
+        "time": duration(effect["latency_ms"]),
+        "facts": [fact for fact in facts if fact],
+        "hasFailed": effect["status"] == "error",
+        "steps": [_tool_call(number, effect)],
+    }
 
 
 def _model_call(call: Data, previous: list[Data]) -> View:
@@ -101,6 +126,7 @@ def _model_call(call: Data, previous: list[Data]) -> View:
         "time": duration(call["latency_ms"]),
         "facts": list(_call_facts(call)),
         "error": call["error"],
+        "hasFailed": bool(call["error"]),
         "repeated": f"{count(repeated, 'message')} as in the call before" if repeated else None,
         "steps": steps,
     }

@@ -6,7 +6,6 @@ marks as the random sample only the start of that order, as far as it is labelle
 """
 
 import json
-import random
 import re
 import shlex
 from collections import defaultdict
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.graders.builtin import pytest_stageflow_graders
 from pytest_stageflow.graders.judges.asking import Judged
@@ -36,6 +36,8 @@ Graded = tuple[TrialResult, Grade]
 class _Row:
     """One output to label, with the trials that gave it and got the same grade."""
 
+    key: str  # the same in any report that has this grade, so that its mark is found again
+    judged_by: str
     numbers: list[int]
     doubt: str | None = None
 
@@ -63,7 +65,7 @@ def queue_views(results: Results, numbers: Numbers) -> list[View]:
     judge = [f.replace("eval-", "", 1) for f in results.flags if f.startswith("--eval-judge=")]
     views: list[View] = []
     for (path, grader), graded in groups.items():
-        rows = _shuffled_rows(graded, numbers, seed=f"{results.run_id} {path} {grader}")
+        rows = _shuffled_rows(graded, numbers, seed=f"{path} {grader}")
         doubted = [n for doubt in _DOUBTS for n, row in enumerate(rows) if row.doubt == doubt]
         file = re.sub(r"[^\w.-]+", "-", f"{ids[path]}.{grader}").strip(".-") + ".labels.csv"
         command = ["stageflow-eval", "calibrate", path, f"--grader={grader}", f"--labels={file}"]
@@ -71,7 +73,7 @@ def queue_views(results: Results, numbers: Numbers) -> list[View]:
             {
                 "path": path,
                 "grader": grader,
-                "shuffled": [(row.numbers, row.doubt) for row in rows],
+                "shuffled": [(row.key, row.judged_by, row.numbers, row.doubt) for row in rows],
                 "first": doubted[:_MOST_PUT_FIRST],
                 "file": file,
                 "command": shlex.join([*command, *judge]),
@@ -85,9 +87,15 @@ def _shuffled_rows(graded: list[Graded], numbers: Numbers, seed: str) -> list[_R
     outcomes = defaultdict(set)
     for trial, grade in graded:
         outcomes[trial.variant, trial.case].add(grade.outcome)
-    rows: dict[tuple[str, str, str], _Row] = {}
-    for trial, grade in random.Random(seed).sample(graded, len(graded)):
-        row = rows.setdefault((trial.case, grade.outcome, _what_was_done(trial)), _Row([]))
+
+    def place(each: Graded) -> str:
+        return digest([seed, each[0].variant, each[0].case, each[0].repeat])
+
+    rows: dict[str, _Row] = {}
+    for trial, grade in sorted(graded, key=place):
+        shown = [trial.input, trial.expected, _what_was_done(trial), grade.criteria]
+        key = digest([trial.case, grade.outcome, *shown])[:16]
+        row = rows.setdefault(key, _Row(key, grade.judged_by, []))
         row.numbers.append(numbers[trial.key])
         if grade.details and grade.details.get("votes_disagree"):
             row.doubt = "votes"

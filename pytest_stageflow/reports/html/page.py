@@ -101,7 +101,6 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> d
         "remarks": [_remark(remark) for remark in verdict.remarks],
         "suites": suites,
         "comparisons": comparison_views(results, names),
-        "runId": results.run_id,
         "queues": queue_views(results, numbers),
         "blockSize": _TRIALS_IN_A_BLOCK,
     }
@@ -111,7 +110,11 @@ def _remark(remark: Remark) -> dict[str, Any]:
     notes = [arrows(note) for note in remark.notes]
     if remark.verdict == "regressed":  # "Was and now" follows, with the texts in full
         notes = unquoted(remark.notes)
-    return remark._asdict() | {"text": sentence(remark.text), "notes": notes}
+    return remark._asdict() | {
+        "text": sentence(remark.text),
+        "notes": notes,
+        "isAboutWrongAnswers": remark.verdict == "weak_graders",
+    }
 
 
 def _block(name: str, data: Any) -> str:

@@ -10,7 +10,7 @@ from pytest_stageflow.reports.wording.calibration import correction_text
 from pytest_stageflow.reports.wording.comparisons import comparison_text
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.tallies import (
-    cost_text,
+    amount_spent,
     handoffs_text,
     replayed_text,
     why_missed,
@@ -22,6 +22,7 @@ from pytest_stageflow.results.labels import LabelReport
 from pytest_stageflow.results.records import TrialResult, by_case
 from pytest_stageflow.results.summaries import GraderSummary, SuiteSummary
 from pytest_stageflow.results.verdict.accounts import part_of
+from pytest_stageflow.results.verdict.trial import excuse
 from pytest_stageflow.suite.mutators import DONE_BY
 
 Numbers = Mapping[Any, int]  # each trial's place in the report, by its key
@@ -66,7 +67,7 @@ def _figures(suite: SuiteSummary) -> list[tuple[str, str]]:
         ("Score", two_places(suite.mean_score)),
         (f"pass@{k}", percent(suite.pass_at_k.get(k))),
         (f"pass^{k}", percent(suite.pass_all_k.get(k))),
-        ("Cost", cost_text([suite]).removeprefix("cost ")),
+        ("Cost", amount_spent([suite])),
         ("Latency", duration(suite.mean_latency_ms)),
     ]
 
@@ -125,14 +126,14 @@ def case_rows(suite: SuiteSummary, trials: Sequence[TrialResult], numbers: Numbe
             "tags": every[0].tags,
             "flags": [flag for flag, applies in flags.items() if applies],
             "why": missed and clip(one_line(why_missed(missed)), 160),
-            "trials": [_cell(trial, numbers) for trial in own],
-            "extras": [_cell(trial, numbers) for trial in every if trial.purpose],
+            "trials": [_cell(trial, suite, numbers) for trial in own],
+            "extras": [_cell(trial, suite, numbers) for trial in every if trial.purpose],
         }
         rows.append(row)
     return rows
 
 
-def _cell(trial: TrialResult, numbers: Numbers) -> View:
+def _cell(trial: TrialResult, suite: SuiteSummary, numbers: Numbers) -> View:
     extra: View = {}
     if trial.purpose is not None:
         done = DONE_BY[trial.mutator or "delete"]
@@ -140,6 +141,10 @@ def _cell(trial: TrialResult, numbers: Numbers) -> View:
         extra = {"purpose": trial.purpose, "heading": heading, "rule": trial.mutated_rule}
         if trial.mutator not in (None, "delete"):
             extra["mutated"] = done
+        if trial.wrong_answer is not None:
+            extra["shouldFail"] = True
+    elif excuse(trial, suite) is not None:
+        extra["isXfailed"] = True
     return {
         "number": numbers[trial.key],
         "repeat": trial.repeat,

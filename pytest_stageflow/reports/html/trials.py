@@ -60,7 +60,7 @@ def _trial(trial: TrialResult, suite: SuiteInfo | None, command: Sequence[str]) 
         "facts": [(name, value) for name, value in _facts(trial, output) if value],
         "steps": step_views(trial.input, output),
         "files": list(file_views(output)),
-        "timeline": timeline_view(output.get("model_calls") or []),
+        "timeline": timeline_view(output),
         "labelCells": label_cells(trial),
         "grades": [_grade(grade) for grade in trial.grades],
         "data": [(name, shown(value)) for name, value in data.items() if value not in (None, {})],

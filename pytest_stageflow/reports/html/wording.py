@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime, timezone
 from typing import Any
 
+from pytest_stageflow.reports.wording.edits import Quote
 from pytest_stageflow.reports.wording.text import percent, span
 
 View = dict[str, object]
@@ -23,14 +24,8 @@ def arrows(text: str) -> str:
 
 
 def unquoted(notes: Iterable[str]) -> list[str]:
-    """The notes without the indented texts that they quote, which the page shows as diffs."""
-    kept: list[str] = []
-    for note in notes:
-        if not note.startswith(" "):
-            kept.append(arrows(note))
-        elif kept and kept[-1].endswith(":"):
-            kept.pop()  # it only introduced the quote
-    return kept
+    """The notes without the texts that they quote, which the page shows as diffs."""
+    return [arrows(note) for note in notes if not isinstance(note, Quote)]
 
 
 def shown(value: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.blame import blame_notes
-from pytest_stageflow.reports.wording.edits import edit_notes, was_and_now_notes
+from pytest_stageflow.reports.wording.edits import Quote, edit_notes, was_and_now_notes
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, Line, listing, wrapped
 from pytest_stageflow.reports.wording.text import difference, fraction, hanging, one_line, percent
 from pytest_stageflow.results.drift.answers import WasAndNow
@@ -144,7 +144,7 @@ def _case_notes(drift: Drift) -> Iterator[str]:
         if each.case in answers:
             yield from was_and_now_notes(answers.pop(each.case))
     for case, both in answers.items():  # these still pass, and a grader dropped on them
-        yield f"answers of {one_line(case)}:"
+        yield Quote(f"answers of {one_line(case)}:")
         yield from was_and_now_notes(both)
     if len(shown) > MOST_LISTED:
         yield f"and {count(len(shown) - MOST_LISTED, 'more case')} in the results file"

@@ -15,6 +15,10 @@ _CHARACTERS = 300
 _LEAD_IN = 60  # how much is shown before the first difference
 
 
+class Quote(str):
+    """A note that quotes an edit or an answer. A page that shows those as diffs leaves it out."""
+
+
 def edit_place(edit: Edit) -> str:
     """Such as `desk.md:14`, or `s.eval.yaml:5 (target.params.temperature)`."""
     if edit.file is None:
@@ -34,13 +38,13 @@ def edit_notes(edits: Sequence[Edit], lead: str) -> Iterator[str]:
 
 def diff_notes(edit: Edit) -> Iterator[str]:
     if not (edit.before.strip() or edit.after.strip()):
-        yield "  (blank lines only)"
+        yield Quote("  (blank lines only)")
     for sign, text in zip("-+", _from_first_difference(edit.before, edit.after), strict=True):
         lines = [line for line in text.split("\n") if line.strip()]
         for line in lines[:_MOST_LINES]:
-            yield f"  {sign} {clip(one_line(line), _CHARACTERS)}"
+            yield Quote(f"  {sign} {clip(one_line(line), _CHARACTERS)}")
         if len(lines) > _MOST_LINES:
-            yield f"  {sign} ({count(len(lines) - _MOST_LINES, 'more line')})"
+            yield Quote(f"  {sign} ({count(len(lines) - _MOST_LINES, 'more line')})")
 
 
 def was_and_now_notes(answers: WasAndNow) -> Iterator[str]:
@@ -52,7 +56,7 @@ def was_and_now_notes(answers: WasAndNow) -> Iterator[str]:
     for what, old, new in pairs:
         sides = _from_first_difference(one_line(old), one_line(new))
         for when, text in zip(("was", "now"), sides, strict=True):
-            yield f"  {when}{what}: {clip(text, _CHARACTERS) or '(nothing)'}"
+            yield Quote(f"  {when}{what}: {clip(text, _CHARACTERS) or '(nothing)'}")
 
 
 def _calls(answer: Answer) -> str:

@@ -118,7 +118,7 @@ def _tally(results: Results) -> str:
         sentences.append(costly_xfails_text(costly))
     if harmless:
         meaning = "known misses, or misses left to a gate or a comparison"
-        sentences.append(f"{harmless} xfailed: {meaning}.")
+        sentences.append(f"{harmless} {'more ' if costly else ''}xfailed: {meaning}.")
     if skipped := sum(suite.skipped for suite in results.suites):
         sentences.append(f"{skipped} skipped.")
     if results.failed_by_strict:

@@ -10,10 +10,14 @@ from pytest_stageflow.results.summaries import SuiteSummary
 
 
 def cost_text(suites: list[SuiteSummary]) -> str:
+    return f"cost {amount_spent(suites)}"
+
+
+def amount_spent(suites: list[SuiteSummary]) -> str:
     known = sum(suite.calls.known_cost_usd for suite in suites)
     if any(suite.cost_usd is None for suite in suites):
-        return f"cost unknown (over {dollars(known)})" if known else "cost unknown"
-    return f"cost {dollars(known)}"
+        return f"unknown (over {dollars(known)})" if known else "unknown"
+    return dollars(known)
 
 
 def replayed_text(suites: list[SuiteSummary]) -> str:

@@ -29,7 +29,10 @@ def mean_cost(trials: Iterable[TrialResult]) -> float | None:
 
 
 def mean_latency(trials: Iterable[TrialResult]) -> float | None:
-    return mean_of_known(each.output["latency_ms"] for each in trials if each.output)
+    """Of the answers that were graded. What a target had done before an error has no latency."""
+    return mean_of_known(
+        each.output["latency_ms"] for each in trials if each.output and each.grades
+    )
 
 
 def _rough(value: float | None) -> float | None:

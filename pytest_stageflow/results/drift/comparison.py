@@ -140,7 +140,7 @@ def drift_of(
         findings = [finding for trial in trials for finding in trial.blame or ()]
         drift.blame = blame_of(findings, drift.regressed_cases)
     if suite.since_baseline is not None:
-        _add_texts(drift, suite.since_baseline, by_case(judged(compared)))
+        _add_texts(drift, suite.since_baseline, by_case(judged(compared)), evidence)
         in_app = app_edits(app_changes(suite, sightings_of(suite, trials)))
         if PROMPT_CHANGED not in drift.changed:  # then only such text as an ignored date differs
             in_app = [e for e in in_app if not (e.key or "").startswith(("app.system", "app.user"))]
@@ -148,14 +148,20 @@ def drift_of(
     return drift
 
 
-def _add_texts(drift: Drift, since: SinceBaseline, trials: Mapping[str, list[TrialResult]]) -> None:
+def _add_texts(
+    drift: Drift,
+    since: SinceBaseline,
+    trials: Mapping[str, list[TrialResult]],
+    evidence: Mapping[str, Evidence],
+) -> None:
     drift.edits, drift.edits_unknown = since.edits, since.problem
     dropped = [each.case for each in drift.moved if each.change < 0]
     dropped += [each.case for each in drift.dropped_graders if each.case is not None]
     # A grader may have dropped over the whole suite, on cases that still pass.
     graders = {each.grader for each in drift.dropped_graders if each.case is None}
-    for case, own in trials.items():
-        if any(g.id in graders and g.outcome == "failed" for trial in own for g in trial.grades):
+    for case in trials:
+        own = evidence[case].graders
+        if any(own[name].pair.change < 0 for name in graders if name in own):
             dropped.append(case)
     drift.was_and_now = [
         WasAndNow(case=case, was=since.answers[case], now=worst_answer(trials[case]))

@@ -15,14 +15,14 @@ def grader_causes(check: GraderCheck, extras: Sequence[TrialResult]) -> Iterator
     # That no wrong answer reaches a grader is a weakness. That its judge is down is a fault.
     is_weak = not any(trial.stopped for trial in extras if trial.wrong_answer is not None)
     fix = "" if is_weak else "mend the error, or run without --eval-check-graders"
+    if names := [grader.name for grader in check.graders if grader.verdict == "never_failed"]:
+        text = f"{count(len(names), 'grader')} never failed a wrong answer"
+        yield Cause(id="graders_never_failed", verdict="weak_graders", text=text, details=names)
     if cases := check.toothless_cases:
         text = f"{count(len(cases), 'case')} passed on every wrong answer"
         yield Cause(
             id="toothless_cases", verdict="weak_graders", text=text, details=cases, cases=cases
         )
-    if names := [grader.name for grader in check.graders if grader.verdict == "never_failed"]:
-        text = f"{count(len(names), 'grader')} never failed a wrong answer"
-        yield Cause(id="graders_never_failed", verdict="weak_graders", text=text, details=names)
     if graders := [grader for grader in check.graders if grader.verdict == "not_checked"]:
         text = f"{count(len(graders), 'grader')} could not be checked with wrong answers"
         details = [f"{grader.name}: {grader.reason}" for grader in graders]

@@ -124,3 +124,26 @@ def test_rows_that_were_picked_out_count_in_no_rate(project):
     assert printed.words.count("labelled") == 2  # both are still listed
     assert 'did you mean "random"' in calibrate("c0,sly,fail,randon,").words
     assert 'labelled for the grader "brief"' in calibrate("c0,sly,fail,,brief").words
+
+
+def with_a_rubric_each(project, server):
+    def case(n):
+        grader = {"id": "tone", "type": "rubric", "rubric": f"Says word{n}."}
+        return {"id": f"c{n}", "input": "Hi", "output": f"word{n}", "graders": [grader]}
+
+    project.suite(target={"kind": "recorded"}, dataset=[case(n) for n in range(3)], graders=[])
+    words = [f"word{n}" for n in range(3)]
+    server.answer = lambda call: {"pass": any(str(call.body).count(word) > 1 for word in words)}
+
+
+def test_each_row_is_judged_by_the_rubric_of_its_own_case(project, server):
+    with_a_rubric_each(project, server)
+    project.write("labels.csv", "id,output,label\nc0,word0,pass\nc1,word1,pass\nc2,word0,fail\n")
+    assert "agreement 100% 3 of 3" in project.command(*CALIBRATE).words
+    assert not project.run().suite["calibrations"]["tone"]["lapsed"]
+
+
+def test_a_row_of_no_case_is_refused_where_rubrics_differ(project, server):
+    with_a_rubric_each(project, server)
+    project.write("labels.csv", "input,output,label\nHi,word0,pass\nHi,no,fail\n")
+    assert 'labels.csv:2: "tone" differs from case to case' in project.command(*CALIBRATE).words

@@ -15,6 +15,7 @@ from apps import app, point_apps_at
 from browser import Report, chromium
 from harness import OPENAI, REPOSITORY, cases, desk
 
+from pytest_stageflow.core.output import Effect
 from pytest_stageflow.reports.html.page import html_report
 from pytest_stageflow.results.calibration import Calibration
 from pytest_stageflow.results.document import Results
@@ -372,7 +373,13 @@ def test_marks_download_as_labels_that_show_the_judge_what_it_saw(project, repor
     server.calls.clear()
     printed = project.command(*command[1:], "--cache=off")
     assert (printed.status, "agreement 67% 4 of 6" in printed.words) == (0, True), printed.text
-    assert sorted(call.last for call in server.calls) == judged
+    assert server.calls == []  # the grades that were marked are the ones that count
+    project.suite(
+        target={"kind": "recorded"}, dataset=dataset, graders=[grader | {"rubric": "Mild."}]
+    )
+    printed = project.command(*command[1:], "--cache=off")
+    assert "Judging 6 rows again" in printed.words
+    assert sorted(call.last.replace("Mild.", "Kind.") for call in server.calls) == judged
 
 
 def test_disputed_grades_come_first_and_stay_out_of_the_sample(project, report):
@@ -383,15 +390,101 @@ def test_disputed_grades_come_first_and_stay_out_of_the_sample(project, report):
     project.suite(target={"kind": "recorded"}, dataset=dataset, graders=[grader])
     run_and_open(project, report, place="label")
     assert "Shown first: the repeats of its case got different grades" in report.text()
-    content, rows = mark(report, "ww")
-    assert [(row["id:json"], row["metadata.chosen_by"]) for row in rows] == [
-        ('"flaky"', "disagreement")
-    ] * 2
-    labels = project.write("labels.csv", content)
-    refused = project.command("calibrate", "demo.eval.yaml", "--grader=rubric", "--labels", labels)
-    assert "no row was chosen at random" in refused.words
+    report.page.keyboard.press("w")
+    report.page.keyboard.press("w")
+    assert report.page.get_by_role("button", name="Download").is_disabled()
+    assert "the random sample still needs a pass and a fail" in report.text()
     # One is passed over, so those after it are no longer a random sample.
-    _, rows = mark(report, "rsrjr")
+    _, rows = mark(report, "rswjr")
     assert [row["metadata.chosen_by"] for row in rows[2:]] == ["random", "random", "hand"]
+    assert [row["id:json"] for row in rows[:2]] == ['"flaky"'] * 2
     report.go("trial?suite=demo&case=flaky&repeat=2")
     assert report.text(".marks [aria-pressed=true]").startswith("Wrong")
+
+
+def judged_suite(project, count=3):
+    project.write("judge.yaml", [{"say": '{"pass": true}'}])
+    grader = {"type": "rubric", "rubric": "Kind.", "judge": "scripted/judge.yaml"}
+    dataset = cases(count, outputs=[project.path.name])  # marks of other tests are not these
+    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=[grader])
+
+
+def test_marks_outlive_the_report_being_written_again(project, report):
+    judged_suite(project)
+    run_and_open(project, report, place="label")
+    report.page.keyboard.press("r")
+    report.page.keyboard.press("w")
+    run_and_open(project, report, place="label")
+    assert "Random sample 1 pass, 1 fail" in report.text()
+
+
+def test_a_double_click_marks_one_grade(project, report):
+    judged_suite(project)
+    run_and_open(project, report, place="label")
+    report.page.get_by_role("button", name="Right").dblclick()
+    assert "2 of 3" in report.text()
+
+
+def test_a_weak_grader_is_named_first_and_what_got_through_is_not_green(project, report):
+    dataset = [{"id": f"c{n}", "input": f"q{n}", "output": f"Answer {n}."} for n in range(60)]
+    grader = {"id": "anything", "type": "regex", "pattern": "."}
+    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=[grader])
+    run_and_open(project, report, "--eval-check-graders")
+    assert report.page.locator(".remarks").get_by_text("anything").bounding_box()["y"] < 400
+    report.follow("c0")
+    assert report.text(".page-head .badge.bad") == "✕ Got through"
+    assert report.page.locator(".grades .badge.good").count() == 0
+
+
+def test_search_finds_model_calls_and_letters_in_either_form(project, report, server, monkeypatch):
+    point_apps_at(server.url, monkeypatch)
+    app(project, 'def answer(input):\n    return ask(input, system="At the cafe\\u0301.")')
+    run_and_open(project, report, place="trials?search=caf%C3%A9")
+    assert report.text("[role=status]") == "1 trial in 1 case"
+
+
+def test_the_xfailed_filter_finds_as_many_as_are_counted(project, report):
+    dataset = [
+        {"id": "known", "output": "no", "xfail": "a known miss"},
+        {"id": "mended", "output": "yes", "xfail": "a known miss"},
+        *({"id": f"miss{n}", "output": "no"} for n in range(2)),
+        *({"id": f"hit{n}", "output": "yes"} for n in range(3)),
+    ]
+    graders = [{"type": "contains", "value": "yes"}]
+    defaults = {"min_pass_rate": 0.5, "repeats": 1}
+    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=graders, defaults=defaults)
+    run_and_open(project, report)
+    assert "3 xfailed" in report.text()
+    report.go("trials?outcome=xfailed")
+    assert report.text("[role=status]") == "3 trials in 3 cases"
+
+
+def test_a_collection_error_has_its_line_and_fix(project, report):
+    project.suite(graders=[{"type": "contians"}])
+    run_and_open(project, report)
+    assert "demo.eval.yaml:" in report.text(".remarks")
+    assert 'fix: did you mean "contains"' in report.text(".remarks")
+
+
+def test_equal_points_stand_side_by_side(project, report, server):
+    variants = {name: {"model": OPENAI} for name in "abc"}
+    desk(project, count=2, variants=variants)
+    run_and_open(project, report, "--eval-margin=0.1")
+    lefts = sorted(each.bounding_box()["x"] for each in report.page.locator(".chart circle").all())
+    assert len(lefts) == 3
+    assert min(lefts[1] - lefts[0], lefts[2] - lefts[1]) >= 16
+
+
+def test_effects_stand_between_the_model_calls(project, report, server, monkeypatch):
+    point_apps_at(server.url, monkeypatch)
+    app(project, "def answer(input):\n    ask('first')\n    return ask(input)")
+    results = Results.model_validate(project.run().results)
+    output = results.trials[0].output
+    for call, start in zip(output["model_calls"], (0, 60), strict=True):
+        call.update(started_ms=start, latency_ms=20)
+    refund = Effect(name="POST /refunds", args={"cents": 1250}, started_ms=25, latency_ms=30)
+    output["effects"] = [refund.model_copy(update={"replayed": True}).model_dump()]
+    report.open(project.write("r.html", html_report(results)), "trial?suite=demo&case=c0&repeat=1")
+    assert report.texts(".timeline .model")[1].startswith("2. POST /refunds")
+    report.page.locator(".timeline summary").nth(1).click()
+    assert "replayed" in report.text(".timeline .facts")

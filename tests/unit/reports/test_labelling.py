@@ -1,6 +1,7 @@
 """The order in which a judge's grades are offered for labels."""
 
 from collections import Counter
+from dataclasses import replace
 
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.core.output import Output
@@ -34,10 +35,16 @@ TRIALS = [
 
 def test_split_votes_come_first_and_then_repeats_that_disagree():
     view = queue([*TRIALS, judged("plain", repeat=2), judged("erred", "error")])
-    assert [view["shuffled"][n][1] for n in view["first"]] == ["votes", "repeats", "repeats"]
-    assert sorted(sorted(numbers) for numbers, _ in view["shuffled"]) == [[0], [1], [2], [3, 4]]
+    assert [view["shuffled"][n][3] for n in view["first"]] == ["votes", "repeats", "repeats"]
+    assert sorted(sorted(numbers) for _, _, numbers, _ in view["shuffled"]) == [
+        [0],
+        [1],
+        [2],
+        [3, 4],
+    ]
 
 
 def test_a_disputed_grade_is_as_likely_as_any_to_be_drawn():
-    drawn = Counter(queue(TRIALS, str(run))["shuffled"][0][0][0] for run in range(400))
+    suites = ([replace(each, case=f"{each.case}{n}") for each in TRIALS] for n in range(400))
+    drawn = Counter(queue(trials)["shuffled"][0][2][0] for trials in suites)
     assert all(70 < drawn[number] < 130 for number in range(4))

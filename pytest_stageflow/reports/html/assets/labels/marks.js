@@ -9,8 +9,14 @@ const NOT_KEPT = "This browser keeps no marks. Download them before you leave th
 
 // An item is one output to label. Trials that gave the same output and got the same grade share it.
 for (const queue of report.queues) {
-  queue.key = JSON.stringify(["marks", report.runId, queue.path, queue.grader]);
-  queue.shuffled = queue.shuffled.map(([numbers, doubt]) => ({ numbers, doubt, id: numbers[0] }));
+  queue.key = JSON.stringify(["marks", queue.path, queue.grader]);
+  queue.shuffled = queue.shuffled.map(([id, judge, numbers, doubt]) => ({
+    id,
+    judge,
+    numbers,
+    doubt,
+    cell: cells[numbers[0]],
+  }));
   queue.first = new Set(queue.first.map((place) => queue.shuffled[place]));
   queue.items = [...new Set([...queue.first, ...queue.shuffled])];
 }
@@ -36,14 +42,17 @@ function markControls(queue, item, onMarked) {
     );
     fill(warning, unsaved.has(queue.key) && NOT_KEPT);
   }
-  function mark(verdict) {
+  function mark(verdict, click) {
+    // The second click of a double click would land on the next grade, or take the mark back.
+    if (click.detail > 1) return;
     setMark(queue, item, { verdict: !onMarked && own().verdict === verdict ? null : verdict });
     refresh();
     onMarked?.();
   }
-  const buttons = VERDICTS.map(({ verdict, title, key }) =>
-    el("button", { onclick: () => mark(verdict), "aria-keyshortcuts": key }, title, keyHint(key)),
-  );
+  const buttons = VERDICTS.map(({ verdict, title, key }) => {
+    const onclick = (click) => mark(verdict, click);
+    return el("button", { onclick, "aria-keyshortcuts": key }, title, keyHint(key));
+  });
   const note = el("input", {
     "aria-label": "Note",
     "aria-keyshortcuts": "n",

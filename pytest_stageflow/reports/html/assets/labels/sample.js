@@ -6,6 +6,7 @@ const LABEL_COLUMNS = [
   "output:json",
   "metadata.note:json",
   "metadata.judged",
+  "metadata.judged_by:json",
   "metadata.chosen_by",
   "metadata.for_grader:json",
   "input:json",
@@ -33,10 +34,11 @@ function labelledRows(queue) {
     .filter((item) => ["right", "wrong"].includes(marks[item.id]?.verdict))
     .map((item) => {
       const { verdict, note } = marks[item.id];
-      const cell = cells[item.id];
+      const { cell, judge } = item;
       const hasPassed = outcomeOf(cell, queue) === "passed";
       const label = hasPassed === (verdict === "right") ? "pass" : "fail";
-      return { cell, note, label, judged: hasPassed ? "pass" : "fail", chosenBy: chosenBy(item) };
+      const judged = hasPassed ? "pass" : "fail";
+      return { cell, note, label, judged, judge, chosenBy: chosenBy(item) };
     });
 }
 
@@ -46,12 +48,13 @@ function labelledRows(queue) {
 function labelsFile(queue) {
   const quoted = (json) => `"${json.replaceAll(";", "\\u003b").replaceAll('"', '""')}"`;
   const text = (value) => quoted(JSON.stringify(value));
-  const lines = labelledRows(queue).map(({ cell, note, label, judged, chosenBy }) => [
+  const lines = labelledRows(queue).map(({ cell, note, label, judged, judge, chosenBy }) => [
     text(cell.row.id),
     label,
     text(answerOf(cell)),
     note ? text(note) : "",
     judged,
+    text(judge),
     chosenBy,
     text(queue.grader),
     ...detailsOf(cell).labelCells.map(quoted),

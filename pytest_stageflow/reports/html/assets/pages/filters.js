@@ -4,6 +4,9 @@ const FILTERS = ["search", "in", "outcome", "suite", "tag", "grader"];
 
 const isAsked = (step) => ["user", "input"].includes(step.role);
 const dataNamed = (data, wanted) => data.filter(([name]) => name === wanted).map(([, t]) => t);
+const stepsIn = (timeline) => timeline?.calls.flatMap((call) => call.steps) ?? [];
+// "é" may be one character, or an "e" and an accent.
+const searchable = (text) => text.toLowerCase().normalize("NFC");
 
 // The parts of a trial to which a search can be held.
 const SCOPES = {
@@ -20,9 +23,16 @@ const SCOPES = {
   },
   tools: {
     title: "Tool calls and files",
-    texts: ({ steps, files }) => [
-      steps.map((step) => [step.tool, step.args, step.result]),
+    texts: ({ steps, files, timeline }) => [
+      [...steps, ...stepsIn(timeline)].map((step) => [step.tool, step.args, step.result]),
       files.map(({ name, text, diff }) => [name, text, diff.map((each) => each[2].join(""))]),
+    ],
+  },
+  calls: {
+    title: "Model calls",
+    texts: ({ timeline }) => [
+      stepsIn(timeline).map((step) => step.text),
+      timeline?.calls.map(({ name, error }) => [name, error]),
     ],
   },
   reasons: {
@@ -43,14 +53,14 @@ function searchText(cell, scope) {
   const key = `${cell.number} ${scope}`;
   if (!searchTexts.has(key)) {
     const texts = (SCOPES[scope]?.texts ?? everyText)(detailsOf(cell), cell.row);
-    searchTexts.set(key, texts.flat(Infinity).filter(Boolean).join("\0").toLowerCase());
+    searchTexts.set(key, searchable(texts.flat(Infinity).filter(Boolean).join("\0")));
   }
   return searchTexts.get(key);
 }
 
 // A pattern for each word and each phrase in quotes. A phone's keyboard makes the quotes curly.
 function searchPatterns(search) {
-  const terms = search.toLowerCase().matchAll(/["“”„]([^"“”„]*)["“”„]?|\S+/g);
+  const terms = searchable(search).matchAll(/["“”„]([^"“”„]*)["“”„]?|\S+/g);
   return [...terms].map(([word, phrase]) => {
     const literal = (phrase ?? word).trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
     return new RegExp(literal.replace(/\s+/g, "\\s+"));
@@ -67,7 +77,8 @@ function matcher(filter) {
   return (cell) => {
     const outcome = outcomeOf(cell, filter);
     if (!outcome || (filter.tag && !cell.row.tags.includes(filter.tag))) return false;
-    const isWanted = ["", outcome, ...cell.row.flags].includes(filter.outcome);
+    const kinds = ["", outcome, ...cell.row.flags, cell.isXfailed && "xfailed"];
+    const isWanted = kinds.includes(filter.outcome);
     return isWanted && patterns.every((pattern) => pattern.test(searchText(cell, filter.in)));
   };
 }
@@ -80,7 +91,10 @@ function filterBar(filter, onChange) {
     return field("select", title, filter[name], { name, oninput }, options(titles));
   }
   const rows = report.suites.flatMap((suite) => suite.cases);
-  const outcomes = ["passed", "failed", "error", "skipped", ...rows.flatMap((row) => row.flags)];
+  // "xfailed" is what pytest counts. The mark `xfail` is only one of the ways to get there.
+  const flags = rows.flatMap((row) => row.flags).filter((flag) => flag !== "xfail");
+  const xfailed = cells.some((cell) => cell.isXfailed) && "xfailed";
+  const outcomes = ["passed", "failed", "error", "skipped", xfailed, ...flags];
   const graders = report.suites.flatMap((suite) => suite.graders.map((grader) => grader.id));
   const suites = report.suites.map((suite) => suite.name);
   const scopes = Object.entries(SCOPES).map(([name, scope]) => [name, scope.title]);

@@ -60,7 +60,7 @@ function labelSteps(queue, place) {
 }
 
 function labelledOutput(item) {
-  const cell = cells[item.id];
+  const cell = item.cell;
   const { steps, files, data } = detailsOf(cell);
   const name = el("h2", el("a", { href: trialLink(cell) }, cell.row.id));
   const times = item.numbers.length > 1 && `the same in ${item.numbers.length} runs`;
@@ -75,7 +75,7 @@ function labelledOutput(item) {
 
 function gradeToMark(queue, place) {
   const item = queue.items[place - 1];
-  const grade = detailsOf(cells[item.id]).grades.find((each) => each.id === queue.grader);
+  const grade = detailsOf(item.cell).grades.find((each) => each.id === queue.grader);
   const controls = markControls(queue, item, () => goToPlace(queue, place + 1));
   const why = queue.first.has(item) ? DOUBTS[item.doubt] : "Drawn at random.";
   return el(
@@ -87,22 +87,31 @@ function gradeToMark(queue, place) {
 }
 
 function samplePanel(queue) {
+  const marks = marksOf(queue);
   const rows = labelledRows(queue);
   const sample = rows.filter((row) => row.chosenBy === "random");
   const having = (label) => sample.filter((row) => row.label === label).length;
-  const unsure = Object.values(marksOf(queue)).filter((mark) => mark.verdict === "unsure").length;
+  const unsure = queue.items.filter((item) => marks[item.id]?.verdict === "unsure").length;
   const counts = [
     ["Random sample", `${having("pass")} pass, ${having("fail")} fail`],
     ["Picked, in no rate", rows.length - sample.length],
     ["Can't tell, left out", unsure],
   ];
-  const download = { onclick: () => downloadLabels(queue), disabled: rows.length ? null : "" };
+  // `calibrate` needs both kinds. Marks that the browser does not keep can always be saved.
+  const lacking = ["pass", "fail"].filter((label) => !having(label)).join(" and a ");
+  const canSave = !lacking || (unsaved.has(queue.key) && rows.length > 0);
+  const download = { onclick: () => downloadLabels(queue), disabled: canSave ? null : "" };
+  const advice = queue.items.every((item) => marks[item.id]?.verdict)
+    ? "Every grade is marked, so add cases that give such outputs."
+    : "Go on labelling, in this order.";
   return el(
     "section.panel",
     el("h2", "Your labels"),
     pairs("dl.details", counts),
     el("small", "Aim for 50 of each kind in the random sample. ", HOW_CHOSEN),
     el("button", download, `Download ${plural(rows.length, "label")}`),
-    commandLine(queue.command),
+    lacking
+      ? el("p.callout.warn", `To calibrate, the random sample still needs a ${lacking}. `, advice)
+      : commandLine(queue.command),
   );
 }

@@ -1,6 +1,7 @@
 // The first page: the verdict, then a card for each suite.
 
 const CASES_LINKED = 5;
+const NOTES_AT_ONCE = 20;
 const GRADERS_SHOWN = 10;
 const TAGS_SHOWN = 8;
 
@@ -37,6 +38,7 @@ function remarkItem(remark) {
   const { suite, cases } = remark;
   const named = new Set(cases);
   const rows = suiteNamed(suite)?.cases.filter((row) => named.has(row.id)) ?? [];
+  const onlyNamesCases = rows.length > 0 && remark.notes.every((note) => named.has(note));
   const subject = suite && el("a.strong", { href: link("trials", { suite }) }, suite);
   return el(
     "li",
@@ -44,18 +46,28 @@ function remarkItem(remark) {
     el(
       "div",
       el("p.lead", subject, remark.text && el("span", remark.text)),
-      notes(remark.notes),
-      caseChips("Open", rows),
+      !onlyNamesCases && remarkNotes(remark.notes),
+      caseChips("Open", rows, remark.isAboutWrongAnswers ? wrongAnswerLink : caseLink),
     ),
   );
 }
 
-function caseChips(lead, rows) {
-  const links = rows
-    .slice(0, CASES_LINKED)
-    .map((row) => el("a.chip", { href: caseLink(row) }, row.id));
-  const more = rows.length > links.length && `and ${rows.length - links.length} more`;
-  return links.length > 0 && el("p.chips.cases", el("span", lead), links, more);
+function remarkNotes(texts) {
+  const list = el("ul.notes");
+  return texts.length > 0 && [list, paged(list, texts, NOTES_AT_ONCE, (text) => el("li", text))];
+}
+
+function wrongAnswerLink(row) {
+  const wrong = row.extras.find((cell) => cell.shouldFail);
+  return wrong ? trialLink(wrong) : caseLink(row);
+}
+
+function caseChips(lead, rows, linkTo = caseLink) {
+  const chipOf = (row) => el("a.chip", { href: linkTo(row) }, row.id);
+  const [shown, others] = [rows.slice(0, CASES_LINKED), rows.slice(CASES_LINKED)];
+  const onclick = () => more.replaceWith(...others.map(chipOf));
+  const more = others.length > 0 && el("button", { onclick }, `and ${others.length} more`);
+  return rows.length > 0 && el("p.chips.cases", el("span", lead), shown.map(chipOf), more);
 }
 
 function suiteCard(suite) {

@@ -20,7 +20,7 @@ function trialPage(query) {
       el(
         "div.stack",
         panel("Conversation", conversation(details.steps)),
-        details.timeline && panel("Model calls", timeline(details.timeline)),
+        details.timeline && panel(details.timeline.title, timeline(details.timeline)),
         dropped && panel("This case, was and now", wasAndNow(dropped)),
         details.files.length > 0 && panel("Changed files", details.files.map(changedFile)),
         panel("Run it again", rerun(details.command)),
@@ -29,7 +29,7 @@ function trialPage(query) {
         "div.stack",
         panel(
           "Grades",
-          gradeList(details.grades, (grade) => markInPlace(cell, grade)),
+          gradeList(details.grades, (grade) => markInPlace(cell, grade), outcomesFor(cell)),
         ),
         panel("Details", pairs("dl.details", details.facts), dataFolds(details.data)),
       ),
@@ -43,7 +43,7 @@ function dataFolds(data) {
 
 function trialHead(cell, { reason, notes: asides }) {
   const { row, suite } = cell;
-  const status = OUTCOMES[cell.outcome];
+  const status = outcomesFor(cell)[cell.outcome];
   const rules = (suite.rules?.list ?? []).filter((rule) =>
     rule.tests.some((t) => t.case === row.id),
   );

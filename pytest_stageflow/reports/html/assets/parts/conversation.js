@@ -51,11 +51,11 @@ function criteriaFold(criteria) {
 }
 
 // `extra` gives what follows a grade, such as the buttons that label it.
-function gradeList(grades, extra = () => null) {
+function gradeList(grades, extra = () => null, outcomes = OUTCOMES) {
   const items = grades.map((grade) =>
     el(
       "li",
-      el("header", el("strong", grade.id), badge(OUTCOMES[grade.outcome])),
+      el("header", el("strong", grade.id), badge(outcomes[grade.outcome])),
       facts(grade.about),
       grade.criteria && criteriaFold(grade.criteria),
       grade.reason && el("p.text", grade.reason),

@@ -10,6 +10,13 @@ const OUTCOMES = {
   broken: { tone: "bad", title: "Broken" },
   did_not_arise: { tone: "plain", title: "Did not arise" },
 };
+// A wrong answer should fail, so here a pass is the bad news.
+const OUTCOMES_IF_WRONG = {
+  ...OUTCOMES,
+  passed: { tone: "bad", title: "Got through" },
+  failed: { tone: "good", title: "Caught" },
+};
+const outcomesFor = (cell) => (cell.shouldFail ? OUTCOMES_IF_WRONG : OUTCOMES);
 
 const sign = (tone) => el(`span.sign.${tone}`, { "aria-hidden": "true" }, SIGNS[tone]);
 const chip = (text) => el("span.chip", text);
@@ -86,7 +93,7 @@ function table(columns, body) {
 
 // One run as a square. `outcome` may be a grader's or a rule's, in place of the trial's own.
 function square(tag, cell, outcome, attributes) {
-  const { tone, title } = OUTCOMES[outcome];
+  const { tone, title } = outcomesFor(cell)[outcome];
   const label = visible(`${cell.row.id}, run ${cell.repeat}: ${title}`);
   const named = { title: label, "aria-label": label, ...attributes };
   return el(`${tag}.cell.${tone}`, named, SIGNS[tone]);

@@ -50,6 +50,11 @@ class Call(ABC, Generic[T]):
     key: str  # under which its reply is stored
     runs_model = True  # if not, it is free, and is not counted among the model calls
     is_cached = True  # if not, only a recording keeps its reply
+    asked: Any = None  # its request as JSON data, whose secrets the reply may repeat
+
+    def stored_request(self) -> dict[str, Any]:
+        """The `request` of its entry, if that has one. The cache then does without it."""
+        return {}
 
     def stored_keys(self) -> Iterable[str]:
         """Where to look for its reply, in order. A call that has to be sent gives none."""

@@ -221,8 +221,13 @@ class Client:
             return None
         for key, entry in self._stored_entries(call):
             if call.fits(entry):
+                try:
+                    whole = unseal(entry, self.secrets, account.warn_of_gap, call.asked)
+                except TrialError:
+                    if self.only_replays or entry is account.recording.get(key):
+                        raise
+                    continue  # it held a secret that is gone, and a cache is only a saving
                 account.used[key] = entry
-                whole = unseal(entry, self.secrets, account.warn_of_gap)
                 if call.runs_model:
                     account.calls += 1
                     account.replayed += 1
@@ -241,6 +246,8 @@ class Client:
         for key in dict.fromkeys(keys):
             entry = self._cache.get(key, account.warn, this_run_only=self._mode == "refresh")
             if entry is not None:
+                if entry.get("request") == {}:
+                    entry["request"] = call.stored_request()
                 yield key, entry
 
     def _store(self, call: Call[T], entry: dict[str, Any]) -> None:
@@ -248,6 +255,9 @@ class Client:
         account = call.account
         if account.is_fresh:
             return
-        account.used[call.key] = seal(entry, self.secrets) | {"key_version": KEY_VERSION}
+        entry = seal(entry, self.secrets, call.asked) | {"key_version": KEY_VERSION}
+        account.used[call.key] = entry
         if self._cache is not None and call.is_cached:
-            self._cache.put(call.key, account.used[call.key], account.warn)
+            # Whoever finds the entry has the request, which may repeat a long conversation.
+            cached = entry | {"request": {}} if call.stored_request() else entry
+            self._cache.put(call.key, cached, account.warn)

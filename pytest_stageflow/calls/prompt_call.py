@@ -31,6 +31,7 @@ class PromptCall(Call[Reply]):
         is_usable: Callable[[Reply], bool] = lambda _: True,
     ) -> None:
         self.request = request
+        self.asked = request.messages
         self.account = account
         self.key = cache_key(request, account.repeat)
         self._senders = senders

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+PLACEHOLDER = re.compile(r"\[redacted ([^\[\]\"]+)\]")
 # A key starts a word, or follows an escape such as `\n` in a tool's JSON.
 _START = r"(?:(?<![\w-])|(?<=\\[nt]))"
 _PREFIXES = (

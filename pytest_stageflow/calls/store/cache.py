@@ -9,7 +9,7 @@ from typing import Any
 from pytest_stageflow.calls.types import Reply, format_of, validated
 from pytest_stageflow.core.storage import STATE_FOLDER, state_folder, write_atomically
 
-FORMATS = (1, 2)
+FORMATS = (1, 2, 3)
 
 
 def _file_name(key: str) -> str:
@@ -48,7 +48,8 @@ class Cache:
 
     def put(self, key: str, reply: dict[str, Any], warn: Callable[[str], None]) -> None:
         """Store a reply. A folder that cannot be written is a warning, not an error."""
-        entry = json.dumps({"format": format_of(reply), "run": self._run_id, "reply": reply})
+        number = 3 if reply.get("request") == {} else format_of(reply)
+        entry = json.dumps({"format": number, "run": self._run_id, "reply": reply})
         try:
             write_atomically(self._made_folder / _file_name(key), entry)
         except OSError as error:

@@ -10,24 +10,47 @@ import os
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
-from pytest_stageflow.calls.secret_shapes import placeholder
+from pytest_stageflow.calls.secret_shapes import (
+    PLACEHOLDER,
+    find_secrets,
+    placeholder,
+    without_secrets,
+)
 from pytest_stageflow.calls.secrets import Secrets, is_credential
+from pytest_stageflow.calls.types import is_captured
 from pytest_stageflow.core.data import each_text, unused_name
 from pytest_stageflow.core.errors import TrialError
 
-_PLACEHOLDER = re.compile(r"\[redacted ([^\[\]\"]+)\]")
+_REPEATED = ("instructions", "tools", "metadata")
 _ASK_AGAIN = "ask the model again with --eval-cache=refresh, and --eval-record if it is recorded"
 
 
-def seal(reply: dict[str, Any], secrets: Secrets) -> dict[str, Any]:
-    """The reply with a placeholder for each secret, and their checksums under `redacted`."""
+def secrets_in_reach(secrets: Secrets, asked: Any, reply: Any) -> Secrets:
+    """Those that a reply may leak: the process's, the request's, and any key of a known shape.
+
+    A password that the model made up, as in an example, is nobody's secret.
+    """
+    keys = (found for found in find_secrets(reply) if found.is_key)
+    return secrets.including(chain(find_secrets(asked), keys))
+
+
+def seal(entry: dict[str, Any], secrets: Secrets, asked: Any = None) -> dict[str, Any]:
+    """The entry with a placeholder for each secret, and their checksums under `redacted`.
+
+    `asked` is the request with its secrets. The entry's own `request` has to be without them.
+    """
+    reply = _without_request(entry)
+    if is_captured(entry):
+        reply = _without_unsaid(reply, secrets)
+    secrets = secrets_in_reach(secrets, asked, reply)
     names: dict[str, str] = {}  # by value
     # The model may write such a placeholder itself, and two secrets may have one name.
-    models_own = _PLACEHOLDER.findall(json.dumps(reply, ensure_ascii=False))
+    models_own = PLACEHOLDER.findall(json.dumps(reply, ensure_ascii=False))
     if not models_own and not secrets.are_in(json.dumps(reply)):
-        return dict(reply)
+        return entry | reply
 
     def take_out(text: str) -> str:
         for value, name in secrets.names.items():
@@ -37,20 +60,41 @@ def seal(reply: dict[str, Any], secrets: Secrets) -> dict[str, Any]:
                 text = text.replace(value, placeholder(names[value]))
         return text
 
-    sealed: dict[str, Any] = each_text(reply, take_out)
+    sealed: dict[str, Any] = entry | each_text(reply, take_out)
     if names or models_own:
         sealed["redacted"] = {name: _checksum(value) for value, name in names.items()}
     return sealed
 
 
-def unseal(stored: dict[str, Any], secrets: Secrets, warn: Callable[[str], None]) -> Any:
+def _without_request(entry: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in entry.items() if name != "request"}
+
+
+def _without_unsaid(data: Any, secrets: Secrets) -> Any:
+    """Hide for good what a response only repeats of its request, or has from a provider's tool."""
+    if isinstance(data, list):
+        return [_without_unsaid(item, secrets) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if str(data.get("type")).endswith(("mcp_call", "_result")):
+        return without_secrets(data)
+    if data.get("object") == "response":  # of the Responses API
+        data = data | secrets.hide({name: data[name] for name in _REPEATED if name in data})
+    return {name: _without_unsaid(value, secrets) for name, value in data.items()}
+
+
+def unseal(
+    stored: dict[str, Any], secrets: Secrets, warn: Callable[[str], None], asked: Any = None
+) -> Any:
     """The reply as the model wrote it. Raises TrialError if a secret cannot be put back."""
     checksums = stored.get("redacted")
 
     def put_back(found: re.Match[str]) -> str:
         name = found[1]
         if isinstance(checksums, dict):
-            return _by_checksum(name, checksums[name], secrets) if name in checksums else found[0]
+            if name not in checksums:
+                return found[0]
+            return _by_checksum(name, checksums[name], secrets, asked)
         # An older release stored this reply, without checksums.
         if name in secrets.settings:
             return secrets.settings[name]
@@ -62,11 +106,14 @@ def unseal(stored: dict[str, Any], secrets: Secrets, warn: Callable[[str], None]
             raise _cannot_put_back(name, secrets)
         return found[0]
 
-    return each_text(stored, lambda text: _PLACEHOLDER.sub(put_back, text))
+    return stored | each_text(
+        _without_request(stored), lambda text: PLACEHOLDER.sub(put_back, text)
+    )
 
 
-def _by_checksum(name: str, checksum: str, secrets: Secrets) -> str:
-    for value in (secrets.values.get(name), *secrets.names):
+def _by_checksum(name: str, checksum: str, secrets: Secrets, asked: Any) -> str:
+    in_request = {found.value: found.name for found in find_secrets(asked)}
+    for value in (secrets.values.get(name), *in_request, *secrets.names):
         if value and _checksum(value) == checksum:
             return value
     # What an env file made a secret may be an ordinary variable here, as in CI.
@@ -74,6 +121,10 @@ def _by_checksum(name: str, checksum: str, secrets: Secrets) -> str:
     if value and _checksum(value) == checksum:
         secrets.learn(name, value)
         return value
+    # The model repeated a token of its request, which is another in each run.
+    todays = [value for value, its_name in in_request.items() if its_name == name]
+    if len(todays) == 1 and name not in secrets.values:
+        return todays[0]
     raise _cannot_put_back(name, secrets)
 
 

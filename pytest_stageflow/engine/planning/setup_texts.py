@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from pytest_stageflow.calls.secret_shapes import find_secrets, placeholder
+from pytest_stageflow.calls.secret_shapes import PLACEHOLDER, find_secrets, placeholder
 from pytest_stageflow.calls.secrets import Secrets, holds_credential
 from pytest_stageflow.core.data import LocatedDict, place, plain
 from pytest_stageflow.core.errors import Location, SuiteError
@@ -25,7 +25,6 @@ from pytest_stageflow.suite.spec import ModelSpec, Task
 
 # Of a plugin's or a skill's other files. Larger ones are data, which nobody reads in a diff.
 _MOST_BYTES = 100_000
-_PLACEHOLDER = re.compile(r"\[redacted ([^\[\]]+)\]")
 
 
 def live_setup(preparation: Preparation) -> LiveSetup:
@@ -112,7 +111,7 @@ class _Redaction:
             secrets.learn_model(model, model.params)
         self._learn([keys, *files.values()])
         # A prompt may itself say "[redacted password]".
-        self._users_own = set(_PLACEHOLDER.findall(repr([keys, files])))
+        self._users_own = set(PLACEHOLDER.findall(repr([keys, files])))
         # Texts are hidden line by line, so that their lines keep their numbers.
         for value, name in secrets.names.items():
             for line in value.split("\n") if "\n" in value else ():
@@ -157,4 +156,4 @@ class _Redaction:
                 raise SuiteError(f"the old set-up held the secret {found[1]}, which was not kept")
             return values[0]
 
-        return _PLACEHOLDER.sub(value_of, stored)
+        return PLACEHOLDER.sub(value_of, stored)

@@ -21,7 +21,7 @@ def replies(run):
 
 def recorded(project):
     lines = (project.path / "demo.recording.jsonl").read_text().splitlines()
-    return [json.loads(line) for line in lines]
+    return sorted(map(json.loads, lines), key=lambda line: line["case"])
 
 
 def test_each_repeat_is_paid_for_once(project, server, counting):

@@ -225,7 +225,7 @@ def test_calls_at_import_are_recorded_once_and_replayed(project, server, monkeyp
     code = "motto = ask('{}')\ndef answer(input):\n    return ask(input) + motto"
     run = app(project, code.format("motto"), count=2).run("--eval-record")
     assert run.suite["calls"]["total"] == 3
-    assert [line["case"] for line in recording(project)] == ["", "c0", "c1"]
+    assert sorted(line["case"] for line in recording(project)) == ["", "c0", "c1"]
     assert as_in_ci(project, monkeypatch, "-k", "c1").trial["outcome"] == "passed"
     run = as_in_ci(app(project, code.format("another motto")), monkeypatch)
     assert "as the app was imported" in run.words

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_stageflow.calls.store.recordings import Entry, read_recording, update_recording
+from pytest_stageflow.calls.store.recordings import Entry, read_recording, write_recording
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.replay.stored import packed, unpacked
 from pytest_stageflow.core.errors import SuiteError
@@ -56,15 +56,38 @@ def entry(case, **reply):
 
 def test_a_recording_has_a_long_prompt_once_in_any_order_of_lines(tmp_path):
     path, entries = tmp_path / "r.jsonl", [entry("a"), entry("b")]
-    plain = Entry(case="c", repeat=1, key="c", reply={"text": "A judge's."})
-    update_recording(path, [*entries, plain], lambda _: False)
+    write_recording(path, [entries])
     lines = path.read_text().splitlines()
-    assert [json.loads(line)["format"] for line in lines] == [2, 2, 1]
-    assert ["Be calm" in line for line in lines] == [True, False, False]
+    assert ["Be calm" in line for line in lines] == [True, False]
     path.write_text("\n".join(reversed(lines)))
-    assert [each.reply for each in read_recording(path)[:0:-1]] == [each.reply for each in entries]
-    update_recording(path, [], lambda old: old.case == "a")
-    assert read_recording(path)[0].reply == entries[1].reply
+    assert [each.reply for each in read_recording(path)[::-1]] == [each.reply for each in entries]
+
+
+def conversation(steps):
+    said = [{"role": "user", "content": f"Step {n}."} for n in range(2 * steps)]
+    return [entry(f"k{n}", request={"messages": said[: 2 * n + 1]}) for n in range(steps)]
+
+
+def test_a_recording_grows_with_a_conversation_and_not_with_its_square(tmp_path):
+    path, sizes = tmp_path / "r.jsonl", []
+    for steps in (20, 200):
+        write_recording(path, [conversation(steps)])
+        assert [e.reply for e in read_recording(path)] == [e.reply for e in conversation(steps)]
+        sizes.append(path.stat().st_size)
+    assert sizes[1] < 11 * sizes[0]
+
+
+def test_a_recording_is_read_whatever_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("pytest_stageflow.core.limits.FILE_BYTES", 10)
+    write_recording(tmp_path / "r.jsonl", [[entry("a")]])
+    assert len(read_recording(tmp_path / "r.jsonl")) == 1
+
+
+def test_vectors_are_kept_as_text():
+    body = json.dumps({"data": [{"embedding": [0.125] * 300}]}, indent=2).encode()
+    stored = packed(HttpResponse(200, "application/json", body))
+    assert "response" not in stored
+    assert json.loads(unpacked(stored).body) == json.loads(body)
 
 
 @pytest.mark.parametrize(

@@ -24,23 +24,21 @@ def read_data_stream(text: str) -> tuple[list[dict[str, Any]], list[Any]]:
     # A stream of text alone has no steps, and need not mark its end.
     if _END not in codes and {_STEP_START, _STEP_END, _CALL} & set(codes):
         raise TrialError(BROKE_OFF)
-    said: dict[str, Any] = {"role": "assistant", "content": "", "tool_calls": []}
-    chat = [said]
+    calls, results, said = [], [], ""
     for code, value in parts:
         if code == _ERROR or (code == _END and value.get("finishReason") == "error"):
             raise TrialError(f"the stream reported an error: {show(value, 300)}")
-        if code in (_TEXT, _CALL) and chat[-1] is not said:
-            said = {"role": "assistant", "content": "", "tool_calls": []}
-            chat.append(said)
         if code == _TEXT:
-            said["content"] += value
+            said += value  # the user sees the text of all steps as one message
         elif code == _CALL:
-            said["tool_calls"].append(value)
+            calls.append(value)
         elif code == _RESULT:
             result = as_text(value.get("result"))
-            chat.append(
+            results.append(
                 {"role": "tool", "tool_call_id": value.get("toolCallId"), "content": result}
             )
+    asked = {"role": "assistant", "tool_calls": calls}
+    chat = [asked, *results, {"role": "assistant", "content": said}]
     return chat, [value for code, value in parts if code == _END]
 
 

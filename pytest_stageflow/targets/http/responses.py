@@ -37,10 +37,10 @@ def read_response(text: str, content_type: str, path: DataPath | None, end: str 
     """
     text = text.removeprefix("\ufeff")
     kind = content_type.partition(";")[0].strip().lower()
-    if kind == "text/event-stream" or _EVENT.match(text):
-        return _read_event_stream(text, path, end)
     if is_data_stream(text):
         return Received(*read_data_stream(text))
+    if kind == "text/event-stream" or _EVENT.match(text):
+        return _read_event_stream(text, path, end)
     data = _json_or_none(text)
     says_json = kind.endswith(("/json", "+json"))
     # Services often send JSON lines under the type of JSON, or of plain text.

@@ -58,12 +58,12 @@ def is_among(entries: Iterable[str], host: str, port: int | None) -> bool:
     names = LOOPBACK if host.lower() in LOOPBACK else (host.lower(),)
     for entry in entries:
         parts = _ALLOW_ENTRY.fullmatch(entry.lower())
-        if parts is None or port is None:
-            if port is None and fnmatchcase(host, entry):
-                return True
-        elif parts[3] in (None, "*", str(port)):
-            if any(fnmatchcase(name, parts[1] or parts[2]) for name in names):
-                return True
+        if port is None and fnmatchcase(host, entry):
+            return True
+        if port is None or parts is None or parts[3] not in (None, "*", str(port)):
+            continue
+        if any(fnmatchcase(name, parts[1] or parts[2]) for name in names):
+            return True
     return False
 
 

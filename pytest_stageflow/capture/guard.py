@@ -1,27 +1,29 @@
 """What becomes of an app's traffic that capture neither records nor replays."""
 
+import json
 import os
+import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
+from typing import Literal
 from urllib.parse import urlsplit
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.wire import HttpResponse, recognise
 from pytest_stageflow.capture import addresses
 from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.core.errors import TrialError
 
+# A refusal makes the trial an error. The others are warnings, and "unpriced" voids its cost.
+Kind = Literal["refusal", "telemetry", "unread", "unpriced"]
+
 _ANY_ZLIB_HEADER = zlib.MAX_WBITS | 32  # gzip or deflate
-
-
-def is_offline(client: Client) -> bool:
-    """Whether nothing may leave the trials that use this client."""
-    return client.only_replays or client.is_dry
+_reporting: dict[int, "Guard"] = {}  # by id: those whose trial is running
 
 
 class Guard:
@@ -34,11 +36,16 @@ class Guard:
     def __init__(self, options: CaptureOptions | None, *, is_offline: bool, fix: str = "") -> None:
         self.options = options
         self.is_offline = is_offline
-        self.refusals: list[str] = []
+        self.why_calls_are_unseen = ""
         self._fix = fix
-        self._reported = 0  # how many of the refusals a trial has shown
-        self._dropped: list[str] = []  # the host of each piece of telemetry
-        self._unread: list[tuple[str, bool]] = []  # warnings, and whether a model may have run
+        self._process = os.getpid()
+        self._findings: list[tuple[Kind, str]] = []
+        self._reported = 0  # how many of them a trial has shown
+        self._has_seen_claude_code = False
+
+    @property
+    def is_in_a_fork(self) -> bool:
+        return os.getpid() != self._process
 
     def allows(self, host: str, port: int | None) -> bool:
         return self.options is not None and self.options.allows(host, port)
@@ -48,90 +55,128 @@ class Guard:
         host, port = addresses.host_and_port(request.url)
         if self.allows(host, port):
             return None
-        if addresses.is_telemetry(request.method, request.url, request.header("User-Agent")):
+        client = request.header("User-Agent")
+        self._has_seen_claude_code |= client.startswith("claude-cli")
+        if self.options is not None and addresses.is_telemetry(request.method, request.url, client):
             if not self.is_offline:
                 return None
-            self._dropped.append(host)
+            self.note("telemetry", host)
             if "protobuf" in request.header("Content-Type"):
                 return HttpResponse(200, "application/x-protobuf", b"")
             return HttpResponse(200, "application/json", b"{}")
         if request.header("Content-Encoding").lower() in ("gzip", "deflate"):
             with suppress(zlib.error):  # the gateway's server has undone it already
                 request = replace(request, body=zlib.decompress(request.body, _ANY_ZLIB_HEADER))
-        return self._with_stable_url(request)
-
-    def _with_stable_url(self, request: HttpRequest) -> HttpRequest:
-        for name in self.options.base_urls if self.options else ():
-            base = os.environ.get(name, "").rstrip("/")
-            if base and not request.stable_url and f"{request.url}/".startswith(f"{base}/"):
-                return replace(request, stable_url=f"${{{name}}}{request.url.removeprefix(base)}")
         return request
 
-    def note_unknown_route(self, request: HttpRequest) -> None:
-        """For a request that is sent. A provider may bill one that passes for a tool's."""
+    def note_sent(self, request: HttpRequest) -> None:
+        """A provider may bill a request that passes for a tool's."""
         may_be_paid = request.method == "POST" and addresses.is_model_route(request.url)
         if may_be_paid and recognise(request.method, request.url, request.body) is None:
             address = addresses.written(*addresses.host_and_port(request.url))
             route = f"POST {address}{urlsplit(request.url).path}"
-            self.note_unread(f"the app sent {route}, which capture cannot price", is_model=True)
+            self.note("unpriced", f"the app sent {route}, which capture cannot price")
 
     def refusal_of(self, host: str, port: int | None, where: str = "", who: str = "the app") -> str:
         """Why a connection that capture cannot read is refused. Empty if it may be opened."""
         if self.allows(host, port):
             return ""
-        if addresses.is_telemetry_host(host, port):
-            if not self.is_offline:
-                return ""
-            self._dropped.append(host)
-            return "telemetry is dropped on a replay"
         address, is_model = addresses.written(host, port), addresses.is_model_host(host, port)
         if self.options is None:
             return self.refuse_model_call(address, where) if is_model else ""
-        at = f" at {where}" if where else ""
-        fix = f'to leave it live, write capture: {{allow: ["{address}"]}}'
+        if addresses.is_telemetry_host(host, port):
+            return self.note("telemetry", host) if self.is_offline else ""
+        place = f"{address} at {where}" if where else address
+        fix = _fix_for_connection(address, is_model=is_model, is_program=who != "the app")
+        if self.is_offline:
+            problem = f"{who} tried to connect to {place}, and nothing leaves a replay or a dry run"
+            return self.note("refusal", f"{problem}\n  fix: {fix}")
+        problem = f"{who} connected to {place}, which capture can neither read nor replay"
+        self.note("unpriced" if is_model else "unread", f"{problem}; {fix}")
         if is_model:
-            fix = f"call the model through httpx, requests, aiohttp or urllib; or, {fix}"
-        if not self.is_offline:
-            problem = f"{who} connected to {address}{at}, which capture cannot read or replay"
-            self.note_unread(f"{problem}; {fix}", is_model=is_model)
-            return ""
-        problem = f"{who} tried to connect to {address}{at}, and nothing leaves a replay or dry run"
-        return self.refuse(f"{problem}\n  fix: {fix}")
+            self.why_calls_are_unseen = f"{problem}\n  fix: {fix}"
+        return ""
 
     def refuse_model_call(self, address: str, where: str) -> str:
         """For code that is not under `capture`."""
-        at = f" at {where}" if where else ""
-        return self.refuse(
-            f"the app called the model at {address}{at}, where capture cannot replay the call\n"
-            f"  fix: {self._fix}"
-        )
+        place = f"{address} at {where}" if where else address
+        problem = f"the app called a model, {place}, and without capture that cannot be replayed"
+        return self.note("refusal", f"{problem}\n  fix: {self._fix}")
 
-    def refuse(self, problem: str) -> str:
-        """Make the trial an error, whatever the app makes of the refusal."""
-        self.refusals.append(problem)
-        return problem
-
-    def note_unread(self, warning: str, *, is_model: bool) -> None:
-        self._unread.append((warning, is_model))
+    def note(self, kind: Kind, text: str) -> str:
+        """Keep a finding for the trial's result, and give its text back."""
+        if self.is_in_a_fork:
+            with suppress(OSError):  # a full pipe holds enough of them
+                os.write(fork_pipe()[1], json.dumps([id(self), kind, text]).encode() + b"\n")
+        self._findings.append((kind, text))
+        return text
 
     @contextmanager
     def reporting_to(self, account: Account) -> Iterator[None]:
         """Raises TrialError if something was refused in the block, or before it with none open."""
         first = self._reported
+        _reporting[id(self)] = self
         try:
             yield
         finally:
-            self._warn(account)
-            self._reported = len(self.refusals)
-            if self.refusals[first:]:  # the app's own crash would hide the cause
-                raise TrialError(self.refusals[first]) from None
+            refusal = self.report(account, first)
+            _reporting.pop(id(self), None)
+            if refusal:  # the app's own crash would hide the cause
+                raise TrialError(refusal) from None
 
-    def _warn(self, account: Account) -> None:
-        dropped, self._dropped = self._dropped, []
-        for host, count in Counter(dropped).items():
-            account.warn(f"telemetry for {host} was dropped (requests: {count})")
-        while self._unread:
-            warning, is_model = self._unread.pop(0)
-            account.warn(warning)
-            if is_model:
+    def report(self, account: Account | None, first: int | None = None) -> str:
+        """Give the account the new warnings. Returns the first refusal that is new, if any."""
+        self._hear_forks()
+        findings, reported = list(self._findings), self._reported
+        self._reported = len(findings)
+        since = findings[reported if first is None else first :]
+        refusals = [text for kind, text in since if kind == "refusal"]
+        if account is not None:
+            _warn(account, findings[reported:])
+            if self._has_seen_claude_code:
+                # It makes requests of its own, for updates and the like, and does without them.
+                # If its agent needed one, the next model call differs from the recorded one.
+                for text in refusals:
+                    account.warn(text.partition("\n")[0])
+                return ""
+        return next(iter(refusals), "")
+
+    def _hear_forks(self) -> None:
+        """A pool of processes may outlive the trial that began it, and work for this one."""
+        if not fork_pipe.cache_info().currsize:
+            return
+        with suppress(BlockingIOError):
+            for line in os.read(fork_pipe()[0], 2**20).splitlines():
+                guard, kind, text = json.loads(line)
+                _reporting.get(guard, self).note(kind, text)
+
+
+@cache
+def fork_pipe() -> tuple[int, int]:
+    """Takes findings from forked processes to pytest's. Call it before a fork."""
+    ends = os.pipe()
+    for end in ends:
+        os.set_blocking(end, False)
+    return ends
+
+
+def _fix_for_connection(address: str, *, is_model: bool, is_program: bool) -> str:
+    allow = f'to leave it live, write capture: {{allow: ["{address}"]}}'
+    if is_program:
+        return f"name the variable that holds its URL in capture.base_urls; or, {allow}"
+    if is_model and "dspy" in sys.modules:
+        return f'pass engine="litellm" to dspy.LM; or, {allow}'
+    if is_model:
+        return f"call the model with httpx, requests, aiohttp or urllib; or, {allow}"
+    return allow
+
+
+def _warn(account: Account, findings: list[tuple[Kind, str]]) -> None:
+    for (kind, text), count in Counter(findings).items():
+        if kind == "telemetry":
+            account.warn(f"telemetry for {text} was dropped (requests: {count})")
+        elif kind != "refusal":
+            account.warn(text)
+        if kind == "unpriced":
+            for _ in range(count):
                 account.count(None)

@@ -1,9 +1,13 @@
-"""API keys for a run that only replays, since many clients will not start without one."""
+"""API keys for a run that only replays. Many clients will not start without one.
+
+The real ones are withheld, so that a call that capture cannot see is at least not paid for.
+"""
 
 import os
+import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,10 +22,17 @@ USUAL_KEYS = (
     "GOOGLE_API_KEY",
     "OPENAI_API_KEY",
 )
+_PROVIDERS_KEY = re.compile(
+    r"(\w+_)?(AI_GATEWAY|ANTHROPIC|AZURE|AZURE_AI|CEREBRAS|CO|COHERE|DEEPINFRA|DEEPSEEK|FIREWORKS"
+    r"|FIREWORKS_AI|GEMINI|GOOGLE|GOOGLE_GENERATIVE_AI|GROQ|LLM|MISTRAL|OPENAI|OPENROUTER"
+    r"|PERPLEXITY|PERPLEXITYAI|TOGETHER|TOGETHERAI|VOYAGE|XAI)_API_KEY"
+    r"|ANTHROPIC_AUTH_TOKEN|CLAUDE_CODE_OAUTH_TOKEN|AWS_BEARER_TOKEN_BEDROCK|AZURE_OPENAI_AD_TOKEN"
+)
 
 _lock = threading.Lock()
 _users: Counter[str] = Counter()  # by variable; the environment is the whole process's
-_were_empty: set[str] = set()
+_before: dict[str, str | None] = {}
+_users_own: dict[str, str | None] = {}  # values that were set over a placeholder
 
 
 def keys_in_use(credentials: str, secret_names: Mapping[str, str]) -> list[str]:
@@ -38,14 +49,26 @@ def keys_to_make_up(recording: Mapping[str, dict[str, Any]]) -> list[str]:
     return sorted({name for call in calls for name in call.get("keys", ()) if is_credential(name)})
 
 
+def providers_keys(environment: Mapping[str, str]) -> list[str]:
+    """The variables that hold a key of a model's provider."""
+    names = list(environment)  # a trial's thread may change it meanwhile
+    return [name for name in names if _PROVIDERS_KEY.fullmatch(name) and environment.get(name)]
+
+
 @contextmanager
-def placeholder_keys(names: list[str]) -> Iterator[None]:
-    """Set those of the variables that have no value, until the last block that needs them ends."""
+def placeholder_keys(wanted: Iterable[str], *, withholds: bool = False) -> Iterator[None]:
+    """Fill those of the variables that have no value, until the last block that needs them ends.
+
+    If it `withholds`, those with a value are replaced too, and so are all providers' keys. The
+    environment is the whole process's, so that is only for a run in which no trial is live.
+    """
     with _lock:
-        # CI gives a secret that it withholds as an empty variable.
-        before = {name: os.environ.get(name) for name in names if not os.environ.get(name)}
-        _were_empty.update(name for name, value in before.items() if value == "")
-        os.environ.update(dict.fromkeys(before, PLACEHOLDER_KEY))
+        names = {*wanted, *providers_keys(os.environ)} if withholds else set(wanted)
+        for name in names:
+            value = os.environ.get(name)  # CI gives a secret that it withholds as an empty one
+            if not value or (withholds and value not in (PLACEHOLDER_KEY, _users_own.get(name))):
+                _before[name] = value
+                os.environ[name] = PLACEHOLDER_KEY
         _users.update(names)
     try:
         yield
@@ -53,13 +76,18 @@ def placeholder_keys(names: list[str]) -> Iterator[None]:
         with _lock:
             _users.subtract(names)
             for name in names:
-                if not _users[name] and os.environ.get(name) == PLACEHOLDER_KEY:
-                    _restore(name)
+                _restore(name)
 
 
 def _restore(name: str) -> None:
-    if name in _were_empty:
-        _were_empty.remove(name)
-        os.environ[name] = ""
-    else:
-        del os.environ[name]
+    if name not in _before:
+        return
+    if os.environ.get(name) != PLACEHOLDER_KEY:
+        # A fixture has set its own, and at its teardown puts the placeholder back.
+        _users_own[name] = os.environ.get(name)
+    elif not _users[name]:
+        _users_own.pop(name, None)
+        if (before := _before.pop(name)) is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before

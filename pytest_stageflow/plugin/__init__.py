@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_stageflow.plugin import _compat, hookspecs
+from pytest_stageflow.plugin.early_imports import EarlyImports, is_offline, refusing_model_calls
 from pytest_stageflow.plugin.env_file import import_advice, load_env_file
 from pytest_stageflow.plugin.imports import import_whole
 from pytest_stageflow.plugin.inbox import Inbox
@@ -47,7 +48,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     options = early_config.known_args_namespace
     load_env_file(early_config, options.eval_env_file)
     try:
-        return (yield)
+        with refusing_model_calls(early_config, options):
+            return (yield)
     except Exception as error:
         if advice := import_advice(early_config, error, only_replays=options.eval_cache == "only"):
             print(f"stageflow: {advice}", file=sys.stderr)
@@ -80,6 +82,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[LINK] = Link(channel or hub)
     register(Interruption(config, state), "stageflow-interruption")
     register(Marks(), "stageflow-marks")
+    if is_offline(config.option) or config.option.eval_record:
+        register(EarlyImports(), "stageflow-early-imports")
     if state.is_worker:
         return
     inbox = Inbox(config, state, broker, hub)

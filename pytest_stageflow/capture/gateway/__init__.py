@@ -3,6 +3,6 @@
 - `upstreams` says where each variable leads, and `environment` writes a program's variables.
 - `keys` keeps an app's key from a host that it was not meant for.
 - `server` is the server. It imports aiohttp, so import it only when a program is about to run.
-- `children` refuses the calls of a function's child processes on a replay.
+- `proxy` refuses, on a replay, what a program or a function's child sends anywhere else.
 - `routing` ties the calls of a service, which serves many trials, to one of them.
 """

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from pytest_stageflow.capture.gateway.upstreams import Upstream
-from pytest_stageflow.capture.placeholders import PLACEHOLDER_KEY, USUAL_KEYS
-
-_TOKENS = ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+from pytest_stageflow.capture.placeholders import PLACEHOLDER_KEY, providers_keys
 
 
 def gateway_variables(
@@ -25,6 +23,4 @@ def replay_keys(recorded: Iterable[str], environment: Mapping[str, str]) -> dict
 
     The providers' real keys are withheld, so a call that goes around the gateway costs nothing.
     """
-    missing = [name for name in recorded if not environment.get(name)]
-    withheld = [name for name in (*USUAL_KEYS, *_TOKENS) if environment.get(name)]
-    return dict.fromkeys([*missing, *withheld], PLACEHOLDER_KEY)
+    return dict.fromkeys([*recorded, *providers_keys(environment)], PLACEHOLDER_KEY)

@@ -1,4 +1,4 @@
-"""Which trial a service's model call belongs to."""
+"""Which trial a service's request belongs to."""
 
 import asyncio
 import secrets
@@ -7,14 +7,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.wire import recognise, write_error
+from pytest_stageflow.calls.wire import write_error
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest
 from pytest_stageflow.capture.trial import TrialCapture
 
-_PASS_IT_ON = "have the service copy the traceparent header of each request to its model calls"
-_TAKING_TURNS = f"trials take turns, since a model call came without their trace id; {_PASS_IT_ON}"
+_PASS_IT_ON = "have the service copy the traceparent header of each request to those that it makes"
+_TAKING_TURNS = f"trials take turns, since a request came without their trace id; {_PASS_IT_ON}"
 _STRAY = (
-    "the service made a model call that belongs to no running trial, so it was refused; "
+    "the service made a request that belongs to no running trial, so it was refused; "
     "have it finish its calls before it answers"
 )
 
@@ -79,8 +79,6 @@ class Router:
             return await self._running[trace_id].capture.decide(request)
         if self.start_up is not None:
             return await self.start_up.decide(request)
-        if recognise(request.method, request.url, request.body) is None:
-            return None
         if trace_id in self._ended or not self._running:
             self.note_gap(_STRAY)
             return write_error(None, 400, f"pytest-stageflow: {_STRAY}")
@@ -103,7 +101,4 @@ class Router:
 
 
 def _trace_id(request: HttpRequest) -> str:
-    for name, value in request.headers.items():
-        if name.lower() == "traceparent":
-            return value.partition("-")[2].partition("-")[0]
-    return ""
+    return request.header("traceparent").partition("-")[2].partition("-")[0]

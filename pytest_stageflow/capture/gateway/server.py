@@ -5,6 +5,7 @@ import secrets
 import ssl
 import urllib.request
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import cache
 
 import aiohttp
@@ -13,14 +14,22 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from pytest_stageflow.calls.wire import HttpResponse, write_error
+from pytest_stageflow.capture.addresses import LOOPBACK
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage, headers_of
 from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.gateway.keys import has_foreign_key
-from pytest_stageflow.capture.gateway.upstreams import cloud_upstreams, upstreams_in
+from pytest_stageflow.capture.gateway.proxy import Proxy
+from pytest_stageflow.capture.gateway.upstreams import ToolUpstream, cloud_upstreams, upstreams_in
+from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.core.threads import IN_ENGINE
 
 MOST_MEGABYTES = 256
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_AUTHORITY_VARIABLES = (
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+)
 _REDIRECTS = (301, 302, 303, 307, 308)
 # These describe one connection, or a body's encoding, and the gateway makes both anew.
 _NOT_PASSED_ON = {
@@ -35,7 +44,8 @@ class Gateway:
 
     A command's trial owns one, and so does a service. It lives on the engine's loop, from
     `async with` on. `decide` is as `TrialCapture.decide`, and `note_gap` hears of each request that
-    is turned away before it gets there. Unless `may_forward`, nothing is sent to any provider.
+    is turned away before it gets there. If the guard is offline, only allowed addresses are
+    reached, and a service's `own_port`.
     """
 
     def __init__(
@@ -43,24 +53,32 @@ class Gateway:
         decide: Callable[[HttpRequest], Awaitable[Decision]],
         note_gap: Callable[[str], None],
         environment: Mapping[str, str],
-        *,
-        may_forward: bool,
+        guard: Guard,
+        own_port: int | None = None,
     ) -> None:
         self.variables: dict[str, str] = {}  # for the program, once the server listens
         self._decide = decide
         self._note_gap = note_gap
         self._environment = environment
-        self._may_forward = may_forward
+        self._guard = guard
+        self._may_forward = may_forward = not guard.is_offline
+        self._own_port = own_port
+        self._refusing_proxy = Proxy(guard, "the program")
+        self._tools: dict[int, ToolUpstream] = {}  # by the port that leads to each
         self._upstreams = upstreams_in(environment) | ({} if may_forward else cloud_upstreams())
         self._token = secrets.token_hex(16)
         self._proxies: dict[URL, str | None] = {}
         self._handlers: set[asyncio.Task[object]] = set()
 
     async def __aenter__(self) -> "Gateway":
+        names = self._guard.options.base_urls if self._guard.options else []
+        is_live = self._may_forward
+        tools = [ToolUpstream.named(name, self._environment, is_live=is_live) for name in names]
         server = web.Server(self._handle, handler_cancellation=True, access_log=None)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        port = await self._listen()
+        self._tools = {await self._listen(): tool for tool in tools}
         # The program's own client decides on timeouts, cookies and retries.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -68,32 +86,45 @@ class Gateway:
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("User-Agent", "Content-Type"),
         )
-        address = f"http://127.0.0.1:{self._runner.addresses[0][1]}/{self._token}"
+        address = f"http://127.0.0.1:{port}/{self._token}"
         self.variables = gateway_variables(address, self._upstreams.values(), self._environment)
+        self.variables |= {tool.variable: tool.address_at(at) for at, tool in self._tools.items()}
+        if not is_live:
+            own_ports = filter(None, [port, *self._tools, self._own_port])
+            self.variables |= self._refusing_proxy.variables(own_ports)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         for handler in self._handlers:
             handler.cancel()
+        self._refusing_proxy.close()
         try:
             await self._runner.cleanup()
         finally:
             await self._session.close()
 
+    async def _listen(self) -> int:
+        site = web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024)
+        await site.start()
+        return int(self._runner.addresses[-1][1])
+
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         IN_ENGINE.set(True)  # or the hooks in this process might see the call a second time
-        token, _, rest = request.raw_path.removeprefix("/").partition("/")
-        if not secrets.compare_digest(token.encode(errors="replace"), self._token.encode()):
-            return web.Response(status=404)
         handler = asyncio.current_task()
         assert handler is not None
         self._handlers.add(handler)
         try:
-            return await self._answer(request, rest)
+            if tool := self._tools.get(_port_of(request)):
+                target = request.raw_path
+                return await self._answer(request, tool.origin + target, tool.stable_url(target))
+            return await self._answer_for_provider(request)
         finally:
             self._handlers.discard(handler)
 
-    async def _answer(self, request: web.BaseRequest, rest: str) -> web.StreamResponse:
+    async def _answer_for_provider(self, request: web.BaseRequest) -> web.StreamResponse:
+        token, _, rest = request.raw_path.removeprefix("/").partition("/")
+        if not secrets.compare_digest(token.encode(errors="replace"), self._token.encode()):
+            return web.Response(status=404)
         route = rest.partition("/")[0].partition("?")[0]
         upstream = self._upstreams.get(route)
         url = upstream.url_for(rest.removeprefix(route)) if upstream else None
@@ -103,43 +134,69 @@ class Gateway:
             why = f"its key does not look like one for {upstream.base.hostname}"
             fix = f"export the {upstream.variable} that the app is to use, even if it is that host"
             return self._turn_away(403, f"{why}; {fix}")
+        if request.method not in ("HEAD", "OPTIONS"):
+            return await self._answer(request, url)
+        # A client warms up its connection, which is no part of what the app does.
+        return await self._send(request, _unread(url, b"")) if self._may_forward else web.Response()
+
+    async def _answer(
+        self, request: web.BaseRequest, url: str, stable_url: str = ""
+    ) -> web.StreamResponse:
+        body = await self._body(request)
+        if not isinstance(body, bytes):
+            return body
+        sent = HttpRequest(request.method, url, dict(request.headers), body, stable_url=stable_url)
+        screened = self._guard.screen(sent)
+        if screened is None:
+            return await self._send(request, _unread(url, body))
+        decision = await self._decide(sent) if isinstance(screened, HttpRequest) else screened
+        if isinstance(decision, HttpResponse):
+            if not decision.status and request.transport is not None:
+                request.transport.close()
+            headers = self._leading_here(CIMultiDict(headers_of(decision)), request)
+            return web.Response(status=decision.status or 502, body=decision.body, headers=headers)
+        if not self._may_forward:
+            problem = f"{request.method} {URL(url).path} is not recorded, and cannot replay"
+            return self._turn_away(400, problem)
+        self._guard.note_sent(sent)
+        return await self._send(request, decision or _unread(url, body))
+
+    async def _body(self, request: web.BaseRequest) -> bytes | web.Response:
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return self._turn_away(426, "capture does not carry WebSockets; have the app use HTTP")
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         try:
-            body = await request.clone(client_max_size=MOST_MEGABYTES * 10**6).read()
+            return await request.clone(client_max_size=MOST_MEGABYTES * 10**6).read()
         except web.HTTPRequestEntityTooLarge:
             return self._turn_away(413, f"its body has more than {MOST_MEGABYTES} MB")
         except web.RequestPayloadError:
             return self._turn_away(400, "its body is not encoded as its headers say")
-        decision = await self._decide(HttpRequest(request.method, url, dict(request.headers), body))
-        if isinstance(decision, HttpResponse):
-            if not decision.status and request.transport is not None:
-                request.transport.close()
-            return _response(decision)
-        if not self._may_forward:
-            return self._keep_in(request.method, url)
-        passage = decision or Passage(url, body, is_edited=False, is_read=False)
+
+    async def _send(self, request: web.BaseRequest, passage: Passage) -> web.StreamResponse:
         try:
             return await self._forward(request, passage)
         except BaseException as error:  # above all, the cancellation when the program hangs up
             passage.end(error)
             raise
 
+    def _leading_here(
+        self, headers: CIMultiDict[str], request: web.BaseRequest
+    ) -> CIMultiDict[str]:
+        """A tool's redirect within its own server must not take the program around the gateway."""
+        tool, location = self._tools.get(_port_of(request)), headers.get("Location", "")
+        if tool is not None and location.startswith(f"{tool.origin}/"):
+            headers["Location"] = location.removeprefix(tool.origin)
+        return headers
+
     def _turn_away(self, status: int, why: str) -> web.Response:
         problem = f"the gateway refused a request, since {why}"
         self._note_gap(problem)
         return _error(status, problem)
 
-    def _keep_in(self, method: str, url: str) -> web.Response:
-        """A request that is no model call, and so is not recorded, in a run that only replays."""
-        if method in ("HEAD", "OPTIONS"):  # a client that warms up its connection
-            return web.Response()
-        return self._turn_away(400, f"{method} {URL(url).path} is not recorded, and cannot replay")
-
     async def _forward(self, request: web.BaseRequest, passage: Passage) -> web.StreamResponse:
         url, headers = URL(passage.url, encoded=True), _passed_on(request.headers)
+        authorities = [self._environment.get(name, "") for name in _AUTHORITY_VARIABLES]
         if url.user:  # as in other clients, the URL's user takes the header's place
             headers.popall("Authorization", None)
         try:
@@ -150,25 +207,26 @@ class Gateway:
                 data=passage.body or None,
                 allow_redirects=False,
                 proxy=self._proxy_for(url.origin()),
-                ssl=_ssl_context() if url.scheme == "https" else True,
+                ssl=_ssl_context(*authorities) if url.scheme == "https" else True,
             )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             # Other errors quote the URL, which may hold a key.
             cause = error.strerror if isinstance(error, OSError) else None
             return _failed(passage, f"{url.origin()}: {cause or type(error).__name__}")
         async with upstream:
-            if upstream.status in _REDIRECTS:
+            if upstream.status in _REDIRECTS and _port_of(request) not in self._tools:
                 # The program would follow it around the gateway, and take its key along.
                 problem = f"{url.origin()} redirects elsewhere; make that address the base URL"
                 return _failed(passage, problem)
-            return await _relay(request, upstream, passage)
+            headers = self._leading_here(_passed_on(upstream.headers), request)
+            return await _relay(request, upstream, headers, passage)
 
     def _proxy_for(self, origin: URL) -> str | None:
         """The user's proxy. aiohttp's `trust_env` would also add passwords from ~/.netrc."""
         if origin not in self._proxies:
             proxies, host = urllib.request.getproxies(), origin.host or ""
             proxy = proxies.get(origin.scheme) or proxies.get("all")
-            if not proxy or host in _LOOPBACK or urllib.request.proxy_bypass(origin.authority):
+            if not proxy or host in LOOPBACK or urllib.request.proxy_bypass(origin.authority):
                 self._proxies[origin] = None
             else:
                 self._proxies[origin] = proxy if "://" in proxy else f"http://{proxy}"
@@ -176,11 +234,13 @@ class Gateway:
 
 
 async def _relay(
-    request: web.BaseRequest, upstream: aiohttp.ClientResponse, passage: Passage
+    request: web.BaseRequest,
+    upstream: aiohttp.ClientResponse,
+    headers: CIMultiDict[str],
+    passage: Passage,
 ) -> web.StreamResponse:
     """Pass the response on as it comes."""
-    passage.respond(upstream.status, upstream.headers.items())
-    headers = _passed_on(upstream.headers)
+    passage.respond(upstream.status, headers.items())
     if upstream.content.is_eof() and not upstream.content.exception():
         # It is all here, and one write is quicker than three.
         body = await upstream.read()
@@ -213,17 +273,26 @@ def _failed(passage: Passage, problem: str) -> web.Response:
 
 
 def _error(status: int, problem: str) -> web.Response:
-    return _response(write_error(None, status, f"pytest-stageflow: {problem}"))
+    error = write_error(None, status, f"pytest-stageflow: {problem}")
+    return web.Response(status=status, body=error.body, headers=CIMultiDict(headers_of(error)))
 
 
-def _response(given: HttpResponse) -> web.Response:
-    headers = CIMultiDict(headers_of(given))
-    return web.Response(status=given.status or 502, body=given.body, headers=headers)
+def _unread(url: str, body: bytes) -> Passage:
+    return Passage(url, body, is_edited=False, is_read=False)
+
+
+def _port_of(request: web.BaseRequest) -> int:
+    return int(request.get_extra_info("sockname", ("", 0))[1])
 
 
 @cache
-def _ssl_context() -> ssl.SSLContext:
-    """The certificates that the SDKs trust: certifi's, or those that SSL_CERT_FILE names."""
+def _ssl_context(*files: str) -> ssl.SSLContext:
+    """Trusts what the app's client may: certifi's authorities, the system's, and these files'."""
     import httpx
 
-    return httpx.create_ssl_context()
+    context = httpx.create_ssl_context()
+    context.load_default_certs()
+    for file in filter(None, files):
+        with suppress(OSError):  # Node.js, too, goes on without a file that it cannot read
+            context.load_verify_locations(file)
+    return context

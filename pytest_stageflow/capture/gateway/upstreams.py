@@ -50,6 +50,10 @@ class Upstream:
         """Its name in the gateway's URLs."""
         return self.variable.lower()
 
+    @property
+    def origin(self) -> str:
+        return f"{self.base.scheme}://{self.base.netloc}"
+
     def address_at(self, gateway: str) -> str:
         """The variable's new value. It ends as the old one did, since clients look for `/v1`."""
         query = f"?{self.base.query}" if self.base.query else ""
@@ -62,10 +66,41 @@ class Upstream:
             return None
         if not f"{path}/".startswith(self.base.path.rstrip("/") + "/"):
             return None
-        origin = f"{self.base.scheme}://{self.base.netloc}"
-        if origin == _ANTHROPIC and path == "/messages":
-            return f"{origin}/v1{target}"  # Vercel's AI SDK takes the variable to include /v1
-        return origin + target
+        if self.origin == _ANTHROPIC and path == "/messages":
+            return f"{self.origin}/v1{target}"  # Vercel's AI SDK takes the variable to include /v1
+        return self.origin + target
+
+
+@dataclass(frozen=True)
+class ToolUpstream:
+    """A variable of `capture.base_urls`. It gets a port of its own, so that any path is kept."""
+
+    variable: str
+    base: SplitResult = field(repr=False)
+
+    @classmethod
+    def named(cls, name: str, environment: Mapping[str, str], *, is_live: bool) -> "ToolUpstream":
+        if environment.get(name):
+            return cls(name, _base(name, environment[name]))
+        if is_live:
+            fix = "export it, or pass --eval-env-file"
+            raise ModelDownError(f"capture.base_urls has {name}, which is not set\n  fix: {fix}")
+        return cls(name, urlsplit(f"http://{name.lower().replace('_', '-')}.invalid"))
+
+    @property
+    def origin(self) -> str:
+        """Without a user and password, which the program is given and sends itself."""
+        return f"{self.base.scheme}://{self.base.netloc.rpartition('@')[2]}"
+
+    def address_at(self, port: int) -> str:
+        user, at, _ = self.base.netloc.rpartition("@")
+        return self.base._replace(scheme="http", netloc=f"{user}{at}127.0.0.1:{port}").geturl()
+
+    def stable_url(self, target: str) -> str:
+        """The same for a path and query wherever the variable leads."""
+        prefix = self.base.path.rstrip("/")
+        is_under = f"{target.partition('?')[0]}/".startswith(f"{prefix}/")
+        return f"${{{self.variable}}}{target.removeprefix(prefix) if is_under else target}"
 
 
 def upstreams_in(environment: Mapping[str, str]) -> dict[str, Upstream]:

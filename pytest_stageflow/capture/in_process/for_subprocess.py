@@ -1,29 +1,85 @@
-"""The hook on `subprocess`, which keeps an app's child processes from a provider on a replay."""
+"""The hooks that keep an app's child processes from the network on a replay."""
 
 import functools
 import os
-from collections.abc import Callable
+import subprocess
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from pytest_stageflow.capture.in_process.owners import Function, responsible_apps
+from pytest_stageflow.capture.guard import fork_pipe
+from pytest_stageflow.capture.in_process.owners import Function, left_alone, responsible_apps
 
-# The SDKs' clients run this through `platform`, which is not worth starting a gateway for.
+Patches = list[tuple[Any, str, Callable[[Function], Function]]]
+
+# The SDKs' clients run this through `platform`, which is not worth starting a proxy for.
 _PLATFORM_QUERY = ["uname", "-p"]
 
 
-def patches(subprocess: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:
+def patches(module: Any) -> Patches:
     # A test may have put a mock in the place of the class.
-    is_real = isinstance(subprocess.Popen, type)
-    return [(subprocess.Popen, "__init__", _wrap_init)] if is_real else []
+    return [(module.Popen, "__init__", _wrap_init)] if isinstance(module.Popen, type) else []
+
+
+def os_patches(module: Any) -> Patches:
+    if os.name != "posix":
+        return [(module, "system", _wrap_system)]
+    return [(module, "system", _wrap_system), (module, "fork", _wrap_fork)]
+
+
+def multiprocessing_patches(util: Any) -> Patches:
+    return [(util, "spawnv_passfds", _wrap_spawn)] if os.name == "posix" else []
+
+
+def _variables(given: Mapping[str, str]) -> dict[str, str]:
+    """What to change in the environment of a process that the running code starts."""
+    apps = responsible_apps()
+    if not apps or not apps[0].guard.is_offline:
+        return {}
+    with left_alone():
+        return apps[0].proxy.child_variables(given)
 
 
 def _wrap_init(init: Function) -> Function:
     @functools.wraps(init)
     def wrapper(process: Any, *args: Any, **named: Any) -> None:
-        apps = responsible_apps()
-        if apps and apps[0].children and not apps[0].has_ended and args != (_PLATFORM_QUERY,):
-            given = os.environ if named.get("env") is None else named["env"]
-            named["env"] = apps[0].children.environment(given)
+        given = os.environ if named.get("env") is None else named["env"]
+        if args != (_PLATFORM_QUERY,) and (variables := _variables(given)):
+            named["env"] = {**given, **variables}
         init(process, *args, **named)
+
+    return wrapper
+
+
+def _wrap_system(system: Function) -> Function:
+    @functools.wraps(system)
+    def wrapper(command: Any) -> Any:
+        if not _variables(os.environ):
+            return system(command)
+        code = subprocess.call(command, shell=True)  # which can be given an environment
+        if os.name != "posix":
+            return code
+        return code << 8 if code >= 0 else -code  # as `wait` encodes it
+
+    return wrapper
+
+
+def _wrap_spawn(spawn: Function) -> Function:
+    @functools.wraps(spawn)
+    def wrapper(path: Any, args: Any, passfds: Any) -> Any:
+        settings = [f"{name}={value}" for name, value in _variables(os.environ).items()]
+        if settings:  # it takes no environment
+            path, args = b"/usr/bin/env", ["env", *settings, *args]
+        return spawn(path, args, passfds)
+
+    return wrapper
+
+
+def _wrap_fork(fork: Function) -> Function:
+    """A forked process has the hooks, but no engine. It can only tell pytest's what it did."""
+
+    @functools.wraps(fork)
+    def wrapper() -> Any:
+        fork_pipe()
+        return fork()
 
     return wrapper

@@ -31,12 +31,7 @@ def _wrap_open(do_open: Function) -> Function:
         sent = HttpRequest(method, url, dict(request.header_items()), request.data or b"")
         decision = watcher.decide_blocking(sent)
         if isinstance(decision, HttpResponse):
-            if not decision.status:
-                raise http.client.RemoteDisconnected(DROPPED)
-            given = _response(url, decision.status, io.BytesIO(decision.body))
-            for name, value in headers_of(decision):
-                given.headers[name] = value
-            return given
+            return _given(url, decision)
         if decision is not None and decision.is_edited:
             request.data = decision.body  # which drops the Content-Length
             request.remove_header("Content-encoding")
@@ -57,6 +52,15 @@ def _wrap_open(do_open: Function) -> Function:
         return watched
 
     return wrapper
+
+
+def _given(url: str, given: HttpResponse) -> Any:
+    if not given.status:
+        raise http.client.RemoteDisconnected(DROPPED)
+    response = _response(url, given.status, io.BytesIO(given.body))
+    for name, value in headers_of(given):
+        response.headers[name] = value
+    return response
 
 
 def _response(url: str, status: int, body: Any) -> Any:

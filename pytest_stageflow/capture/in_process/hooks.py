@@ -4,6 +4,7 @@ They are the whole process's, so this module holds their state. A client that th
 imported is patched when it is, since importing them all would take a large part of a second.
 """
 
+import functools
 import importlib.util
 import sys
 import threading
@@ -12,23 +13,43 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.capture.in_process import (
     carrying,
     for_aiohttp,
     for_httpx,
+    for_sockets,
     for_subprocess,
     for_urllib,
     for_urllib3,
 )
+from pytest_stageflow.capture.in_process.for_files import Copies
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
+from pytest_stageflow.capture.in_process.owners import OWNER, RUN, Function
 
-# A class, the name of a method, and what makes the new method from the old.
-Patch = tuple[type, str, Callable[[Any], Any]]
+# A class or a module, the name of a function in it, and what makes the new one from the old.
+Patch = tuple[Any, str, Callable[[Any], Any]]
 
 
 def _for_thread_pool(module: Any) -> Iterator[Patch]:
     for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
         yield module.ThreadPool, name, carrying.wrap_submit
+
+
+def _wrap_register(register: Function) -> Function:
+    """For `atexit.register`. The app's handlers run when pytest has ended, but are still held."""
+
+    @functools.wraps(register)
+    def wrapper(function: Function, /, *args: Any, **named: Any) -> Function:
+        owner = OWNER.get()
+        if owner is None or not owner.apps:
+            register(function, *args, **named)
+        else:
+            register(carrying.Carried(function, owner), *args, **named)
+            register(_put_in_place)  # the last to be registered is the first to run
+        return function
+
+    return wrapper
 
 
 _PATCHES: dict[str, Callable[[Any], Any]] = {
@@ -37,7 +58,11 @@ _PATCHES: dict[str, Callable[[Any], Any]] = {
     "aiohttp": for_aiohttp.patches,
     "urllib3": for_urllib3.patches,  # requests and botocore send through it
     "urllib.request": for_urllib.patches,
+    "socket": for_sockets.patches,
     "subprocess": for_subprocess.patches,
+    "os": for_subprocess.os_patches,
+    "multiprocessing.util": for_subprocess.multiprocessing_patches,
+    "atexit": lambda module: [(module, "register", _wrap_register)],
     "threading": lambda module: [(module.Thread, "start", carrying.wrap_start)],
     "concurrent.futures.thread": lambda module: [
         (module.ThreadPoolExecutor, "submit", carrying.wrap_submit)
@@ -54,18 +79,22 @@ _PATCHES: dict[str, Callable[[Any], Any]] = {
         (module.Queue, "_get", carrying.wrap_async_get),
         (module.Queue, "task_done", carrying.wrap_task_done),
     ],
+    # These are patched only in a dry run.
+    **dict.fromkeys(("builtins", "io", "pathlib", "sqlite3"), lambda _: []),
 }
 
 
 class _Hooks:
     """The patches that are in place. It is also the import hook that adds the later ones."""
 
-    def __init__(self) -> None:
-        self._patched: list[tuple[type, str, Any, Any]] = []
+    def __init__(self, copies: Copies | None) -> None:
+        self.copies = copies
+        self._patched: list[tuple[Any, str, Any, Any]] = []
         self._finding = threading.local()
 
     def patch(self, name: str, module: ModuleType) -> None:
-        for holder, method, wrap in _PATCHES[name](module):
+        for_files = self.copies.patches(name, module) if self.copies else []
+        for holder, method, wrap in [*_PATCHES[name](module), *for_files]:
             ours = wrap(getattr(holder, method))
             self._patched.append((holder, method, vars(holder).get(method), ours))
             setattr(holder, method, ours)
@@ -117,25 +146,60 @@ _hooks: _Hooks | None = None
 
 
 def are_installed() -> bool:
-    return _hooks is not None
+    return not RUN.has_ended
 
 
-def install() -> None:
-    """Put the hooks in place. For pytest's thread, before any trial runs."""
-    global _hooks
-    _hooks, APP_LOOP.is_on = _Hooks(), True
-    sys.meta_path.insert(0, _hooks)
-    for name in _PATCHES:
-        if name in sys.modules:
-            _hooks.patch(name, sys.modules[name])
+def install_for(add_cleanup: Callable[[Callable[[], None]], None], *, is_dry: bool) -> None:
+    """Put the hooks in place until a run ends. A run inside a test leaves the outer run its own."""
+    if not are_installed():
+        install(is_dry=is_dry)
+        add_cleanup(uninstall)
+
+
+def install(*, is_dry: bool = False) -> None:
+    """For pytest's thread, before any trial runs."""
+    _take_out()  # an earlier run in this process may have left them to its threads
+    for_sockets.forget_servers()
+    RUN.has_ended = False
+    RUN.late_refusals.clear()
+    _put_in_place(Copies() if is_dry else None)
+
+
+def watch_for_filler(account: Account) -> None:
+    """In a dry run, the app's files are safe from the filler that this account's calls get."""
+    if _hooks is not None and _hooks.copies is not None:
+        _hooks.copies.accounts.append(account)
 
 
 def uninstall() -> None:
-    """Leave the process as it was. For pytest's thread, after the last trial."""
+    """Leave the process as it was, unless the app may yet do harm. For pytest's thread."""
+    if not are_installed():
+        return
+    RUN.has_ended = True
+    APP_LOOP.turn_off()
+    while RUN.proxies:
+        RUN.proxies.pop().close()
+    for problem in RUN.late_refusals:  # no trial is left to show them
+        print(f"stageflow: {problem}", file=sys.stderr)
+    is_dry = _hooks is not None and _hooks.copies is not None  # a cache may be saved at exit
+    if not (is_dry or carrying.has_app_threads()):
+        _take_out()
+
+
+def _put_in_place(copies: Copies | None = None) -> None:
     global _hooks
-    if _hooks is not None:
-        hooks, _hooks = _hooks, None
+    if _hooks is None:
+        _hooks = _Hooks(copies)
+        sys.meta_path.insert(0, _hooks)
+        for name in _PATCHES:
+            if name in sys.modules:
+                _hooks.patch(name, sys.modules[name])
+
+
+def _take_out() -> None:
+    global _hooks
+    hooks, _hooks = _hooks, None
+    if hooks is not None:
         if hooks in sys.meta_path:
             sys.meta_path.remove(hooks)
-        APP_LOOP.turn_off()
         hooks.remove()

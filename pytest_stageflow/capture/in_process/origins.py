@@ -19,7 +19,7 @@ def users_line() -> str:
     """Such as `app.py:12`: the innermost frame that is in no library. Empty if there is none."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if name := _users_file(frame.f_code.co_filename):
+        if name := users_file(frame.f_code.co_filename):
             return f"{name}:{frame.f_lineno}"
         if frame.f_code.co_name == "_run_once" and STARTED_AT.get():
             break  # further out is whoever runs the event loop, and not who made the task
@@ -28,7 +28,8 @@ def users_line() -> str:
 
 
 @cache
-def _users_file(file: str) -> str:
+def users_file(file: str) -> str:
+    """The file's name for a message, or nothing if it is a library's."""
     path = Path(file)
     is_installed = "site-packages" in path.parts or "dist-packages" in path.parts
     if path.suffix != ".py" or is_installed or any(map(path.is_relative_to, _NOT_THE_USERS)):

@@ -4,19 +4,44 @@ A context variable says so, and asyncio carries it along. `carrying` takes it to
 Python does not.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_stageflow.capture.gateway.children import ChildCalls
+from pytest_stageflow.capture.gateway.proxy import Proxy
 from pytest_stageflow.capture.guard import Guard
-from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.threads import IN_ENGINE
 
+if TYPE_CHECKING:
+    from pytest_stageflow.capture.trial import TrialCapture
+
 Function = Callable[..., Any]
+
+
+_LATE = (
+    "was refused, since it came from work that outlived the trial or fixture that began it; "
+    "have each finish its own requests, and share no asyncio task between trials"
+)
+
+
+class Postponed(BaseException):
+    """Breaks off an import that is about to pay for a call."""
+
+
+@dataclass
+class _Run:
+    """What outlasts an app. pytest's thread resets it when it puts the hooks in."""
+
+    has_ended: bool = True
+    late_refusals: list[str] = field(default_factory=list)  # for the next trial's result
+    proxies: list[Proxy] = field(default_factory=list)  # those of imports and fixtures
+
+
+RUN = _Run()
 
 
 @dataclass(eq=False)
@@ -24,15 +49,42 @@ class App:
     """The user's code, for the length of one trial, import or fixture."""
 
     guard: Guard
-    capture: Callable[[], TrialCapture] | None = None  # None if it is not under `capture`
-    children: ChildCalls | None = None  # for the processes that it starts, if it is offline
+    capture: Callable[[], "TrialCapture"] | None  # None if it is not under `capture`
+    proxy: Proxy  # for the processes that it starts while it is offline
     is_setup: bool = False  # what an import or a fixture starts goes on to work for the trials
-    is_dry: bool = False
     has_ended: bool = False
+    postpones: bool = False
+    times_postponed: int = 0
+
+    def postpone(self) -> None:
+        """Raises Postponed if this is an import that may not pay for anything."""
+        if self.postpones and not self.has_ended:
+            self.times_postponed += 1
+            raise Postponed
+
+    def late_refusal(self, what: str, *, is_model_call: bool, may_be_held: bool = False) -> str:
+        """Why something is refused once the app has ended. Empty if it may go on."""
+        # What an import or a fixture started may be serving an ordinary test by now.
+        is_unpaid_for = is_model_call and (RUN.has_ended or not self.is_setup)
+        is_closed_in = self.guard.is_offline and self.capture is not None
+        if not (is_unpaid_for or is_closed_in or may_be_held):
+            return ""
+        problem = f"{what} {_LATE}"
+        if problem not in RUN.late_refusals:
+            RUN.late_refusals.append(problem)
+            if RUN.has_ended:
+                print(f"stageflow: {problem}", file=sys.stderr)
+        return problem
+
+
+def uncaptured_app(fix: str, *, is_setup: bool = False) -> App:
+    """For code that is not under `capture`, in a run that may call no model."""
+    guard = Guard(None, is_offline=True, fix=fix)
+    return App(guard, None, Proxy(guard, "a child process"), is_setup)
 
 
 class Owner(NamedTuple):
-    # None for a judge, a grader or an ordinary test. Several for a worker that holds several jobs.
+    # Empty for a judge, a grader or an ordinary test. A worker may hold several apps' jobs.
     apps: tuple[App, ...]
     # A thread that a trial started may outlive it, and go on to work for others.
     is_inherited: bool = False
@@ -97,6 +149,8 @@ def responsible_apps() -> list[App]:
     else:
         apps = [app for app in owner.apps if app in running]
         if not apps and owner.is_inherited:
-            apps = list(running)
+            is_captured = owner.apps[-1].capture is not None
+            apps = [app for app in running if app.capture is not None or not is_captured]
         apps = apps or [owner.apps[-1]]
-    return sorted(apps, key=lambda app: (app.capture is None, not app.guard.is_offline))
+    captured = [app for app in apps if app.capture is not None]
+    return sorted(captured or apps, key=lambda app: not app.guard.is_offline)

@@ -1,25 +1,31 @@
 """What each HTTP client's hook does with a request: it asks the guard, and then the capture."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pytest_stageflow.calls.wire import HttpResponse, recognise, write_error
 from pytest_stageflow.capture.addresses import host_and_port, written
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage
+from pytest_stageflow.capture.in_process.for_sockets import check_connection, is_served_here
 from pytest_stageflow.capture.in_process.origins import users_line
 from pytest_stageflow.capture.in_process.owners import (
     HOLDS_JOB,
     App,
     left_alone,
     responsible_apps,
-    running_apps,
 )
-from pytest_stageflow.capture.trial import TrialCapture
+from pytest_stageflow.capture.options import CaptureOptions
+
+if TYPE_CHECKING:
+    from pytest_stageflow.capture.trial import TrialCapture
 
 # The app's headers that no longer hold once a body has been edited.
 OF_THE_BODY = ("content-length", "content-encoding", "transfer-encoding")
 
+_NO_FORK = 'use threads, or run the app as a "command" target'
 _UNTIED = (
     "it came from a thread or task that serves several trials: "
     "hand work over with contextvars.copy_context().run, or run with --eval-concurrency=1"
@@ -46,15 +52,28 @@ class Watcher:
         decision = self._capture().decide_blocking(screened, untied=self._untied())
         return self._noted(screened, decision)
 
-    def _capture(self) -> TrialCapture:
+    def _capture(self) -> "TrialCapture":
         assert self._app.capture is not None
         return self._app.capture()
 
     def _screen(self, sent: HttpRequest) -> HttpRequest | HttpResponse | None:
         HOLDS_JOB.set(False)
-        app = self._app
-        request = app.guard.screen(replace(sent, where=users_line()))
-        if not isinstance(request, HttpRequest) or (app.capture and not app.has_ended):
+        app, address = self._app, host_and_port(sent.url)
+        if sent.header("Upgrade").lower() == "websocket":
+            check_connection(*address)
+            return None
+        request = app.guard.screen(sent)
+        if not isinstance(request, HttpRequest):
+            return request
+        request = replace(
+            request,
+            where=users_line(),
+            is_local=is_served_here(*address),
+            stable_url=_stable_url(request.url, app.guard.options),
+        )
+        if app.postpones and request.method != "GET":
+            app.postpone()
+        if app.capture and not app.has_ended and not app.guard.is_in_a_fork:
             return request
         problem = self._why_refused(request)
         return write_error(None, 400, f"pytest-stageflow: {problem}") if problem else None
@@ -63,15 +82,21 @@ class Watcher:
         """For a request that no capture can take. Empty if it may be sent as it is."""
         app, guard = self._app, self._app.guard
         is_model_call = recognise(request.method, request.url, request.body) is not None
-        if app.capture is None:
-            address = written(*host_and_port(request.url))
-            return guard.refuse_model_call(address, request.where) if is_model_call else ""
-        if not guard.is_offline and (app.is_setup or not is_model_call):
+        may_be_held = bool(getattr(guard.options, "tools", None))
+        if request.is_local and (app.capture is None or not (is_model_call or may_be_held)):
             return ""
-        for each in running_apps():  # it may have been meant for one of these
-            if each.capture is not None:
-                each.capture().note_late_call()
-        return "the trial has ended"
+        address = written(*host_and_port(request.url))
+        place = f"{address} at {request.where}" if request.where else address
+        if app.has_ended:
+            what = f"a request to {place}"
+            return app.late_refusal(what, is_model_call=is_model_call, may_be_held=may_be_held)
+        if app.capture is None:
+            return guard.refuse_model_call(address, request.where) if is_model_call else ""
+        problem = f"a forked process made a request to {place}, which capture cannot record or hold"
+        if guard.is_offline or may_be_held:
+            return guard.note("refusal", f"{problem}\n  fix: {_NO_FORK}")
+        guard.note("unpriced" if is_model_call else "unread", f"{problem}; {_NO_FORK}")
+        return ""
 
     def _untied(self) -> str:
         for app in self._others:
@@ -81,8 +106,16 @@ class Watcher:
 
     def _noted(self, request: HttpRequest, decision: Decision) -> Decision:
         if not isinstance(decision, HttpResponse):
-            self._app.guard.note_unknown_route(request)
+            self._app.guard.note_sent(request)
         return decision
+
+
+def _stable_url(url: str, options: CaptureOptions | None) -> str:
+    for name in options.base_urls if options else ():
+        base = os.environ.get(name, "").rstrip("/")
+        if base and f"{url}/".startswith(f"{base}/"):
+            return f"${{{name}}}{url.removeprefix(base)}"
+    return ""
 
 
 def current_watcher() -> Watcher | None:

@@ -1,150 +1,101 @@
-"""Setting up an app that is under `capture`. Its import or fixtures may want a key, or a model."""
+"""Importing an app that is under `capture`."""
 
-import threading
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.store.recordings import AT_IMPORT, read_recording, recording_path
-from pytest_stageflow.capture.guard import Guard
+from pytest_stageflow.calls.store.recordings import read_recording, recording_path
 from pytest_stageflow.capture.in_process import hooks
-from pytest_stageflow.capture.in_process.owners import App, running_app
+from pytest_stageflow.capture.in_process.origins import users_file
+from pytest_stageflow.capture.in_process.owners import Postponed
 from pytest_stageflow.capture.options import CaptureOptions
-from pytest_stageflow.capture.placeholders import keys_to_make_up, placeholder_keys
-from pytest_stageflow.capture.replay.lookup import RecordedCalls
-from pytest_stageflow.capture.trial import TrialCapture
-from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
+from pytest_stageflow.capture.placeholders import keys_to_make_up
+from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.engine.planning.plans import Plan
-from pytest_stageflow.plugin.running.executor import Executor
-from pytest_stageflow.plugin.running.turns import TRIAL
-from pytest_stageflow.plugin.running.wiring import EXECUTOR
+from pytest_stageflow.plugin.running.app_fixtures import AppFixtures
+from pytest_stageflow.plugin.running.app_setup import Setup
 from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.targets.python.captured import CapturedFunction
+from pytest_stageflow.suite.variants import variants_of
 from pytest_stageflow.targets.python.target import PythonTarget
 
-_NAME = "stageflow-app-setup"
+_NAME = "stageflow-app-fixtures"
+# By module. Python imports one once, but each suite that uses it has to record its calls.
+_STORED = pytest.StashKey[dict[str, dict[str, dict[str, Any]]]]()
 
 
 def plan_with_hooks(
-    config: pytest.Config, suite: Suite, make_plans: Callable[[], list[Plan]]
-) -> list[Plan]:
-    """Install the hooks for the rest of the run, and make the plans, which imports the app."""
-    setup = config.pluginmanager.get_plugin(_NAME)
-    if setup is None:
-        setup = AppSetup(config)
-        config.pluginmanager.register(setup, _NAME)
-    # A run inside a test, as with pytester, must leave the outer run its hooks.
-    if not hooks.are_installed():
-        hooks.install()
-        config.add_cleanup(hooks.uninstall)
-    return setup.import_app(suite, make_plans)
+    config: pytest.Config,
+    suite: Suite,
+    make_plans: Callable[[], list[Plan]],
+    *,
+    may_pay: bool = True,
+) -> list[Plan] | None:
+    """Install the hooks for the rest of the run, and make the plans, which imports the app.
+
+    Unless it `may_pay`, the import is given up at its first model call or write, and this gives
+    None. Raises SuiteError if something was refused, even if the app went on without it.
+    """
+    hooks.install_for(config.add_cleanup, is_dry=config.option.eval_dry_run)
+    hooks.APP_LOOP.is_on = True
+    path = recording_path(suite.path, suite.id)
+    entries = read_recording(path) if config.option.eval_cache in ("on", "only") else []
+    recording = {entry.key: entry.reply for entry in entries}
+    setup = Setup(config, suite, _options_of(suite), recording)
+    is_offline = setup.app.guard.is_offline
+    setup.app.postpones = not (may_pay or is_offline)
+    keys = keys_to_make_up(recording) if is_offline else []
+    _fixtures_plugin(config).keys[suite.relative_path] = keys
+    imported = set(sys.modules)
+    try:
+        with setup.watching(keys):
+            plans = make_plans()
+    except Postponed:
+        if setup.app.times_postponed == 1:
+            return None  # Python has dropped the modules that it broke off
+    except SuiteError:
+        if not (setup.refusal or setup.app.times_postponed):
+            raise
+    if setup.app.times_postponed:  # the app has caught it, and gone on without the answer
+        _forget_users_modules(set(sys.modules) - imported)
+        return None
+    if setup.refusal is not None:
+        problem = f"as the app was imported: {setup.refusal}"
+        raise SuiteError(problem, where=suite.place_of("target"))
+    _hand_over(setup.account, plans, config.stash.setdefault(_STORED, {}))
+    return plans
 
 
-class AppSetup:
-    """A plugin of each process that has collected a captured function, used on pytest's thread."""
-
-    def __init__(self, config: pytest.Config) -> None:
-        self._executor = config.stash[EXECUTOR]
-        self._reads_recording = config.option.eval_cache in ("on", "only")
-        self._needs_no_key = config.option.eval_cache == "only" or config.option.eval_dry_run
-        self._keys: dict[str, list[str]] = {}  # those to make up, by suite
-        # By module. Python imports one once, but each suite that uses it has to record its calls.
-        self._stored: dict[str, dict[str, dict[str, Any]]] = {}
-        self._plan: Plan | None = None  # of the trial that is being set up
-
-    def import_app(self, suite: Suite, make_plans: Callable[[], list[Plan]]) -> list[Plan]:
-        """Raises SuiteError if a call was refused, even if the app went on without it."""
-        path = recording_path(suite.path, suite.id)
-        entries = read_recording(path) if self._reads_recording else []
-        recording = {entry.key: entry.reply for entry in entries}
-        self._keys[suite.relative_path] = keys_to_make_up(recording) if self._needs_no_key else []
-        calls = _SetupCalls(self._executor, suite, recording)
-        try:
-            with self._watching(calls):
-                plans = make_plans()
-        finally:
-            if calls.refusal is not None:
-                problem = f"as the app was imported: {calls.refusal}"
-                raise SuiteError(problem, where=suite.place_of("target"))
-        account = calls.account
-        for plan in plans:
-            if isinstance(plan.target, PythonTarget) and plan.target.captured is not None:
-                used = self._stored.setdefault(getattr(plan.target.call, "__module__", ""), {})
-                used |= calls.account.used
-                plan.target.captured.setups.append(replace(account, used=dict(used)))
-                account = Account(suite, {}, 1, 0)  # the calls are counted once
-        return plans
-
-    @contextmanager
-    def _watching(self, calls: "_SetupCalls") -> Iterator[None]:
-        keys = self._keys[calls.account.suite.relative_path]
-        guard = Guard(calls.options, is_offline=self._needs_no_key)
-        app = App(guard, calls.capture, is_setup=True)
-        try:
-            with placeholder_keys(keys), running_app(app):
-                yield
-        finally:
-            app.has_ended = True
-            calls.close()
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._plan = item.stash[TRIAL].plan if TRIAL in item.stash else None
-        try:
-            return (yield)
-        finally:
-            self._plan = None
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self) -> Generator[None, object, object]:
-        plan = self._plan
-        captured: CapturedFunction | None = getattr(plan and plan.target, "captured", None)
-        if plan is None or not isinstance(captured, CapturedFunction):
-            return (yield)
-        calls = _SetupCalls(self._executor, plan.suite, plan.recording)
-        try:
-            with self._watching(calls):
-                return (yield)
-        finally:
-            captured.setups.append(calls.account)
-            captured.setup_refusal = captured.setup_refusal or calls.refusal
+def _options_of(suite: Suite) -> CaptureOptions:
+    given = [variant.spec.target.get("capture") for variant in variants_of(suite)]
+    keys = next((each for each in given if isinstance(each, dict)), {})
+    return parse(CaptureOptions, keys, suite.where)
 
 
-class _SetupCalls:
-    """The capture for one import or fixture. The engine is started only if a call needs it."""
+def _fixtures_plugin(config: pytest.Config) -> AppFixtures:
+    plugin: AppFixtures | None = config.pluginmanager.get_plugin(_NAME)
+    if plugin is None:
+        plugin = AppFixtures(config)
+        config.pluginmanager.register(plugin, _NAME)
+    return plugin
 
-    def __init__(self, executor: Executor, suite: Suite, recording: dict[str, Any]) -> None:
-        self.account = Account(suite, recording, 1, 0)
-        self.refusal: TrialError | SkipTrialError | None = None
-        keys = suite.spec.target.get("capture")
-        self.options = parse(CaptureOptions, keys if isinstance(keys, dict) else {}, suite.where)
-        self._executor = executor
-        self._capture: TrialCapture | None = None
-        self._lock = threading.Lock()  # the app may call from several threads
 
-    def capture(self) -> TrialCapture:
-        with self._lock:
-            if self._capture is None:
-                self._capture = self._executor.start().perform(self._open())
-            return self._capture
+def _forget_users_modules(names: set[str]) -> None:
+    for name in names:
+        if users_file(getattr(sys.modules[name], "__file__", None) or ""):
+            del sys.modules[name]
 
-    async def _open(self) -> TrialCapture:
-        suite, recording = self.account.suite, self.account.recording
-        client = self._executor.start().context(suite, recording).client
-        return TrialCapture(
-            client, self.account, RecordedCalls(recording, self.options.ignore), None
-        )
 
-    def close(self) -> None:
-        if self._capture is None:
-            return
-        self._executor.start().perform(self._capture.close())
-        self.refusal, account = self._capture.refusal, self.account
-        account.used = {key: {**entry, AT_IMPORT: True} for key, entry in account.used.items()}
-        if account.calls:
-            account.warn("the app's import or fixtures call a model; one trial counts those calls")
+def _hand_over(calls: Account, plans: list[Plan], stored: dict[str, Any]) -> None:
+    """Have a trial of each plan record the import's calls, and one trial count them."""
+    account = calls
+    for plan in plans:
+        if isinstance(plan.target, PythonTarget) and plan.target.captured is not None:
+            used = stored.setdefault(getattr(plan.target.call, "__module__", ""), {})
+            used |= calls.used
+            plan.target.captured.setups.append(replace(account, used=dict(used)))
+            account = Account(calls.suite, {}, 1, 0)

@@ -14,6 +14,7 @@ from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.plugin import _compat
 from pytest_stageflow.plugin.running.items import TrialItem, fixture_info, trial_function
+from pytest_stageflow.plugin.running.postponing import StandIn, may_select_no_trial
 from pytest_stageflow.plugin.running.wiring import (
     ASYNC_FIXTURES,
     EXECUTOR,
@@ -39,19 +40,24 @@ class SuiteWarning(pytest.PytestWarning):
 class SuiteFile(_compat.ModuleWithoutSource):
     """A Module, so that module-scoped fixtures last for one suite."""
 
+    _is_postponed = False
+
     def collect(self) -> list[pytest.Item]:
         stash = install(self.config)
         planner, secrets = stash[PLANNER], stash[SECRETS]
         try:
             settings = replace(planner.settings, has_fixture=self._has_fixture)
-            plans = self._plans(load_suite(self.path, settings))
+            suite = load_suite(self.path, settings)
+            self.extra_keyword_matches.add(suite.id)
+            self.add_marker("stageflow")
+            plans = self._plans(suite)
+            if plans is None:
+                return self._stand_ins(suite)
             planner.admit(plans)
             items = [item for plan in plans for item in self._items(plan)]
         except SuiteError as error:
             error.at(Location(self.path, 1))
             raise self.CollectError(visible(secrets.hide(str(error)))) from None
-        self.extra_keyword_matches.add(plans[0].suite.id)
-        self.add_marker("stageflow")
         self.add_marker(pytest.mark.filterwarnings(_LITELLM_NOISE))
         for plan in plans:
             plan.info.warnings = secrets.hide(plan.info.warnings)
@@ -66,7 +72,7 @@ class SuiteFile(_compat.ModuleWithoutSource):
         if gaps := stop_services(self.path):
             pytest.fail("\n".join(gaps), pytrace=False)
 
-    def _plans(self, suite: Suite) -> list[Plan]:
+    def _plans(self, suite: Suite) -> list[Plan] | None:
         make_plans = partial(self.config.stash[PLANNER].plans, suite, self.ihook)
         targets = [variant.spec.target for variant in variants_of(suite)]
         functions = [target for target in targets if target.get("kind") == "python"]
@@ -74,7 +80,22 @@ class SuiteFile(_compat.ModuleWithoutSource):
             return make_plans()
         from pytest_stageflow.plugin.running.app_imports import plan_with_hooks
 
-        return plan_with_hooks(self.config, suite, make_plans)
+        may_pay = self._is_postponed or not may_select_no_trial(self.config)
+        return plan_with_hooks(self.config, suite, make_plans, may_pay=may_pay)
+
+    def _stand_ins(self, suite: Suite) -> list[pytest.Item]:
+        self._is_postponed = True
+        if self.config.option.collectonly:
+            problem = "the app calls a model or a tool as it is imported, so it was not checked"
+            _warn(SuiteError(problem, "add --eval-cache=only to check it", suite.where), self.path)
+        items: list[pytest.Item] = []
+        for variant in variants_of(suite):
+            for case in variant.cases:
+                for repeat in range(1, variant.repeats + 1):
+                    name = trial_name(_NOT_IN_NODE_IDS.sub("_", case.id), variant.variant, repeat)
+                    items.append(StandIn.from_parent(self, name=name))
+                    items[-1].extra_keyword_matches.update([case.id, *case.tags])
+        return items
 
     def _has_fixture(self, name: str) -> bool:
         # pytest makes `request` on the spot, so it has no definition.

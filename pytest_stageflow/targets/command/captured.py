@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pytest_stageflow.capture.gateway.environment import replay_keys
 from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
+from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.trial import TrialCapture
@@ -57,10 +58,10 @@ class CapturedProgram:
                 folders = [workspace.root, self._program.folder]
                 refuse_hidden_base_urls(self._program.words, folders, os.environ)
             self._capturing.note_unseen_clouds(context)
-            async with Gateway(
-                capture.decide, note_gap, os.environ, may_forward=is_live
-            ) as gateway:
-                own, fault = await run(variables | gateway.variables)
+            guard = Guard(self._capturing.options, is_offline=not is_live)
+            with guard.reporting_to(context.account):
+                async with Gateway(capture.decide, note_gap, os.environ, guard) as gateway:
+                    own, fault = await run(variables | gateway.variables)
             if fault is not None:
                 raise PartialOutputError(fault, own)
             return own

@@ -156,8 +156,8 @@ class CommandTarget(AppTarget, SetUpKeys):
             flags = await in_thread(partial(claude.install, workspace)) if claude else []
             if mocks:
                 flags += await mocks.start(workspace.base)
-                # With no upstream, this only exempts loopback from the user's proxy.
-                variables = gateway_variables("", [], os.environ) | variables
+                # With no upstream, this only exempts loopback from any proxy.
+                variables = variables | gateway_variables("", [], {**os.environ, **variables})
             started = time.perf_counter()
             stdout, fault = await self._program.run(flags, prompt, workspace, context, variables)
         except ModelDownError as error:

@@ -13,6 +13,7 @@ from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.capture.gateway.environment import replay_keys
 from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.routing import Router
+from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, TrialError
 from pytest_stageflow.core.threads import in_thread
@@ -49,6 +50,7 @@ class Served:
     def __init__(self, launch: Launch, capturing: Capturing | None, context: Context) -> None:
         self.port = _free_port()
         self.router = Router()
+        self.guard = Guard(None, is_offline=False)  # it sees nothing unless the service is captured
         self.loop = asyncio.get_running_loop()  # a process may hold one pytest run after another
         self.users = 0  # trials that use it, or wait for it
         self._launch = launch
@@ -115,7 +117,8 @@ class Served:
         router, is_live = self.router, not context.client.only_replays
         if is_live:
             refuse_hidden_base_urls(self._launch.words, [self._launch.folder], os.environ)
-        gateway = Gateway(router.decide, router.note_gap, os.environ, may_forward=is_live)
+        guard = self.guard = Guard(capturing.options, is_offline=not is_live)
+        gateway = Gateway(router.decide, router.note_gap, os.environ, guard, self.port)
         await stack.enter_async_context(gateway)
         keys = {} if is_live else replay_keys(capturing.keys_to_make_up(context), os.environ)
         account = Account(context.suite, context.account.recording, 1, context.account.order)
@@ -127,6 +130,8 @@ class Served:
             router.start_up = None
             await capture.close()
             # The service may have crashed on the refusal, or gone on without what it asked for.
+            if problem := guard.report(account):
+                raise TrialError(f"as the service started: {problem}")
             if capture.refusal is not None:
                 raise type(capture.refusal)(f"as the service started: {capture.refusal}")
 
@@ -189,7 +194,8 @@ async def serving(
         await served.until_listening(context.account)
         if capturing is not None:
             capturing.note_unseen_clouds(context)
-        yield served
+        with served.guard.reporting_to(context.account):
+            yield served
     finally:
         served.users -= 1
 
@@ -202,7 +208,7 @@ def stop_services(suite: Path) -> list[str]:
         if launch.suite == suite and not served.users:
             _served.pop(launch, None)
             served.stop()
-            gaps += served.router.unreported
+            gaps += [*served.router.unreported, *filter(None, [served.guard.report(None)])]
     return gaps
 
 

@@ -1,18 +1,20 @@
 """A function under `capture`, whose calls are seen by hooks in this process."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.capture.gateway.children import ChildCalls
-from pytest_stageflow.capture.guard import Guard, is_offline
-from pytest_stageflow.capture.in_process.owners import App, running_app
+from pytest_stageflow.capture.gateway.proxy import Proxy
+from pytest_stageflow.capture.guard import Guard
+from pytest_stageflow.capture.in_process import hooks
+from pytest_stageflow.capture.in_process.owners import App, running_app, uncaptured_app
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.placeholders import placeholder_keys
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.output import Output
+from pytest_stageflow.targets.apps import ADD_CAPTURE
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.exchanges import Ask
@@ -22,6 +24,7 @@ class CapturedFunction:
     """A `python` target owns it. pytest's thread fills it in, and the engine's loop uses it."""
 
     def __init__(self, options: CaptureOptions) -> None:
+        self.options = options
         self.setups: list[Account] = []  # calls at import or by fixtures that no trial counts yet
         self.setup_refusal: TrialError | SkipTrialError | None = None
         self.has_fixtures = False  # known only in a dry run
@@ -36,25 +39,44 @@ class CapturedFunction:
         if self.setup_refusal is not None:
             raise type(self.setup_refusal)(str(self.setup_refusal))
 
-        async def app(capture: TrialCapture) -> Output:
-            guard = Guard(self._capturing.options, is_offline=is_offline(context.client))
-            own = App(guard, lambda: capture, is_dry=context.client.is_dry)
+        client, account = context.client, context.account
+        guard = Guard(self.options, is_offline=client.only_replays or client.is_dry)
+        hooks.watch_for_filler(account)
+
+        async def run_app(capture: TrialCapture) -> Output:
+            app = App(guard, lambda: capture, Proxy(guard, "a child process"))
 
             async def ask_app(view: Case, chat: list[object]) -> Output:
                 keys = self._capturing.keys_to_make_up(context)
-                with placeholder_keys(keys), running_app(own):
+                # A live run may replay one trial while others need the real keys.
+                withholds = client.is_dry or context.suite.settings.only_replays
+                with placeholder_keys(keys, withholds=withholds), running_app(app):
                     output = await ask(view, chat)
                 if output.is_empty:
                     raise TrialError("the function gave no answer")
                 capture.turn += 1
                 return output
 
-            async with aclosing(ChildCalls(capture, context.account)) as children:
-                own.children = children if guard.is_offline else None
-                try:
-                    with guard.reporting_to(context.account):
-                        return await run(ask_app)
-                finally:
-                    own.has_ended = True
+            with _guarded(app, account):
+                output = await run(ask_app)
+            return output.with_unseen_calls(guard.why_calls_are_unseen)
 
-        return await self._capturing.run(case, context, app)
+        return await self._capturing.run(case, context, run_app)
+
+
+@contextmanager
+def refusing_model_calls(account: Account) -> Iterator[None]:
+    """For a function that is not under `capture`, in a run that only replays."""
+    app = uncaptured_app(f"{ADD_CAPTURE}, and run once with --eval-record")
+    with _guarded(app, account), placeholder_keys([], withholds=True), running_app(app):
+        yield
+
+
+@contextmanager
+def _guarded(app: App, account: Account) -> Iterator[None]:
+    with app.guard.reporting_to(account):
+        try:
+            yield
+        finally:
+            app.has_ended = True
+            app.proxy.close()

@@ -1,6 +1,7 @@
 """`kind: python`: the user's own function."""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -91,12 +92,20 @@ class PythonTarget(AppTarget):
     async def _ask_in_slot(self, context: Context, case: Case, chat: list[Any]) -> Output:
         """Where its calls are not seen, the function counts as one call."""
         async with context.client.slot(context.account, billing="unknown") as slot:
-            output = await self._ask(context, case, chat)
+            with self._guard(context):
+                output = await self._ask(context, case, chat)
             slot.outcome = Outcome("answered", output.usage.cost_usd or 0.0)
         context.account.cost_usd += slot.outcome.cost_usd
         if output.is_empty:
             raise TrialError("the function gave no answer")
         return output
+
+    def _guard(self, context: Context) -> AbstractContextManager[None]:
+        if not context.suite.settings.only_replays:
+            return nullcontext()
+        from pytest_stageflow.targets.python.captured import refusing_model_calls
+
+        return refusing_model_calls(context.account)
 
     async def _ask(self, context: Context, case: Case, chat: list[Any]) -> Output:
         args, named = self._parameters.arguments(case, chat, context.surroundings.fixtures)

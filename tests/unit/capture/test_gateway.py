@@ -18,6 +18,8 @@ from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.gateway.keys import has_foreign_key, refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.server import Gateway
 from pytest_stageflow.capture.gateway.upstreams import upstreams_in
+from pytest_stageflow.capture.guard import Guard
+from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.core.errors import ModelDownError
 
@@ -45,7 +47,8 @@ async def opened(answer=plain, *, may_forward=True):
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     seen.host = f"127.0.0.1:{runner.addresses[0][1]}"
     environment = {"OPENAI_BASE_URL": f"http://{seen.host}/v1"}
-    gateway = Gateway(decide, seen.gaps.append, environment, may_forward=may_forward)
+    guard = Guard(CaptureOptions(), is_offline=not may_forward)
+    gateway = Gateway(decide, seen.gaps.append, environment, guard)
     try:
         async with gateway, aiohttp.ClientSession() as client:
             seen.base = gateway.variables["OPENAI_BASE_URL"]
@@ -150,7 +153,8 @@ async def test_the_users_proxy_carries_what_is_forwarded():
     async with opened() as (client, proxy):
         os.environ["http_proxy"] = f"http://{proxy.host}"
         environment = {"OPENAI_BASE_URL": "http://provider.invalid/v1"}
-        async with Gateway(let_out, print, environment, may_forward=True) as gateway:
+        guard = Guard(CaptureOptions(), is_offline=False)
+        async with Gateway(let_out, print, environment, guard) as gateway:
             assert (await client.get(gateway.variables["OPENAI_BASE_URL"])).status == 200
         assert proxy.requests[0][0].host == "provider.invalid"
 

@@ -1,0 +1,124 @@
+"""The guard on every connection that no HTTP hook has seen.
+
+It is an audit hook, which Python never takes out. So it also holds for the threads that outlive a
+run. It does nothing for code that works for no app.
+"""
+
+import errno
+import functools
+import re
+import socket
+import sys
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from pytest_stageflow.capture.addresses import LOOPBACK, is_model_host, is_telemetry_host, written
+from pytest_stageflow.capture.in_process.origins import users_line
+from pytest_stageflow.capture.in_process.owners import RUN, Function, responsible_apps
+from pytest_stageflow.core.threads import IN_ENGINE
+
+_EVENTS = {"socket.bind", "socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"}
+_NUMERIC = re.compile(r"[\d.]*|.*:.*")
+_NO_SERVICE = re.compile(r".*/pymp-.*|@listener-.*|/dev/log")  # multiprocessing's, and syslog
+
+_bound: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+_names: defaultdict[str, dict[str, None]] = defaultdict(dict)  # of hosts, by IP address
+
+
+def patches(module: Any) -> list[tuple[Any, str, Callable[[Function], Function]]]:
+    _add_audit_hook()
+    return [(module, "getaddrinfo", _wrap_look_up)]
+
+
+def forget_servers() -> None:
+    _bound.clear()
+
+
+@functools.cache
+def _add_audit_hook() -> None:
+    sys.addaudithook(_audit)
+
+
+def _wrap_look_up(getaddrinfo: Function) -> Function:
+    """A socket is given an IP address, and the user knows the host by its name."""
+
+    @functools.wraps(getaddrinfo)
+    def wrapper(host: Any, *args: Any, **named: Any) -> Any:
+        found = getaddrinfo(host, *args, **named)
+        if _is_remote_name(_text(host)):
+            for *_, address in found:
+                _names[address[0]][_text(host)] = None
+        return found
+
+    return wrapper
+
+
+def is_served_here(host: str, port: int | None) -> bool:
+    """Whether the user's code in this very process listens at the address."""
+    if port is not None and host not in (*LOOPBACK, "0.0.0.0"):
+        return False
+    for each in list(_bound):
+        with suppress(OSError):  # it has been closed
+            own_host, own_port = _address(each.getsockname())
+            if own_port == port and (port is not None or own_host == host):
+                return True
+    return False
+
+
+def check_connection(host: str, port: int | None) -> None:
+    """Raises ConnectionRefusedError if the running code may not connect there."""
+    apps = responsible_apps()
+    if not apps or is_served_here(host, port):
+        return
+    names = [host, *_names.get(host, ())]
+    if any(apps[0].guard.allows(name, port) for name in names):
+        return
+    is_model = is_model_host(names[-1], port)
+    if is_model:
+        apps[0].postpone()
+    if apps[0].has_ended and not is_telemetry_host(names[-1], port):
+        what = f"a connection to {written(names[-1], port)} at {users_line()}".removesuffix(" at ")
+        problem = apps[0].late_refusal(what, is_model_call=is_model)
+    else:
+        problems = [app.guard.refusal_of(names[-1], port, users_line()) for app in apps]
+        problem = problems[0]
+    if problem:
+        raise ConnectionRefusedError(errno.ECONNREFUSED, f"pytest-stageflow: {problem}")
+
+
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event not in _EVENTS:
+        return
+    if event == "socket.bind":
+        is_users = not RUN.has_ended and (not IN_ENGINE.get() or responsible_apps())
+        if is_users and isinstance(args[0], socket.socket):
+            _bound.add(args[0])
+    elif event == "socket.getaddrinfo":
+        # With no network the look-up would fail, and the app could hide that before it connects.
+        host, port = _text(args[0]), _text(args[1])
+        is_offline = any(app.guard.is_offline for app in responsible_apps())
+        if is_offline and _is_remote_name(host) and port.isdigit() and int(port):
+            check_connection(host, int(port))
+    elif args[1] is not None:
+        host, number = _address(args[1])
+        if host and not _NO_SERVICE.fullmatch(host):
+            check_connection(host, number)
+
+
+def _address(given: Any) -> tuple[str, int | None]:
+    if not isinstance(given, tuple):
+        return _text(given).replace("\0", "@"), None  # a Unix socket
+    if not isinstance(given[0], str | bytes):
+        return "", None  # such as netlink, which reaches only the kernel
+    return _text(given[0]) or "127.0.0.1", given[1]
+
+
+def _is_remote_name(host: str) -> bool:
+    return host not in LOOPBACK and not _NUMERIC.fullmatch(host)
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value or "")

@@ -1,0 +1,82 @@
+"""Watching an app's import, or one of its fixtures. Either may want a key, a model or a tool."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pytest
+
+from pytest_stageflow.calls.accounts import Account
+from pytest_stageflow.calls.store.recordings import AT_IMPORT
+from pytest_stageflow.capture.gateway.proxy import Proxy
+from pytest_stageflow.capture.guard import Guard
+from pytest_stageflow.capture.in_process import hooks
+from pytest_stageflow.capture.in_process.owners import RUN, App, running_app
+from pytest_stageflow.capture.options import CaptureOptions
+from pytest_stageflow.capture.placeholders import placeholder_keys
+from pytest_stageflow.capture.replay.lookup import RecordedCalls
+from pytest_stageflow.capture.trial import TrialCapture
+from pytest_stageflow.core.errors import SkipTrialError, TrialError
+from pytest_stageflow.plugin.running.wiring import EXECUTOR
+from pytest_stageflow.suite.loading import Suite
+
+
+class Setup:
+    """One import, or one fixture's setup or teardown. The engine starts only if a call needs it."""
+
+    def __init__(
+        self,
+        config: pytest.Config,
+        suite: Suite,
+        options: CaptureOptions,
+        recording: dict[str, Any],
+    ) -> None:
+        self.account = Account(suite, recording, 1, 0)
+        self.refusal: TrialError | SkipTrialError | None = None
+        is_offline = config.option.eval_cache == "only" or config.option.eval_dry_run
+        guard = Guard(options, is_offline=is_offline)
+        self.app = App(guard, self._capture, Proxy(guard, "a child process"), is_setup=True)
+        self._config = config
+        self._options = options
+        self._opened: TrialCapture | None = None
+        self._lock = threading.Lock()  # the app may call from several threads
+
+    @contextmanager
+    def watching(self, keys: list[str]) -> Iterator[None]:
+        """`keys` are the variables to make up if the run is offline."""
+        hooks.watch_for_filler(self.account)
+        withholds = self.app.guard.is_offline
+        try:
+            with placeholder_keys(keys, withholds=withholds), running_app(self.app):
+                yield
+        finally:
+            self.app.has_ended = True
+            self._close()
+
+    def _capture(self) -> TrialCapture:
+        with self._lock:
+            if self._opened is None:
+                self._opened = self._config.stash[EXECUTOR].start().perform(self._open())
+            return self._opened
+
+    async def _open(self) -> TrialCapture:
+        account = self.account
+        client = (
+            self._config.stash[EXECUTOR].start().context(account.suite, account.recording).client
+        )
+        recorded = RecordedCalls(account.recording, self._options.ignore)
+        return TrialCapture(client, account, recorded, None)
+
+    def _close(self) -> None:
+        account = self.account
+        if self._opened is not None:
+            self._config.stash[EXECUTOR].start().perform(self._opened.close())
+            self.refusal = self._opened.refusal
+        account.used = {key: {**entry, AT_IMPORT: True} for key, entry in account.used.items()}
+        if account.calls:
+            account.warn("the app's import or fixtures call a model; one trial counts those calls")
+        if problem := self.app.guard.report(account):
+            self.refusal = self.refusal or TrialError(problem)
+        if self.app.proxy.is_open:  # a process that it started may go on to serve the trials
+            RUN.proxies.append(self.app.proxy)

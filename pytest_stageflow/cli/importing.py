@@ -15,14 +15,14 @@ def add_to(commands: Any) -> None:
     )
     sources = parser.add_subparsers(title="sources", required=True, metavar="SOURCE")
     claude = sources.add_parser("claude-plugin", help="the cases of `claude plugin eval`")
-    add = claude.add_argument
-    add("folder", metavar="DIR", type=Path, help="a plugin, or a folder of cases")
-    add("--output", metavar="FOLDER", type=Path, help="where to write (default: beside the cases)")
-    text = 'grant tools that do more than read, such as Write or "Bash(npm test *)"'
-    add("--allow-tools", metavar="TOOL", nargs="+", action="extend", default=[], help=text)
-    text = "the judge of llm graders (default: %(default)s)"
-    add("--judge", metavar="MODEL", default="anthropic/claude-haiku-4-5", help=text)
+    claude.add_argument("folder", metavar="DIR", type=Path, help="a plugin, or a folder of cases")
+    _add_claude_options(claude)
     claude.set_defaults(run=run, convert=_from_claude_plugin)
+
+    skill = sources.add_parser("skill", help="a skill's evals/evals.json and trigger queries")
+    skill.add_argument("folder", metavar="FOLDER", type=Path, help="the skill, which has evals/")
+    _add_claude_options(skill)
+    skill.set_defaults(run=run, convert=_from_skill)
 
     promptfoo = sources.add_parser("promptfoo", help="a promptfoo configuration")
     add = promptfoo.add_argument
@@ -35,6 +35,23 @@ def add_to(commands: Any) -> None:
     promptfoo.set_defaults(run=run, convert=_from_promptfoo)
 
     traces.add_to(sources)
+
+
+def _add_claude_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--output", metavar="FOLDER", type=Path, help="where to write (default: beside the cases)")
+    text = 'grant tools that do more than read, such as Write or "Bash(npm test *)"'
+    add("--allow-tools", metavar="TOOL", nargs="+", action="extend", default=[], help=text)
+    text = "the judge (default: %(default)s)"
+    add("--judge", metavar="MODEL", default="anthropic/claude-haiku-4-5", help=text)
+
+
+def _from_skill(options: argparse.Namespace) -> tuple[list[Any], str]:
+    from pytest_stageflow.importers.skill.suites import import_skill
+
+    output = options.output and options.output.resolve()
+    drafts = import_skill(options.folder.resolve(), output, options.allow_tools, options.judge)
+    return drafts, "Imported from the skill's own evals."
 
 
 def _from_claude_plugin(options: argparse.Namespace) -> tuple[list[Any], str]:

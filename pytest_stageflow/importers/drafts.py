@@ -5,11 +5,13 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
+from pytest_stageflow.core.data import unused_name
 from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.wording import count
 
 Keys = dict[str, Any]
 
@@ -37,6 +39,33 @@ def stand_in(loss: SuiteError) -> Keys:
     """A grader that always gives an error, so that a case which lost a check cannot pass."""
     message = json.dumps(lost_text(loss), ensure_ascii=False)
     return {"type": "code", "code": f"throw new Error({message});"}
+
+
+class BrokenCase(NamedTuple):
+    """A case that cannot be read or converted, and why."""
+
+    name: str
+    error: SuiteError
+
+
+def erring_suite(broken: list[BrokenCase], path: Path) -> Draft:
+    """Cases that run nothing and err, so that the run is not green without them."""
+    rows: list[Keys] = []
+    for name, error in broken:
+        id = unused_name(name, [row["id"] for row in rows])
+        rows.append({"id": id, "output": "not run", "graders": [stand_in(error)]})
+    keys = {"target": {"kind": "recorded"}, "defaults": {"repeats": 1}, "dataset": rows}
+    losses = [SuiteError(f"{name}: {e.problem}", e.fix, e.where) for name, e in broken]
+    return Draft(path, keys, count(len(rows), "case"), losses=losses)
+
+
+def rubric_text(text: str) -> str:
+    """A rubric is a template, so what would open one of its tags is escaped."""
+    return re.sub(r"\{(?=[{%#])", '{{ "{" }}', text)
+
+
+def path_from(folder: Path, path: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()
 
 
 class _Dumper(yaml.SafeDumper):

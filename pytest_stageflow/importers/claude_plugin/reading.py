@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt
 from pytest_stageflow.core.data import LocatedDict, place, plain
 from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
 from pytest_stageflow.core.options import Names, Options, parse
+from pytest_stageflow.importers.drafts import BrokenCase
 from pytest_stageflow.readers.files import require_folder
 from pytest_stageflow.readers.front_matter import read_markdown
 from pytest_stageflow.readers.yaml_reader import read_mapping
@@ -92,13 +93,6 @@ class SourceCase:
     @property
     def name(self) -> str:
         return self.settings.name or self.folder.name
-
-
-class BrokenCase(NamedTuple):
-    """A case that cannot be read or converted, and why."""
-
-    name: str
-    error: SuiteError
 
 
 def read_cases(given: Path) -> tuple[Path, list[SourceCase | BrokenCase]]:

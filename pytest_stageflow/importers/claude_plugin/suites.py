@@ -1,7 +1,6 @@
 """Cases into suites: one suite for each set of cases that run the same way."""
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -13,17 +12,22 @@ from pytest_stageflow.claude_code.mcp_mocks import read_mocks
 from pytest_stageflow.core.data import unused_name
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.wording import count
+from pytest_stageflow.importers.claude_flags import claude_command, tool_name
 from pytest_stageflow.importers.claude_plugin import graders
-from pytest_stageflow.importers.claude_plugin.reading import BrokenCase, SourceCase
-from pytest_stageflow.importers.drafts import Draft, Keys, stand_in
+from pytest_stageflow.importers.claude_plugin.reading import SourceCase
+from pytest_stageflow.importers.drafts import (
+    BrokenCase,
+    Draft,
+    Keys,
+    erring_suite,
+    path_from,
+    stand_in,
+)
 from pytest_stageflow.readers.files import require_file, require_folder
 from pytest_stageflow.targets.command.claude_setup import evals_folder, is_plugin, read_manifest
 
-_ALWAYS_OFFERED = ("Read", "Glob", "Grep", "Skill", "Agent")
 _NEEDS_NO_GRANT = re.compile(r"Read|Glob|Grep|Skill|Agent|NotebookRead|TodoWrite|Task\w*")
-_ISOLATION_FLAGS = ("--permission-mode=dontAsk", "--setting-sources=", "--strict-mcp-config")
 _READS_PLUGIN = "Read(//**/stageflow-*/plugin/**)"  # the trial's copy, for a skill's other files
-_SANDBOX = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
 _HISTORY = "../eval-history.jsonl"  # a copy, since the program writes beside it
 
 
@@ -56,7 +60,7 @@ class Importer:
             rows = draft.keys["dataset"]
             checks = sum(len(row["graders"]) for row in rows)
             draft.counts = f"{count(len(rows), 'case')}, {count(checks, 'grader')}"
-        rest = [_erring_suite(broken, self._new_path("not-imported", drafts))] if broken else []
+        rest = [erring_suite(broken, self._new_path("not-imported", drafts))] if broken else []
         return [*drafts.values(), *rest]
 
     def _new_path(self, name: str, drafts: dict[str, Draft]) -> Path:
@@ -90,13 +94,15 @@ class Importer:
         draft.notes += notes
 
     def _path(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self.output)).as_posix()
+        return path_from(self.output, path)
 
     def _target(self, case: SourceCase) -> Keys:
         settings, plugins = case.settings, _plugins(case)
         variables = [f"{name}={value}" for name, value in settings.env.items()]
-        run = [*(["env", *variables] if variables else []), "claude", "-p", *_ISOLATION_FLAGS]
-        run += [f"--max-turns={settings.max_turns}", *self._tool_flags(case)]
+        asked = sorted(filter(_NEEDS_NO_GRANT.fullmatch, settings.allowed_tools))
+        run = ["env", *variables] if variables else []
+        run += claude_command(asked, self.grants, rules=[_READS_PLUGIN])
+        run.append(f"--max-turns={settings.max_turns}")
         run += [f"--model={settings.model}"] if settings.model else []
         if settings.append_system_prompt:
             run.append(f"--append-system-prompt={settings.append_system_prompt}")
@@ -112,17 +118,6 @@ class Importer:
             target["mcp_mocks"] = [self._path(folder) for folder in mocks]
         return target
 
-    def _tool_flags(self, case: SourceCase) -> list[str]:
-        asked = sorted(filter(_NEEDS_NO_GRANT.fullmatch, case.settings.allowed_tools))
-        offered = dict.fromkeys([*_ALWAYS_OFFERED, *asked, *map(_tool_name, self.grants)])
-        # Reading in the workspace needs no rule, and one for `Edit` covers every tool that writes.
-        rules = ["Skill", "Agent", *(name for name in asked if name not in _ALWAYS_OFFERED)]
-        writing = ("Write", "Edit", "NotebookEdit")
-        rules += ["Edit(./**)" if grant in writing else grant for grant in self.grants]
-        allowed = ",".join(dict.fromkeys([_READS_PLUGIN, *rules]))
-        sandbox = [f"--settings={json.dumps({'sandbox': _SANDBOX})}"] if "Bash" in offered else []
-        return [f"--tools={','.join(offered)}", f"--allowedTools={allowed}", *sandbox]
-
     def _setup(self, case: SourceCase) -> Iterator[str]:
         def found(name: str) -> str:
             path = self._path(require_file(case.folder / name))
@@ -135,9 +130,9 @@ class Importer:
             yield f"cp {found(history)} {_HISTORY}"
 
     def _notes(self, case: SourceCase) -> Iterator[SuiteError]:
-        granted = set(map(_tool_name, self.grants))
+        granted = set(map(tool_name, self.grants))
         for tool in case.settings.allowed_tools:
-            name = _tool_name(tool)
+            name = tool_name(tool)
             is_mocked = name.startswith("mcp__") and _mock_folders(case)
             if not (_NEEDS_NO_GRANT.fullmatch(name) or name in granted or is_mocked):
                 fix = f"import with --allow-tools {shlex.quote(tool)}"
@@ -150,10 +145,6 @@ class Importer:
             yield SuiteError("no plugin is loaded", 'set "plugin" in the target', case.where)
         for path in case.ignored_files:
             yield SuiteError("this is no grader file, and is passed over", "", Location(path))
-
-
-def _tool_name(rule: str) -> str:
-    return rule.partition("(")[0]
 
 
 def _plugins(case: SourceCase) -> list[Path]:
@@ -184,17 +175,6 @@ def _mock_folders(case: SourceCase) -> list[Path]:
     homes = reversed(dict.fromkeys([case.folder, case.folder.parent, *inside]))
     patterns = ("mocks/*/*.md", "mocks/*/_tools.json")
     return [home / "mocks" for home in homes if any(any(home.glob(each)) for each in patterns)]
-
-
-def _erring_suite(broken: list[BrokenCase], path: Path) -> Draft:
-    """Cases that run nothing and err, so that the run is not green without them."""
-    rows: list[Keys] = []
-    for name, error in broken:
-        id = unused_name(name, [row["id"] for row in rows])
-        rows.append({"id": id, "output": "not run", "graders": [stand_in(error)]})
-    keys = {"target": {"kind": "recorded"}, "defaults": {"repeats": 1}, "dataset": rows}
-    losses = [SuiteError(f"{name}: {e.problem}", e.fix, e.where) for name, e in broken]
-    return Draft(path, keys, count(len(rows), "case"), losses=losses)
 
 
 def _graders(case: SourceCase, draft: Draft) -> list[Keys]:

@@ -13,7 +13,7 @@ import pytest
 from claude import plugin_cases
 from claude.sessions import REAL_PROGRAM
 from claude.table import SESSIONS
-from harness import REPOSITORY, cases
+from harness import OPENAI, REPOSITORY, cases
 from loopback import Fail, Handler, Say, wire
 
 from pytest_stageflow.cli import main
@@ -299,3 +299,55 @@ def test_an_imported_case_has_its_history_and_no_more_rights(project, server):
     assert main(["import", "claude-plugin", "kit", "--allow-tools", "Write"]) == 0
     assert project.run().policy_outcomes == ["ran", "ran", "denied", "denied"]
     assert "An earlier answer." in json.dumps(server.calls[-1].messages)
+
+
+def write_skill(project, file, content):
+    project.write("sums/SKILL.md", "---\nname: sums\ndescription: Use to add.\n---\nAdd with care.")
+    project.write("sums/evals/files/a.csv", "5\n7\n")
+    project.write(f"sums/evals/{file}", json.dumps(content))
+    assert main(["import", "skill", "sums", f"--judge={OPENAI}"]) == 0
+
+
+def test_a_skills_evals_run_with_and_without_it_and_replay(project, server):
+    def answer(call):
+        sent = json.dumps(call.body)
+        if call.is_judge:
+            return {"reason": "Read.", "verdict": "pass" if "It is 12." in sent else "fail"}
+        if "Use to add." not in sent:
+            return Say("I cannot tell.")
+        calls = [
+            ("Skill", {"skill": "sums"}),
+            ("Read", {"file_path": "evals/files/a.csv"}),
+            ("Write", {"file_path": "total.txt", "content": "12"}),
+        ]
+        done = json.dumps(call.messages).count('"tool_use_id"')
+        return Say(calls=[calls[done]]) if done < len(calls) else Say("It is 12.")
+
+    server.answer = answer
+    task = {"prompt": "Add it up.", "files": ["evals/files/a.csv"]}
+    write_skill(project, "evals.json", {"evals": [task | {"expectations": ["A sum.", "Brief."]}]})
+    live = project.run("--eval-repeats=1", "--eval-record")
+    outcomes = {trial["variant"]: trial["outcome"] for trial in live.trials}
+    assert outcomes == {"with-skill": "passed", "without-skill": "failed"}
+    assert live.status == 0
+    (output,) = [trial["output"] for trial in live.trials if trial["variant"] == "with-skill"]
+    assert [call["policy_outcome"] for call in output["tool_calls"]] == ["ran"] * 3
+    assert "7" in output["tool_calls"][1]["result_summary"]
+    assert output["files"] == {"total.txt": "12"}
+
+    paid = len(server.calls)
+    shutil.rmtree(project.path / ".stageflow")
+    replay = project.run("--eval-repeats=1", "--eval-cache=only")
+    assert {trial["variant"]: trial["outcome"] for trial in replay.trials} == outcomes
+    assert len(server.calls) == paid
+
+
+@pytest.mark.parametrize("is_loaded", [True, False])
+def test_a_skill_that_is_loaded_after_another_tool_has_triggered(project, server, is_loaded):
+    calls = [("Glob", {"pattern": "*"}), ("Skill", {"skill": "sums"})]
+    acts(server, calls if is_loaded else calls[:1])
+    queries = [{"query": "Add it.", "should_trigger": each} for each in (True, False)]
+    write_skill(project, "triggers.json", queries)
+    trials = sorted(project.run("--eval-repeats=1").trials, key=lambda trial: trial["case"])
+    wanted = ["passed", "failed"] if is_loaded else ["failed", "passed"]
+    assert [trial["outcome"] for trial in trials] == wanted

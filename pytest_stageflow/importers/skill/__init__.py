@@ -1,0 +1,1 @@
+"""A skill's own evals, as Anthropic's skill-creator writes them."""

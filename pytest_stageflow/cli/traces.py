@@ -30,6 +30,7 @@ def run(options: argparse.Namespace) -> int:
     from pytest_stageflow.calls.secrets import Secrets, secrets_among
     from pytest_stageflow.core.errors import SuiteError
     from pytest_stageflow.importers.traces import dataset
+    from pytest_stageflow.importers.traces.exchanges import EARLIER_CALL_MISSING
     from pytest_stageflow.importers.traces.reading import read_traces
     from pytest_stageflow.readers.env_files import read_env_file
     from pytest_stageflow.readers.warnings import collecting_warnings
@@ -49,7 +50,10 @@ def run(options: argparse.Namespace) -> int:
         if options.limit:
             dataset.sample(imported, options.limit, options.seed)
         if not imported.rows:
-            raise SuiteError(dataset.describe(imported), "trace the app with its content captured")
+            fix = "trace the app with its content captured"
+            if EARLIER_CALL_MISSING in imported.left_out:
+                fix = "export whole conversations, with the raw requests and responses"
+            raise SuiteError(dataset.describe(imported), fix)
         dataset.write(imported.rows, options.out)
     except SuiteError as error:
         print(visible(secrets.hide(f"{error}\nNothing was written.")), file=sys.stderr)

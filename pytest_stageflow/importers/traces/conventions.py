@@ -5,7 +5,13 @@ from typing import Any
 from pytest_stageflow.calls.apis.fields import Data, get, text_at
 from pytest_stageflow.importers.traces.langfuse import KINDS
 from pytest_stageflow.importers.traces.otlp import Event, OtlpSpan
-from pytest_stageflow.importers.traces.spans import Kind, Span, decoded, mappings
+from pytest_stageflow.importers.traces.spans import (
+    Kind,
+    Span,
+    decoded,
+    mappings,
+    note_previous_response,
+)
 
 _OPERATIONS: dict[str, Kind] = {
     "chat": "model",
@@ -45,6 +51,10 @@ def read_span(raw: OtlpSpan) -> Span:
         span.output = decoded(get(names, "gen_ai.tool.call.result", "tool_response", *_OUTPUT_KEYS))
     elif span.kind == "model":
         span.name = text_at(names, *_MODEL_KEYS)
+        settings = decoded(names.get("llm.invocation_parameters"))
+        span.response_id = text_at(names, "gen_ai.response.id") or text_at(span.output, "id")
+        span.previous_response_id = text_at(names, "gen_ai.request.previous_response_id")
+        note_previous_response(span, settings)
         _add_messages(span, names, events, raw.has_dropped_attributes)
     return span
 

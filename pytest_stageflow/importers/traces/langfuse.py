@@ -3,7 +3,13 @@
 from typing import Any
 
 from pytest_stageflow.calls.apis.fields import Data, get, text_at
-from pytest_stageflow.importers.traces.spans import Kind, Span, decoded, mappings
+from pytest_stageflow.importers.traces.spans import (
+    Kind,
+    Span,
+    decoded,
+    mappings,
+    note_previous_response,
+)
 
 KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool"}
 
@@ -33,7 +39,7 @@ def read_langfuse(document: Any) -> list[Span] | None:
 
 def _observation(row: Data) -> Span:
     kind = KINDS.get(text_at(row, "type").upper(), "other")
-    return Span(
+    span = Span(
         trace_id=text_at(row, "trace_id"),
         id=text_at(row, "id"),
         parent_id=text_at(row, "parent_observation_id"),
@@ -44,6 +50,9 @@ def _observation(row: Data) -> Span:
         output=_content(row, "output"),
         has_failed=row.get("level") == "ERROR",
     )
+    span.response_id = text_at(span.output, "id")
+    note_previous_response(span, decoded(get(row, "model_parameters")))
+    return span
 
 
 def _content(row: Data, key: str) -> Any:

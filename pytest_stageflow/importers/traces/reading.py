@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_snake
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.importers.traces.conventions import read_span
+from pytest_stageflow.importers.traces.exchanges import link_calls
 from pytest_stageflow.importers.traces.langfuse import read_langfuse
 from pytest_stageflow.importers.traces.otlp import is_otlp, read_otlp
 from pytest_stageflow.importers.traces.spans import Span
@@ -41,7 +42,9 @@ def read_traces(paths: list[Path]) -> dict[str, list[Span]]:
     # Exporters send a span again when they retry, and exports may overlap.
     unique = {(span.trace_id, span.id or span.start): span for span in spans}
     traces: dict[str, list[Span]] = defaultdict(list)
-    for span in sorted(unique.values(), key=lambda span: span.start):
+    spans = sorted(unique.values(), key=lambda span: span.start)
+    link_calls(spans)
+    for span in spans:
         traces[span.trace_id].append(span)
     if "" in traces:
         raise SuiteError("a span has no trace id", _FORMATS, Location(paths[0]))

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pytest_stageflow.calls.apis.fields import text_at
+
 Kind = Literal["model", "tool", "other"]
 
 
@@ -27,6 +29,17 @@ class Span:
     call_id: str = ""
     has_failed: bool = False
     is_cut_short: bool = False
+    # A provider may keep the conversation, and a call then names the response that it follows.
+    response_id: str = ""
+    previous_response_id: str = ""
+    previous: "Span | None" = None  # the call that gave that response, if it was found
+
+
+def note_previous_response(span: Span, settings: Any) -> None:
+    """The id may be in the call's settings, or in its raw request or response."""
+    for holder in (settings, span.input, span.output):
+        found = text_at(holder, "previous_response_id")
+        span.previous_response_id = span.previous_response_id or found
 
 
 def decoded(value: Any) -> Any:

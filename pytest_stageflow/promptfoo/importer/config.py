@@ -58,6 +58,7 @@ class Config:
     keys: Any
     losses: list[SuiteError] = field(default_factory=list)
     notes: list[SuiteError] = field(default_factory=list)
+    encoded: set[str] = field(default_factory=set)  # variables' sounds and videos, in base64
 
     @classmethod
     def read(cls, path: Path, output: Path | None) -> "Config":
@@ -71,6 +72,14 @@ class Config:
             fix = "name a promptfoo configuration that has providers"
             raise SuiteError("there are no providers", fix, Location(path, 1))
         return cls(path, output or path.parent, _without_refs(keys, keys, path.parent, 0))
+
+    def media_in(self, variables: Mapping[str, Any]) -> list[str]:
+        """The variables that hold an image, a sound or a video."""
+        texts = [value for value in variables.values() if isinstance(value, str)]
+        return [text for text in texts if text.startswith("data:image/") or text in self.encoded]
+
+    def has_sound_or_video(self, variables: Mapping[str, Any]) -> bool:
+        return not self.encoded.isdisjoint(self.media_in(variables))
 
     def place_of(self, key: str) -> Location:
         return place(self.keys, key, Location(self.path, 1))

@@ -58,6 +58,9 @@ class Judges:
         if assertion.kind.startswith("context-") and not has_context:
             fix = "use a grounded grader, with the path of the context"
             raise SuiteError("only a variable called context can be the context", fix)
+        if self.config.has_sound_or_video(test.vars):
+            problem = "the judge would be sent a variable's sound or video as text"
+            raise SuiteError(problem, "use a grader that needs no judge")
         keys = self._judged(assertion, value, test)
         if (keys["type"], keys.get("pass_at")) in (("grounded", 0), ("rubric", 1)):
             problem = f"with no threshold, {assertion.type} passes any output, as it did"
@@ -96,7 +99,9 @@ class Judges:
         graders = [{"type": "similarity", "value": text, **rest} for text in texts]
         if len(graders) == 1:
             return graders[0]
-        return {"type": "group", "match": "any", "graders": graders}
+        # It must be like any of the texts, or under `not-` unlike all of them.
+        match = "all" if assertion.negation else "any"
+        return {"type": "group", "match": match, "graders": graders}
 
     def _model(self, assertion: Assertion, test: Test, role: str, where: Location) -> Any:
         given: Any = assertion.provider or test.options.get("provider")
@@ -106,6 +111,12 @@ class Judges:
             return None
         provider = read_provider(self.config, given, getattr(given, "where", where))
         if not is_by_role and is_embedding(provider.id) != (role == "embedding"):
+            problem = f"{provider.id.partition('://')[0]} is no {role} model that is known here"
+            if assertion.provider:
+                raise SuiteError(problem, "write a grader with such a model in its place")
+            # A test's provider is for all of its assertions, and can suit only one kind.
+            default = self.embedder if role == "embedding" else self.judge
+            self.config.note(f"{problem}, so {default} stands in", provider.where)
             return None
         model = model_of(provider.id, provider.config, self.config, provider.where)
         params = params_of(provider.id, provider.config, self.config, provider.where)

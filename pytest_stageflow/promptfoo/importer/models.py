@@ -63,7 +63,18 @@ _NESTED = ("generationConfig", "inferenceConfig", "textGenerationConfig", "passt
 # With these the provider does work of its own, so its output is not the model's reply.
 _LOST = ("functionToolCallbacks", "mcp")
 _WITHOUT_EFFECT = ("showThinking", "isReasoningModel", "maxRetries", "timeoutMs", "debug", "cost")
+_READ_ELSEWHERE = ("omitDefaults", "apiKeyRequired")
 _ADDRESSES = ("apiBaseUrl", "apiHost", "apiKeyEnvar", "apiKey", "workspaceUrl")
+_KEYLESS = ("bedrock", "docker", "ollama", "vertex")
+_KEY_NAMES = {
+    "alibaba": "DASHSCOPE_API_KEY",
+    "azureopenai": "AZURE_API_KEY",
+    "databricks": "DATABRICKS_TOKEN",
+    "github": "GITHUB_TOKEN",
+    "hf": "HF_TOKEN",
+    "huggingface": "HF_TOKEN",
+    "togetherai": "TOGETHER_API_KEY",
+}
 _TOOL_SETTINGS = ("tools", "functions", "tool_choice", "function_call", "toolConfig", "tool_config")
 
 _CALLS = """\
@@ -86,7 +97,7 @@ def is_hosted(provider: str) -> bool:
 
 
 def is_embedding(provider: str) -> bool:
-    return "embed" in provider or "feature-extraction" in provider
+    return bool(re.search("embed|feature-extraction|^voyage:", provider))
 
 
 def model_of(provider: str, settings: dict[str, Any], config: Config, where: Location) -> Any:
@@ -127,6 +138,11 @@ def _address(host: str, settings: dict[str, Any], config: Config, where: Locatio
         keys["api_key_env"] = str(settings["apiKeyEnvar"])
     elif settings.get("apiKey"):
         config.note("apiKey is not copied", where, "export it in the provider's usual variable")
+    # promptfoo sends a provider's usual key to any address. Here the model must name it.
+    needs_key = settings.get("apiKeyRequired", True) and host not in _KEYLESS
+    if base and needs_key:
+        usual = _KEY_NAMES.get(host, f"{host.upper().replace('-', '_')}_API_KEY")
+        keys.setdefault("api_key_env", usual)
     return keys
 
 
@@ -152,7 +168,7 @@ def params_of(provider: str, given: dict[str, Any], config: Config, where: Locat
             params["extra_headers"] = _headers(value, config, where)
         elif _snake_case(key) in names:
             params[names[_snake_case(key)]] = value
-        elif key not in (*_WITHOUT_EFFECT, *_ADDRESSES, *_TOOL_SETTINGS, "model"):
+        elif key not in (*_WITHOUT_EFFECT, *_READ_ELSEWHERE, *_ADDRESSES, *_TOOL_SETTINGS, "model"):
             config.note(f"the setting {key} is left out", where, "add it to params if it matters")
     params |= _tool_params(settings)
     if "response_format" in params:

@@ -1,5 +1,6 @@
 """Providers, and the target that each makes with a prompt."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from pytest_stageflow.promptfoo.importer.config import (
     entries,
     is_reference,
 )
+from pytest_stageflow.promptfoo.importer.defaults import as_sent
 from pytest_stageflow.promptfoo.importer.models import (
     calls_as_given_by,
     is_hosted,
@@ -176,7 +178,8 @@ def _call_model(
     inputs: Inputs,
 ) -> None:
     model = model_of(provider, settings, config, where)
-    params = params_of(provider, settings, config, where)
+    params = params_of(provider, as_sent(provider, settings, config, where), config, where)
+    _refuse_media_as_text(config, asks.get("prompt"), inputs)
     system = params.pop("system", None)
     messages = _messages(asks.get("prompt"), inputs)
     if messages is None and system is not None:
@@ -200,6 +203,32 @@ def _call_model(
     form = params.get("response_format")
     if isinstance(form, dict) and form.get("type") == "json_schema":
         variant.for_code.append(_PARSED)
+
+
+def _refuse_media_as_text(config: Config, template: Any, inputs: Inputs) -> None:
+    """Only in the parts of OpenAI's chat API does a file reach every model as a file."""
+    for variables in inputs:
+        if not (media := config.media_in(variables)):
+            continue
+        try:
+            prompt = each_text(template, lambda text: strict(text).render(variables))  # noqa: B023
+        except SuiteError:
+            continue  # such a test is set apart later
+        chat = (chat_in(prompt) or prompt) if isinstance(prompt, str) else prompt
+        rest = json.dumps(_without_file_parts(chat))
+        if any(data in rest for data in media):
+            problem = "a variable's image, sound or video would be sent as text"
+            raise SuiteError(problem, "give it in an image_url part, or in a target's attachments")
+
+
+def _without_file_parts(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_without_file_parts(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if data.get("type") in ("image_url", "input_audio", "file"):
+        return None
+    return {key: _without_file_parts(value) for key, value in data.items()}
 
 
 def _messages(template: Any, inputs: Inputs) -> list[Keys] | None:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, nearest
 from pytest_stageflow.readers.tables import read_cells
 
 # A cell that starts with another word is the text to equal, so types that are lost are here too.
@@ -16,13 +16,15 @@ _TYPES = """
     is-valid-openai-function-call is-valid-openai-tools-call is-xml javascript latency levenshtein
     llm-rubric meteor model-graded-closedqa model-graded-factuality moderation perplexity
     perplexity-score pi python regex rouge-n ruby search-rubric similar similar:cosine similar:dot
-    similar:euclidean starts-with tool-call-f1 webhook word-count
+    similar:euclidean starts-with tool-call-f1 webhook word-count agent-rubric skill-used
+    trace-error-spans trace-span-count trace-span-duration
 """.split()  # noqa: SIM905
 _ASSERTION = re.compile(
     rf"((?:not-)?(?:{'|'.join(sorted(_TYPES, key=len, reverse=True))}|fn|eval|grade))"
     r"(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?",
     re.DOTALL,
 )
+_LIKE_A_TYPE = re.compile(r"([a-z][a-z-]+)(?:\([\d.]+\))?:(?!//)")
 _NEARLY_EXPECTED = re.compile(r"_+ ?expect\w*", re.IGNORECASE)
 _OTHER_NAMES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 # The thresholds of a cell that gives none, which differ from those of an assertion in YAML.
@@ -58,6 +60,11 @@ def assertion_from_cell(cell: str) -> dict[str, Any]:
     if cell.startswith("file://") and re.search(r"\.(py|[cm]?[jt]s)(:\w+)?$", cell):
         return {"type": "python" if ".py" in cell else "javascript", "value": cell}
     found = _ASSERTION.fullmatch(cell)
+    word = None if found else _LIKE_A_TYPE.match(cell)
+    if word and ("-" in word[1] or nearest(word[1], [*_TYPES, "trajectory"], 0.85)):
+        # A type of another release, or a misspelt one. As a text to equal it would check the
+        # wrong thing, so it goes on as a type, and is listed as lost.
+        return {"type": word[1], "value": cell[word.end() :].strip()}
     if found is None or (found[1] in _OTHER_NAMES and found[3] is None):
         return {"type": "equals", "value": cell}
     kind = _OTHER_NAMES.get(found[1], found[1])

@@ -279,7 +279,10 @@ def _value(config: Config, value: Any) -> Any:
     config.note("the files of variables are copied into the cases", Location(config.path))
     if kind.startswith(("image/", "audio/", "video/")):
         encoded = base64.b64encode(read_bytes(path)).decode()
-        return f"data:{kind};base64,{encoded}" if kind.startswith("image/") else encoded
+        if kind.startswith("image/"):
+            return f"data:{kind};base64,{encoded}"
+        config.encoded.add(encoded)
+        return encoded
     if path.suffix.lower() in (".yaml", ".yml"):
         return compact(plain(read_data_file(path)))
     return read_text(path).strip()

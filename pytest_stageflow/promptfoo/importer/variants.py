@@ -40,7 +40,8 @@ def runs_of(config: Config, prompts: list[Prompt], tests: list[Test]) -> Iterato
         choices = [test.settings.get(key) for key in ("provider", "providers", "prompts")]
         affixes = [test.options.get(key) for key in ("prefix", "suffix")]
         is_recorded = "providerOutput" in test.settings
-        key = json.dumps([choices, affixes, _settings(test), is_recorded])
+        has_media = bool(config.media_in(test.vars))
+        key = json.dumps([choices, affixes, _settings(test), is_recorded, has_media])
         alike.setdefault(key, []).append(test)
     for members in alike.values():
         # Graders are shared by a suite's variants, and so are the transforms in them.

@@ -37,7 +37,7 @@ def test_a_plain_configuration_becomes_a_plain_suite(project):
     keys = {"prompts": "file://ask.txt", "tests": "file://tests.csv", "defaultTest": default}
     assert imported(project, providers=[provider], **keys).status == 0
     made = suite(project)
-    prompt, params = {"file": "ask.txt"}, {"temperature": 0}
+    prompt, params = {"file": "ask.txt"}, {"temperature": 0, "max_tokens": 1024}
     assert made["target"] == {"kind": "prompt", "model": OPENAI, "prompt": prompt, "params": params}
     assert made["dataset"] == [{"path": "tests.csv", "columns": {"__expected": "expected"}}]
     assert made["graders"][0] == {"type": "contains", "value": "sorry", "negate": True}

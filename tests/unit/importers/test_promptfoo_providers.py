@@ -88,3 +88,91 @@ def test_settings_that_choose_another_judge_or_address_are_listed(draft_of):
 def test_claude_behind_a_router_calls_tools_as_openai_does():
     routed = calls_as_given_by("openrouter:anthropic/claude-haiku-4.5", {})
     assert routed == calls_as_given_by("openai:m", {})
+
+
+@pytest.mark.parametrize(
+    ("provider", "settings", "params"),
+    [
+        ("openai:gpt-4o", {}, {"temperature": 0, "max_tokens": 1024}),
+        ("openrouter:a/b", {"temperature": 1}, {"temperature": 1, "max_tokens": 1024}),
+        ("openai:responses:gpt-4o", {"max_output_tokens": 9}, {"temperature": 0, "max_tokens": 9}),
+        ("openai:gpt-4o", {"omitDefaults": True}, None),
+        ("openai:o3-mini", {"temperature": 1}, None),
+        ("anthropic:messages:claude-haiku-4-5", {"top_p": 1}, {"max_tokens": 1024, "top_p": 1}),
+        ("google:gemini-2.5-flash", {}, None),
+    ],
+)
+def test_a_model_gets_the_settings_that_promptfoo_sends(draft_of, provider, settings, params):
+    assert draft_of({"id": provider, "config": settings}).keys["target"].get("params") == params
+
+
+def test_defaults_that_are_not_known_are_listed(draft_of):
+    (note,) = draft_of("bedrock:meta.llama3").notes
+    assert "temperature and max_tokens for bedrock" in note.problem
+
+
+def test_the_usual_key_goes_to_another_address_as_it_did(draft_of):
+    draft = draft_of({"id": "openai:gpt-4o", "config": {"apiBaseUrl": URL}})
+    assert draft.keys["target"]["model"]["api_key_env"] == "OPENAI_API_KEY"
+
+
+def asserting(assertion, **keys):
+    return [{"vars": {"q": "a"}, "assert": [assertion], **keys}]
+
+
+@pytest.mark.parametrize(("kind", "match"), [("similar", "any"), ("not-similar", "all")])
+def test_a_list_of_similar_texts(draft_of, kind, match):
+    draft = draft_of("echo", tests=asserting({"type": kind, "value": ["a", "b"]}))
+    assert draft.keys["dataset"][0]["graders"][0]["match"] == match
+
+
+def test_an_assertions_own_embedding_model_is_used(draft_of):
+    tests = asserting({"type": "similar", "value": "a", "provider": "voyage:voyage-3"})
+    (grader,) = draft_of("echo", tests=tests).keys["dataset"][0]["graders"]
+    assert grader["model"] == "voyage/voyage-3"
+
+
+@pytest.mark.parametrize("provider", ["huggingface:sentence-similarity:a/b", "file://own.py"])
+def test_an_assertions_own_model_is_never_swapped_for_the_default(draft_of, provider):
+    tests = asserting({"type": "similar", "value": "a", "provider": provider})
+    assert len(draft_of("echo", tests=tests).losses) == 1
+
+
+def test_a_stand_in_for_a_tests_model_is_listed(draft_of):
+    tests = asserting({"type": "similar", "value": "a"}, options={"provider": "ollama:bge"})
+    assert "openai/e stands in" in draft_of("echo", tests=tests).notes[0].problem
+
+
+@pytest.mark.parametrize(
+    ("part", "file", "losses"),
+    [
+        (None, "a.png", 1),
+        (None, "a.mp3", 1),
+        ({"type": "text", "text": "{{q}}"}, "a.png", 1),
+        ({"type": "image", "source": {"type": "base64", "data": "{{q}}"}}, "a.png", 1),
+        ({"type": "image_url", "image_url": {"url": "{{q}}"}}, "a.png", 0),
+    ],
+)
+def test_a_file_is_never_sent_as_text(draft_of, tmp_path, part, file, losses):
+    (tmp_path / file).write_bytes(bytes(range(60)))
+    (tmp_path / "chat.json").write_text(json.dumps([{"role": "user", "content": [part]}]))
+    tests = [{"vars": {"q": f"file://{file}"}, "assert": [{"type": "is-json"}]}]
+    prompt = "file://chat.json" if part else "Describe {{q}}"
+    assert len(draft_of("google:gemini-2.5-flash", prompts=[prompt], tests=tests).losses) == losses
+
+
+@pytest.mark.parametrize(
+    ("cell", "losses"),
+    [
+        ("skill-used:sums", 1),
+        ("trajectory:tool-used:search", 1),
+        ("not-is-yaml:a", 1),
+        ("contians:a", 1),
+        ("answer: 4", 0),
+        ("git-lfs://a", 0),
+        ("equals:follow-up: none", 0),
+    ],
+)
+def test_an_unknown_type_in_a_cell_is_lost(draft_of, tmp_path, cell, losses):
+    (tmp_path / "t.csv").write_text(f"q,__expected\na,{cell}\n")
+    assert len(draft_of("echo", tests="file://t.csv").losses) == losses

@@ -35,6 +35,7 @@ V = TypeVar("V")
 
 _DECODER = json.JSONDecoder()
 _REFUSAL = re.compile(r"[^{]*\bI (cannot|can.t|am unable to) (grade|judge|evaluate|assess)", re.I)
+_INLINE_FILE = re.compile(r"data:([\w.+/-]+);base64,[A-Za-z0-9+/=]{1000,}")
 _BARE_VERDICT = re.compile(
     # No brace or colon may go with a lone word, or `{"pass": ""}` would be a pass.
     r"""\A[\s*`"']*(?P<alone>\w+)[\s*`"'.!]*\Z"""
@@ -213,6 +214,8 @@ class Judged(BuiltinGrader):
     ) -> list[Vote[V]]:
         """Ask the judge once for each vote. One unreadable vote is an error, not an abstention."""
         sections = {name: as_text(value) for name, value in material.items() if value is not None}
+        if "input" in sections:  # in base64 an image is a long and costly text that tells nothing
+            sections["input"] = _INLINE_FILE.sub(r"[a file of type \1]", sections["input"])
         judged = "\n".join(sections.values())
         votes = range(self._settings.votes)
         asked = (

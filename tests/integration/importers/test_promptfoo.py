@@ -364,3 +364,21 @@ def test_tool_calls_have_their_providers_shape(project, server, provider, path, 
     imported(project, providers=[{"id": provider, "config": settings}], tests=tests)
     (trial,) = project.run().trials
     assert [grade["outcome"] for grade in trial["grades"]] == ["passed", "failed"], trial
+
+
+def test_an_image_reaches_the_model_as_an_image_and_the_judge_not_at_all(project, server):
+    server.says("A map.", judge={"pass": True})
+    project.write("map.png", bytes(3000))
+    picture = {"type": "image_url", "image_url": {"url": "{{map}}"}}
+    project.write("chat.json", json.dumps([{"role": "user", "content": [picture]}]))
+    tests = [
+        {"vars": {"map": "file://map.png"}, "assert": [{"type": "llm-rubric", "value": "Ok."}]}
+    ]
+    assert (
+        imported(project, providers=[HOSTED], prompts="file://chat.json", tests=tests).status == 0
+    )
+    assert project.run().outcomes == {"passed": 1}
+    asked, judged = server.calls
+    assert "AAAA" in asked.messages[0]["content"][0]["image_url"]["url"]
+    assert "[a file of type image/png]" in judged.last
+    assert "AAAA" not in judged.last

@@ -1,5 +1,6 @@
 """What is asked of a model and what it answers, whichever provider carries the call."""
 
+import datetime
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -220,7 +221,8 @@ class CapturedReply(BaseModel):
     """The stored format of an app's own call, which `capture/` writes and plays back.
 
     A `Reply` drops too much for an SDK, so this has the response itself: `response` if it was JSON,
-    `events` if it was a stream, or else `text`. `capture/replay/lookup.py` explains the rest.
+    `events` if it was a stream, or else `text` or `base64`. A tool's response and a call that
+    failed also have a `status`. `capture/replay/` explains the rest.
     """
 
     api: str
@@ -238,10 +240,14 @@ class CapturedReply(BaseModel):
     started_ms: int = 0
     latency_ms: int = 0
     keys: list[str] = Field(default_factory=list)  # the names of variables, never their values
+    status: int | None = None  # 0 if the connection dropped
+    headers: list[tuple[str, str]] = Field(default_factory=list)
+    base64: str = ""
+    days: list[datetime.date] = Field(default_factory=list)  # the dates of "today" in the request
 
     @model_validator(mode="after")
     def _has_response(self) -> "CapturedReply":
-        if not (self.response or self.events or self.text):
+        if self.status is None and not (self.response or self.events or self.text):
             raise ValueError("it has no response")
         return self
 
@@ -253,7 +259,9 @@ def is_captured(stored: Mapping[str, Any]) -> bool:
 
 def format_of(stored: Mapping[str, Any]) -> int:
     """The lowest format of cache entries and recordings that can hold the reply."""
-    return 2 if is_captured(stored) else 1
+    if not is_captured(stored):
+        return 1
+    return 3 if "status" in stored else 2
 
 
 def validated(stored: Any, format_number: object) -> Reply | CapturedReply:

@@ -1,4 +1,4 @@
-"""An app's own model calls: seeing, pricing, storing and replaying them.
+"""An app's own model calls and tools: seeing, pricing, storing and replaying them.
 
 `trial.TrialCapture` is the core. It is handed raw HTTP requests, and does not know how they were
 intercepted. Its docstring has the steps that an interceptor follows.
@@ -8,6 +8,7 @@ intercepted. Its docstring has the steps that an interceptor follows.
 - `app_calls` has the kinds of call that go through the pipeline, and `state` what they share.
 - `slots` keeps a trial's calls within the run's limits.
 - `history` keeps replayed and live turns apart where the server holds the conversation.
+- `tools/` has the app's other requests and its named functions: live, held or replayed.
 - `replay/` stores calls and finds them again.
 - `steering` deletes a mutant's rule and replaces the model; `replacing` asks another provider.
 - `marks` fingerprints the app's set-up for a baseline, and `prompts` reads it from a recording.

@@ -3,13 +3,14 @@
 The result of each is the response to give the app, or None if the app has had it from the server.
 """
 
+import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from pytest_stageflow.calls.call import Call, Miss, Sent, SlotWait, mock_gap
+from pytest_stageflow.calls.call import RECORD, Call, Miss, Sent, SlotWait, mock_gap
 from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in
 from pytest_stageflow.calls.retries import Endpoint
 from pytest_stageflow.calls.senders.mocks import mock_transport
@@ -24,7 +25,7 @@ from pytest_stageflow.calls.wire import (
 from pytest_stageflow.capture.exchanges import CapturedCall, Passage
 from pytest_stageflow.capture.jobs import Job
 from pytest_stageflow.capture.replay.store import Sample
-from pytest_stageflow.capture.state import ENDED, TrialState
+from pytest_stageflow.capture.state import ENDED, GAVE_UP, Failure, TrialState
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
 
@@ -33,12 +34,15 @@ NO_DRY_ANSWER = "a dry run has no answer to this call"
 MOST_DRY_CALLS = 50  # an app may ask again and again for an answer that filler text never is
 # The provider goes on with a call that was given up, and bills it.
 _GIVEN_UP = re.compile(f"{ENDED}|^(Cancelled|ReadTimeout|SocketTimeout|Timeout)")
+_CANCELLED = re.compile(f"{GAVE_UP}|^Cancelled|^the app cancelled")
+_CANCEL_SECONDS = 10  # how much later than it once did the app may cancel a call
 
 
 class AppCall(Call[Answer]):
     """A request that runs no model, such as a token count. Other kinds build on it."""
 
     runs_model = False
+    is_shared = True  # an app may make it once, for all trials
 
     def __init__(self, trial: TrialState, job: Job, shown: CapturedCall, sample: Sample) -> None:
         self.account = trial.account
@@ -49,16 +53,33 @@ class AppCall(Call[Answer]):
         self._sample = sample
 
     def stored_keys(self) -> Iterable[str]:
-        return self._trial.store.keys_of(self._sample)
+        return self._trial.store.keys_of(self._sample, is_shared=self.is_shared)
 
     def fits(self, entry: Mapping[str, Any]) -> bool:
         return self._trial.store.fits(self._sample, entry)
 
     async def replay(self, key: str, entry: dict[str, Any]) -> Answer:
-        self._sample.is_answered = self._shown.is_replayed = True
+        self._sample.is_answered = "failed" not in entry
+        self._shown.is_replayed = True
         self._shown.sent_ms = entry.get("started_ms", 0)
         self._shown.latency_ms = entry.get("latency_ms", 0)
+        if entry.get("cancelled"):
+            await self._until_cancelled()
+            return None
+        await self._trial.order.wait_for_turn(entry)
+        self._trial.order.note_end(key, entry, self._trial.now_ms())
         return self._trial.store.response_in(self._sample, entry)
+
+    async def _until_cancelled(self) -> None:
+        """The app did not wait for this call when it was recorded, so it gets no answer now."""
+        seconds = self._shown.latency_ms / 1000 + _CANCEL_SECONDS
+        with self._trial.slots.counted_as_waiting():
+            ended, _ = await asyncio.wait(
+                [asyncio.wrap_future(self._job.decision)], timeout=seconds
+            )
+        if not ended:
+            problem = "the app waits for a call that it cancelled when it was recorded"
+            raise TrialError(f"{problem}\n  fix: {RECORD}")
 
     def explain_miss(self) -> Miss:
         return self._trial.store.explain_miss(self._sample)
@@ -79,22 +100,45 @@ class AppCall(Call[Answer]):
     async def send(self) -> Sent[Answer]:
         sent = self._job.sent
         passage = Passage(sent.url, sent.body, is_edited=False, is_read=True)
-        if not await self._trial.let_out(self._job, self._shown, passage):
-            return Sent(None, outcome="unused")
-        if passage.status != 200 or passage.ended.result():
-            return Sent(None, outcome="failed")
-        return self._answered(passage.response(), 0.0)
+        await self._trial.let_out(self._job, self._shown, passage)
+        if passage.status == 200 and not passage.ended.result():
+            return self._answered(passage.response(), 0.0)
+        self._note_failure(passage, "")
+        return Sent(None, outcome="failed")
 
     def _answered(self, response: HttpResponse, cost_usd: float | None) -> Sent[Answer]:
         self._sample.is_answered = True
+        self._trial.failures.pop(self.key, None)
         if mock := mock_transport():
             return Sent(None, cost_usd, gap=mock_gap(mock))
-        return Sent(None, cost_usd, entry=self._entry(response))
+        return Sent(None, cost_usd, entry=self._entry(response, is_exact=False))
 
-    def _entry(self, response: HttpResponse) -> dict[str, Any]:
-        entry = self._trial.store.entry_of(self._sample, self._job.sent, response)
-        entry["started_ms"] = round(self._shown.sent_ms)
-        entry["latency_ms"] = round(self._shown.latency_ms)
+    def _note_failure(self, passage: Passage, problem: str) -> None:
+        """An app may fall back on another call, which a replay reaches only by the same failure."""
+        entry = self._exact_entry(passage) | {"failed": problem}
+        self._trial.failures[self.key] = Failure("" if "cancelled" in entry else problem, entry)
+
+    def _exact_entry(self, passage: Passage) -> dict[str, Any]:
+        """The call as the app saw it end: with a response or a part of one, dropped or given up."""
+        response, error = passage.response(), passage.ended.result()
+        is_cancelled = _CANCELLED.search(error) or (error == ENDED and not response.body)
+        if is_cancelled or error not in ("", ENDED):
+            response = HttpResponse(0, "", b"")
+        entry = self._entry(response, is_exact=True, has_ended=not is_cancelled)
+        return entry | {"cancelled": True} if is_cancelled else entry
+
+    def _entry(
+        self, response: HttpResponse, *, is_exact: bool, has_ended: bool = True
+    ) -> dict[str, Any]:
+        trial, shown = self._trial, self._shown
+        entry = trial.store.entry_of(self._sample, self._job.sent, response, is_exact=is_exact)
+        entry["started_ms"] = round(shown.sent_ms)
+        entry["latency_ms"] = round(shown.latency_ms)
+        # Thousands of embeddings may be in flight together, and are never joined as they come.
+        if has_ended and not (shown.request and shown.request.is_embedding):
+            if earlier := trial.order.ended_since(shown.asked_ms):
+                entry["after"] = earlier
+            trial.order.note_end(self.key, entry, trial.now_ms())
         return entry
 
 
@@ -113,16 +157,18 @@ class AppModelCall(AppCall):
     ) -> None:
         super().__init__(trial, job, shown, sample)
         self._request = request
+        self.is_shared = request.is_embedding  # as for an index that is built on first use
 
     def stored_keys(self) -> Iterable[str]:
         return super().stored_keys() if self._trial.history.may_replay(self._request) else ()
 
     async def replay(self, key: str, entry: dict[str, Any]) -> Answer:
         response = await super().replay(key, entry)
-        assert response is not None
+        if response is None:
+            return None
         self._trial.history.note_replayed(self._request, response)
-        self._show(read_response(self._request, response.status, response.body))
-        return response
+        self._show(self._read(response, entry.get("failed", "")))
+        return without_back_off(response) if "failed" in entry else response
 
     async def estimate(self) -> Sent[Answer]:
         request = self._request
@@ -145,12 +191,14 @@ class AppModelCall(AppCall):
             passage = Passage(job.sent.url, job.sent.body, is_edited=False, is_read=True)
         else:
             passage = Passage(request.url, request.content, is_edited=True, is_read=True)
-        if not await self._trial.let_out(job, self._shown, passage):
+        await self._trial.let_out(job, self._shown, passage)
+        if passage.ended.result() == GAVE_UP:
+            self._note_failure(passage, "")
             return Sent(None, outcome="unused")
         response = passage.response()
         read = self._read(response, passage.ended.result())
         self._show(read)
-        return self._whole(response, read) if read.is_whole else self._failed(response, read)
+        return self._whole(response, read) if read.is_whole else self._failed(passage, read)
 
     def _read(self, response: HttpResponse, error: str) -> ModelResponse:
         """Read and price what came back. Even a stream that broke off is billed."""
@@ -164,7 +212,6 @@ class AppModelCall(AppCall):
         return replace(read, problem=self._trial.client.secrets.hide(read.problem))
 
     def _whole(self, response: HttpResponse, read: ModelResponse) -> Sent[Answer]:
-        self._trial.failures.pop(self.key, None)
         reply = read.reply
         if reply.doubt:
             self._sample.is_answered = True
@@ -174,14 +221,18 @@ class AppModelCall(AppCall):
             response = write_response(self._request, reply)
         return self._answered(response, reply.cost_usd)
 
-    def _failed(self, response: HttpResponse, read: ModelResponse) -> Sent[Answer]:
-        self._trial.failures[self.key] = read.problem
-        if response.status == 429:
+    def _failed(self, passage: Passage, read: ModelResponse) -> Sent[Answer]:
+        if self._trial.client.secrets.are_in(read.reply.model_dump_json()):
+            # The part of a stream that came may have it in pieces, which cannot be taken out.
+            self._trial.failures[self.key] = Failure(read.problem, None)
+        else:
+            self._note_failure(passage, read.problem)
+        if passage.status == 429:
             return Sent(None, read.reply.cost_usd, "rate_limited")
         return Sent(None, read.reply.cost_usd, "failed")
 
     def _show(self, read: ModelResponse) -> None:
-        self._shown.request, self._shown.response = self._request, read
+        self._shown.response = read
         self._trial.calls.append(self._shown)
 
 
@@ -196,32 +247,14 @@ class UntiedCall(AppModelCall):
     def _whole(self, response: HttpResponse, read: ModelResponse) -> Sent[Answer]:
         return Sent(None, read.reply.cost_usd)
 
+    def _note_failure(self, passage: Passage, problem: str) -> None:
+        pass
+
     def _show(self, read: ModelResponse) -> None:
         pass
 
 
-class UnreadModelCall(AppCall):
-    """A call to a model whose API is not read, so that its price is not known."""
-
-    runs_model = True
-    is_cached = False
-
-    def stored_keys(self) -> Iterable[str]:
-        return ()
-
-    def explain_miss(self) -> Miss:
-        problem = f"the app called {self._shown.api}, which capture does not read"
-        fix = "run without --eval-cache=only, or put a mock in its place"
-        return Miss(f"{problem}, so it cannot be replayed", fix)
-
-    async def estimate(self) -> Sent[Answer]:
-        self.account.count(None)
-        raise TrialError(NO_DRY_ANSWER)
-
-    async def send(self) -> Sent[Answer]:
-        sent = self._job.sent
-        passage = Passage(sent.url, sent.body, is_edited=False, is_read=False)
-        if not await self._trial.let_out(self._job, self._shown, passage):
-            return Sent(None, outcome="unused")
-        self._trial.calls.append(self._shown)
-        return Sent(None, cost_usd=None)
+def without_back_off(response: HttpResponse) -> HttpResponse:
+    """An error that an SDK retries at once, since no server needs the rest."""
+    others = [pair for pair in response.headers if not pair[0].startswith("retry-after")]
+    return replace(response, headers=(*others, ("retry-after-ms", "1"), ("retry-after", "0")))

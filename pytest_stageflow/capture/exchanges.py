@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.calls.wire import HttpResponse, ModelRequest, ModelResponse, read_response
 from pytest_stageflow.core import clock
+from pytest_stageflow.core.output import Effect
 
 # These describe one connection, or how a body was sent, and so do not hold for a replay.
 _OF_THE_TRANSFER = {
@@ -116,7 +117,7 @@ class Substitute:
 
 @dataclass
 class CapturedCall:
-    """One model call of a trial. A call to an API that is not read has no request or response.
+    """One call of a trial. Only a call to a model whose API is read has a request and a response.
 
     Times are in milliseconds since the trial began.
     """
@@ -129,6 +130,7 @@ class CapturedCall:
     sent_ms: float = 0  # later than `asked_ms` by the wait for a slot; as recorded, if replayed
     latency_ms: float = 0
     is_replayed: bool = False
+    http_response: HttpResponse | None = None  # a tool's, once it has come
 
     def take_answer(self, substitute: Substitute, now_ms: float) -> None:
         """Show the call as one to the model that really answered."""
@@ -140,3 +142,11 @@ class CapturedCall:
         self.response = replace(read, reply=read.reply.model_copy(update=facts))
         self.latency_ms = substitute.reply.latency_ms
         self.sent_ms = max(self.asked_ms, now_ms - self.latency_ms)
+
+
+@dataclass
+class CapturedEffect:
+    """A tool's request. `effect` lacks what only `call` will know, once it has ended."""
+
+    effect: Effect
+    call: CapturedCall

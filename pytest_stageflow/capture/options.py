@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from pytest_stageflow.capture.addresses import checked_entry, is_among
+from pytest_stageflow.capture.tools.options import ToolOptions
 from pytest_stageflow.core.options import Names, Options, listed
 from pytest_stageflow.matching.patterns import Pattern
 from pytest_stageflow.suite.fields import TEXT_SCHEMA, reader, text_of
@@ -22,7 +23,7 @@ class CaptureOptions(Options):
     """`ignore` leaves text out when requests are matched. `models` are those to be replaced.
 
     `allow` has the addresses that are left alone in every mode, and `base_urls` the variables that
-    lead an app to its tools.
+    lead an app to its `tools`. `verify` has `--eval-record` replay each trial at once.
     """
 
     ignore: Annotated[
@@ -37,6 +38,8 @@ class CaptureOptions(Options):
         list[Annotated[str, AfterValidator(_checked_variable)]],
         BeforeValidator(listed, json_schema_input_type=str | list[str]),
     ] = Field(default_factory=list)
+    tools: dict[str, ToolOptions] = Field(default_factory=dict)
+    verify: bool = True
 
     def allows(self, host: str, port: int | None) -> bool:
         """A Unix socket has its path for a host, and no port."""

@@ -7,8 +7,8 @@ from typing import Any
 from pytest_stageflow.calls.messages.transcripts import tool_call_of
 from pytest_stageflow.calls.types import ChatMessage, ToolRequest, steps_of
 from pytest_stageflow.calls.wire import tool_steps
-from pytest_stageflow.capture.exchanges import CapturedCall
-from pytest_stageflow.core.output import ModelCall, Output, ToolCall, Usage
+from pytest_stageflow.capture.exchanges import DROPPED, CapturedCall, CapturedEffect
+from pytest_stageflow.core.output import Effect, ModelCall, Output, ToolCall, Usage
 
 _PARAMS = """
     temperature top_p top_k max_tokens max_completion_tokens max_output_tokens stop stop_sequences
@@ -17,17 +17,37 @@ _PARAMS = """
 """.split()  # noqa: SIM905
 
 
-def with_calls(output: Output, calls: Sequence[CapturedCall]) -> Output:
-    """The output with these model calls, and the tool calls, usage and model that follow."""
+def with_calls(
+    output: Output, calls: Sequence[CapturedCall], effects: Sequence[CapturedEffect]
+) -> Output:
+    """The output with these calls and effects, and the tool calls, usage and model that follow."""
     model_calls = [_model_call(call) for call in calls]
-    fields: dict[str, Any] = {"model_calls": model_calls}
+    fields: dict[str, Any] = {"model_calls": model_calls, "effects": list(map(_effect, effects))}
     if calls:
         fields["usage"] = Usage.total(model_calls)
         fields["tool_calls"] = _joined(_tool_calls(calls), output.tool_calls)
         fields["model"] = output.model or _last_chat_model(calls)
     if output.latency_ms is not None:
-        fields["latency_ms"] = max(0, round(output.latency_ms + _latency_correction(calls)))
+        correction = _latency_correction([*calls, *(each.call for each in effects)])
+        fields["latency_ms"] = max(0, round(output.latency_ms + correction))
     return output.model_copy(update=fields)
+
+
+def _effect(captured: CapturedEffect) -> Effect:
+    call, response = captured.call, captured.call.http_response
+    effect = captured.effect.model_copy()
+    effect.started_ms = round(call.sent_ms)
+    effect.latency_ms = round(call.latency_ms)
+    effect.replayed = call.is_replayed
+    if response is None:
+        effect.status = "not_run"
+        return effect
+    effect.status = "ok" if 200 <= response.status < 400 else "error"
+    try:
+        effect.result_summary = response.body.decode() if response.status else DROPPED
+    except UnicodeDecodeError:
+        effect.result_summary = f"{len(response.body)} bytes of {response.content_type}"
+    return effect
 
 
 def _model_call(call: CapturedCall) -> ModelCall:

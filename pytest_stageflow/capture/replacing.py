@@ -149,16 +149,14 @@ class _ReplacedCall(PromptCall):
     async def replay(self, key: str, entry: dict[str, Any]) -> Reply:
         self.is_replayed = True
         stored = HttpResponse(200, "application/json", json.dumps(entry).encode())
-        stored = self._aliases.resolved(stored) if self._aliases else stored
-        return Reply.model_validate_json(stored.body)
+        return Reply.model_validate_json(self._aliases.resolved(stored).body)
 
     def explain_miss(self) -> Miss:
         problem = "the app's call is in neither the recording nor the cache"
         return Miss(f"{self.request.model.name}: {problem}", f"{RECORD}; or, {IGNORE}")
 
     def _entry(self, reply: Reply) -> dict[str, Any]:
-        entry = super()._entry(reply)
-        return self._aliases.in_request(entry) if self._aliases else entry
+        return self._aliases.in_request(super()._entry(reply))
 
 
 def _bare_json(text: str) -> str:

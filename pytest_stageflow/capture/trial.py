@@ -1,7 +1,7 @@
 """The core of capture: what becomes of each request that one trial's app makes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context
@@ -10,28 +10,34 @@ from urllib.parse import urlsplit
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
-from pytest_stageflow.calls.wire import ModelRequest, UnreadCall, recognise
+from pytest_stageflow.calls.store.redaction import seal
+from pytest_stageflow.calls.wire import ModelRequest, SideCall, UnreadCall, recognise
 from pytest_stageflow.capture.app_calls import (
     MOST_DRY_CALLS,
     NO_DRY_ANSWER,
     Answer,
     AppCall,
     AppModelCall,
-    UnreadModelCall,
     UntiedCall,
+    without_back_off,
 )
 from pytest_stageflow.capture.exchanges import (
     CapturedCall,
+    CapturedEffect,
     Decision,
     HttpRequest,
     Passage,
     Substitute,
 )
-from pytest_stageflow.capture.jobs import Job
+from pytest_stageflow.capture.jobs import IN_TOOL, Job
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
 from pytest_stageflow.capture.state import ENDED, TrialState
+from pytest_stageflow.capture.tools.calls import ToolCall, Tools, UnreadModelCall, mock_response
+from pytest_stageflow.capture.tools.options import FUNCTION_CALL
+from pytest_stageflow.capture.tools.requests import ToolRequest, read_tool_request
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
+from pytest_stageflow.core.output import Effect
 from pytest_stageflow.core.threads import IN_ENGINE
 
 Edit = Callable[[ModelRequest], ModelRequest]
@@ -44,13 +50,13 @@ _LATE = (
 
 
 class TrialCapture(TrialState):
-    """Sees one trial's model calls. The target owns it, and it lives on the engine's loop.
+    """Sees one trial's calls and tools. The target owns it, and it lives on the engine's loop.
 
     An interceptor hands over each request, from any thread or loop:
 
         decision = await capture.decide(HttpRequest(method, url, headers, body))
         if decision is None:
-            ...  # no model call: send it as it is
+            ...  # send it as it is
         elif isinstance(decision, HttpResponse):
             ...  # a replay or a refusal: give it to the app, and send nothing
         else:
@@ -76,13 +82,17 @@ class TrialCapture(TrialState):
     """
 
     def __init__(
-        self, client: Client, account: Account, recorded: RecordedCalls, case_input: Any
+        self,
+        client: Client,
+        account: Account,
+        recorded: RecordedCalls,
+        case_input: Any,
+        tools: Tools | None = None,
     ) -> None:
         super().__init__(client, account, recorded)
+        self.tools = tools or Tools()
         self.edit: Edit | None = None
         self.sender: Sender | None = None
-        # Gives the environment for a process that a function starts, from the one it would have.
-        self.child_environment: Callable[[Mapping[str, str]], dict[str, str]] | None = None
         self.turn = 1  # of the conversation; the target moves it on
         # Why a call was refused. It ends the trial, whatever the app made of it.
         self.refusal: TrialError | SkipTrialError | None = None
@@ -132,18 +142,24 @@ class TrialCapture(TrialState):
         if self._tasks:
             await asyncio.wait(self._tasks)
         self.calls.sort(key=lambda call: call.asked_ms)
-        has_answer = any(call.response and call.response.is_whole for call in self.calls)
-        for problem in self.failures.values():
-            warn = self.account.warn if has_answer else self.account.warn_of_gap
-            warn(f"a model call did not finish, so it is not stored and cannot replay: {problem}")
+        # Without an answer it is an outage, which has no place in a recording.
+        if any(call.response and call.response.is_whole for call in self.calls):
+            for key, failure in self.failures.items():
+                if failure.entry is not None:
+                    sealed = seal(failure.entry, self.client.secrets)
+                    self.account.used[digest([key, "failed"])] = sealed
+                if failure.problem:
+                    self.account.warn(f"a model call did not finish: {failure.problem}")
 
     def _submit(self, sent: HttpRequest, untied: str, *, blocks_a_loop: bool) -> Future[Decision]:
         decision: Future[Decision] = Future()
         kind = recognise(sent.method, sent.url, sent.body)
-        if kind is None:
-            decision.set_result(None)
+        name = None if isinstance(kind, ModelRequest) else self.tools.name_of(sent)
+        is_in_tool = IN_TOOL.get()
+        if name is None and (sent.method == FUNCTION_CALL or (kind is None and is_in_tool)):
+            decision.set_result(None)  # another suite's tool, or the work of one of this suite's
             return decision
-        job = Job(sent, kind, decision, blocks_a_loop, untied)
+        job = Job(sent, None if name else kind, decision, blocks_a_loop, untied, is_in_tool)
         try:
             # With the app's context variables, the plugin's own calls would pass for the app's.
             self._loop.call_soon_threadsafe(self._start, job, context=Context())
@@ -191,18 +207,61 @@ class TrialCapture(TrialState):
                 raise TrialError(f"{problem}, so it cannot be replayed\n  fix: {job.untied}")
         if isinstance(kind, ModelRequest):
             return await self._answer_for_model(job, kind)
-        call_type = AppCall
+        if isinstance(kind, SideCall):
+            return await self._answer_for_side_call(job, kind)
         if isinstance(kind, UnreadCall):
-            call_type = UnreadModelCall
-            self.why_calls_are_unseen = f"the app called {kind.name}, which capture does not read"
-            self.account.warn(f"{self.why_calls_are_unseen}: such calls are not priced or capped")
+            return await self._answer_for_unread(job, kind)
+        return await self._answer_for_tool(job)
+
+    async def _answer_for_side_call(self, job: Job, kind: SideCall) -> Answer:
+        sent = job.sent
         path = urlsplit(sent.url).path.rpartition("/v1")[2]
         body = {"path": path, "body": sent.body.decode(errors="replace")}
         address, repeat = address_of(sent.url), self.account.repeat
         asked = RequestKey(kind.name, address, "", "", body, self._input, repeat)
         shown = CapturedCall(kind.name, self.turn, self.now_ms())
         with self.store.sample(asked) as sample:
-            return await self.client.perform(call_type(self, job, shown, sample))
+            return await self.client.perform(AppCall(self, job, shown, sample))
+
+    async def _answer_for_unread(self, job: Job, kind: UnreadCall) -> Answer:
+        self.why_calls_are_unseen = f"the app called {kind.name}, which capture does not read"
+        self.account.warn(f"{self.why_calls_are_unseen}: such calls are not priced or capped")
+        shown = CapturedCall(kind.name, self.turn, self.now_ms())
+        with self.store.sample(self._key_of(read_tool_request(job.sent))) as sample:
+            return await self.client.perform(UnreadModelCall(self, job, shown, sample))
+
+    async def _answer_for_tool(self, job: Job) -> Answer:
+        sent, request = job.sent, read_tool_request(job.sent)
+        name = self.tools.name_of(sent)
+        mock = self.tools.mock_of(name)
+        if job.untied and name is not None:  # another trial's case may mock it
+            raise TrialError(f"a call of {name} could not be tied to a trial\n  fix: {job.untied}")
+        read_only = self.tools.named[name].read_only if name else None
+        effect = Effect(
+            name=name or request.name,
+            turn=self.turn,
+            args=request.args,
+            policy_outcome="ran" if mock is None else "mocked",
+            method=request.fields.get("method", ""),
+            host=address_of(sent.url) if request.address else "",
+            writes=request.writes if read_only is None else not read_only,
+        )
+        shown = CapturedCall(request.api, self.turn, self.now_ms(), sent_ms=self.now_ms())
+        if not (job.is_in_tool or job.untied):
+            self.effects.append(CapturedEffect(effect, shown))
+        if mock is not None:
+            shown.http_response = mock_response(mock, sent)
+            return without_back_off(shown.http_response) if mock.error else shown.http_response
+        with self.store.sample(self._key_of(request)) as sample:
+            call = ToolCall(self, job, shown, sample)
+            call.is_shared = not effect.writes or request.is_sign_in
+            if sent.is_local or job.is_in_tool or job.untied:
+                return (await call.send()).result  # it is part of the app, so it is not stored
+            return await self.client.perform(call)
+
+    def _key_of(self, request: ToolRequest) -> RequestKey:
+        parts = request.api, request.address, "", "", request.fields
+        return RequestKey(*parts, self._input, self.account.repeat, scope=self.tools.scope)
 
     async def _answer_for_model(self, job: Job, sent: ModelRequest) -> Answer:
         shown = CapturedCall(sent.api.NAME, self.turn, self.now_ms())
@@ -211,6 +270,7 @@ class TrialCapture(TrialState):
             shown.take_answer(request, self.now_ms())
             self.calls.append(shown)
             return request.response
+        shown.request = request
         call_type = UntiedCall if job.untied else AppModelCall
         asked = RequestKey.of(request, self._input, self.account.repeat)
         with self.store.sample(asked) as sample:
@@ -226,7 +286,7 @@ class TrialCapture(TrialState):
             return await self.sender(request)
 
     def _note_untied(self, why: str) -> str:
-        problem = "a model call could not be tied to a trial"
+        problem = "a call could not be tied to a trial"
         self.account.warn_of_gap(f"{problem}, so it is not shown or recorded; {why}")
         self.why_calls_are_unseen = f"{problem}\n  fix: {why}"
         if self.client.only_replays and self.refusal is None:

@@ -16,3 +16,5 @@ class AppUse(BaseModel):
     is_model_replaced: bool = False  # in at least one call
     # Its calls of a model, less the embeddings. None in older results, which did not count them.
     chat_calls: int | None = None
+    held: list[str] = Field(default_factory=list)  # the tools whose requests were to be held
+    has_tool_outage: bool = False  # a live tool was down, or refused the app's key

@@ -69,10 +69,11 @@ class ToolCall(_Part):
 class Effect(ToolCall):
     """What an app did to the outside, as `capture` saw it: an HTTP request, or a named function.
 
-    `host` is where a request went. `writes` is false for a GET, and for a tool that the suite
+    `method` and `host` are a request's. `writes` is false for a GET, and for a tool that the suite
     marks as reading only. `started_ms` counts from the start of the trial.
     """
 
+    method: str = ""
     host: str = ""
     writes: bool = True
     started_ms: int = 0

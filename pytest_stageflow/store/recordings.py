@@ -32,7 +32,7 @@ Take = dict[str, Entry]  # by cache key, in the order of the calls
 
 _SET_UP: TrialId = ("", "", "", "", 0)  # calls at import and by fixtures belong to no trial
 # These differ each time that a model gives the same answer. A request is known by its key.
-_INCIDENTAL = {"request", "started_ms", "latency_ms", "keys"}
+_INCIDENTAL = {"request", "started_ms", "latency_ms", "keys", "days", "headers"}
 _STAMPS = {"id", "item_id", "responseId", "created", "created_at", "system_fingerprint"}
 
 
@@ -170,6 +170,8 @@ def _is_sound(trial: TrialResult) -> bool:
     """Whether it ran to its end, and each call was answered, if only on a retry."""
     if trial.checked_outcome not in ("passed", "failed") or trial.gaps:
         return False
+    if trial.app and trial.app.has_tool_outage:
+        return False
     calls = (trial.output or {}).get("model_calls") or []
     answered = [(call["model"], call["messages"]) for call in calls if not call["error"]]
     return all((call["model"], call["messages"]) in answered for call in calls if call["error"])
@@ -185,7 +187,9 @@ def _has_every_trial(suite: SuiteSummary, trials: list[TrialResult]) -> bool:
 
 
 def _answering(take: Take) -> list[str]:
-    return sorted({entry.reply.get("model") or "" for entry in take.values()})
+    """Neither a tool nor a call that failed counts, and only those have a status."""
+    replies = (entry.reply for entry in take.values() if "status" not in entry.reply)
+    return sorted({reply.get("model") or "" for reply in replies})
 
 
 def _models_of(take: Take) -> list[str] | None:

@@ -37,13 +37,7 @@ def load_callable(reference: Any, where: Location) -> Callable[..., Any]:
     if not module or not name:
         fix = 'write "module:function" or "file.py:function"'
         raise SuiteError(f'"{reference}" does not name a function', fix)
-    try:
-        found: Any = _module(module, where.path.parent)
-    except SuiteError:
-        raise
-    except (Exception, SystemExit) as error:
-        fix = "correct or install it, or give its path: folder/file.py:function"
-        raise SuiteError(f"{module} cannot be imported: {describe_crash(error)}", fix) from None
+    found: Any = load_module(module, where)
     for part in name.split("."):
         if not hasattr(found, part):
             public = [own for own in dir(found) if not own.startswith("_")]
@@ -52,6 +46,17 @@ def load_callable(reference: Any, where: Location) -> Callable[..., Any]:
     if not callable(found):
         raise SuiteError(f'"{reference}" is not a function', "name something that can be called")
     return found  # type: ignore[no-any-return]
+
+
+def load_module(module: str, where: Location) -> ModuleType:
+    """Import a module by its name, or by its file's path from the folder of `where`."""
+    try:
+        return _module(module, where.path.parent)
+    except SuiteError:
+        raise
+    except (Exception, SystemExit) as error:
+        fix = "correct or install it, or give its path: folder/file.py:function"
+        raise SuiteError(f"{module} cannot be imported: {describe_crash(error)}", fix) from None
 
 
 def _module(module: str, folder: Path) -> ModuleType:

@@ -1,12 +1,15 @@
 """Running an app under `capture`, whichever kind of target it is."""
 
 import os
+from collections import ChainMap
 from collections.abc import Awaitable, Callable, Sequence
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
-from pytest_stageflow.capture.exchanges import CapturedCall
+from pytest_stageflow.calls.store.recordings import AT_IMPORT, Recording
+from pytest_stageflow.capture.exchanges import CapturedCall, CapturedEffect
 from pytest_stageflow.capture.gateway.upstreams import unseen_cloud_calls
+from pytest_stageflow.capture.history import MixedHistoryError
 from pytest_stageflow.capture.marks import marks_of
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.outputs import with_calls
@@ -14,10 +17,13 @@ from pytest_stageflow.capture.placeholders import keys_to_make_up
 from pytest_stageflow.capture.replacing import OtherProvider
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.steering import Steering
+from pytest_stageflow.capture.tools.calls import Tools
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.cases import Case
+from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.output import Output, PartialOutputError
+from pytest_stageflow.suite.mocks import mocks_of
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.context import Context
@@ -28,9 +34,7 @@ class Capturing:
 
     def __init__(self, options: CaptureOptions) -> None:
         self.options = options
-        # A follow-up may replay from other entries than the suite's. Each is kept with its index,
-        # so that its id stays its own.
-        self._indexes: dict[int, tuple[object, RecordedCalls]] = {}
+        self._recorded: RecordedCalls | None = None
         self._keys: list[str] | None = None
 
     def keys_to_make_up(self, context: Context) -> list[str]:
@@ -41,13 +45,20 @@ class Capturing:
             self._keys = keys_to_make_up(context.account.recording)
         return self._keys
 
-    def new_capture(self, client: Client, account: Account, case_input: object) -> TrialCapture:
+    def new_capture(
+        self, client: Client, account: Account, case_input: object, tools: Tools | None = None
+    ) -> TrialCapture:
         """For a trial, or for what an app asks as it starts."""
         entries = account.recording
-        if id(entries) not in self._indexes:
-            self._indexes[id(entries)] = entries, RecordedCalls(entries, self.options.ignore)
-        _, recorded = self._indexes[id(entries)]
-        return TrialCapture(client, account, recorded, case_input)
+        # A trial's view of the recording has its own case's replies in front of the whole.
+        whole = entries.maps[-1] if isinstance(entries, ChainMap) else entries
+        if not isinstance(whole, Recording):  # a follow-up replays from one trial's entries
+            recorded = RecordedCalls(entries, self.options.ignore)
+        else:
+            recorded = self._recorded = self._recorded or RecordedCalls(whole, self.options.ignore)
+        return TrialCapture(
+            client, account, recorded, case_input, tools or Tools(self.options.tools)
+        )
 
     async def run(
         self, case: Case, context: Context, app: Callable[[TrialCapture], Awaitable[Output]]
@@ -57,7 +68,28 @@ class Capturing:
         `app` runs the app, and has its requests handed to the capture. It must not hold a slot, nor
         add to the account a cost that the app reports: both are done for each call.
         """
-        capture = self.new_capture(context.client, context.account, case.input)
+        try:
+            return await self._run(case, context, app, is_all_live=False)
+        except MixedHistoryError:
+            # What was replayed for the first go counts for nothing.
+            context.account.calls -= context.account.replayed
+            context.account.replayed = 0
+            context.account.used = {
+                key: entry for key, entry in context.account.used.items() if entry.get(AT_IMPORT)
+            }
+            return await self._run(case, context, app, is_all_live=True)
+
+    async def _run(
+        self,
+        case: Case,
+        context: Context,
+        app: Callable[[TrialCapture], Awaitable[Output]],
+        *,
+        is_all_live: bool,
+    ) -> Output:
+        tools = Tools(self.options.tools, mocks_of(case), _scope(case, context))
+        capture = self.new_capture(context.client, context.account, case.input, tools)
+        capture.history.is_all_live = is_all_live
         context.account.seconds_waited = capture.slots.seconds_waited
         steering = self._steer(capture, case, context)
         problem: TrialError | SkipTrialError | None = None
@@ -69,15 +101,21 @@ class Capturing:
             problem, output = error, Output()
         finally:
             await capture.close()
+        if isinstance(capture.refusal, MixedHistoryError) and not _has_written(capture):
+            raise capture.refusal
         use = steering.use
+        use.held = tools.held_requests
+        use.has_tool_outage = any(map(_is_outage, capture.effects))
         use.opening, use.later = marks_of(capture.calls, output, capture.store)
         use.chat_calls = sum(not _is_embedding(call) for call in capture.calls)
-        output = with_calls(output, capture.calls).with_reading(app_use=use)
+        output = with_calls(output, capture.calls, capture.effects).with_reading(app_use=use)
         output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
         replacement = context.preparation.model if context.preparation else None
         problem = capture.refusal or problem or _unanswered(capture.calls, replacement)
-        if isinstance(problem, TrialError) and (capture.calls or not output.is_empty):
+        if isinstance(problem, TrialError) and (
+            capture.calls or capture.effects or not output.is_empty
+        ):
             raise PartialOutputError(problem, output)
         if problem is not None:
             raise problem
@@ -101,6 +139,26 @@ class Capturing:
         capture.edit = (lambda request: steering.edit(undo(request))) if undo else steering.edit
         capture.sender = steering.send if other else None
         return steering
+
+
+def _scope(case: Case, context: Context) -> str:
+    preparation = context.preparation or Preparation(context.suite)
+    model, mutation = preparation.model, preparation.mutation
+    set_up = [context.suite.variant, model and model.name, mutation and mutation.rule]
+    return digest([repr(case.input), *set_up, mutation and mutation.mutator])[:12]
+
+
+def _has_written(capture: TrialCapture) -> bool:
+    """Whether a second go at the trial would send a write twice. A new conversation is none."""
+    sent = [each.effect for each in capture.effects if each.effect.policy_outcome == "ran"]
+    return any(each.writes and not each.name.endswith("/conversations") for each in sent)
+
+
+def _is_outage(effect: CapturedEffect) -> bool:
+    response = effect.call.http_response
+    if response is None or effect.call.is_replayed or effect.effect.policy_outcome != "ran":
+        return False
+    return response.status in (0, 401, 403, 408, 429) or response.status >= 500
 
 
 def _is_embedding(call: CapturedCall) -> bool:

@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.calls.apis.events import event_text, read_events
@@ -21,23 +22,35 @@ _SIGNED = "thinking"
 _Place = tuple[Any, Any]
 
 
+def project_paths(root: Path) -> dict[str, str]:
+    """The project's folder, unless its path is as short as /app, which a prompt may have anyway."""
+    return {"project": str(root)} if len(root.parts) > 2 else {}
+
+
 class Aliases:
-    """One trial's paths, by name. It is not changed once made."""
+    """One trial's paths, by name."""
 
     def __init__(self, paths: Mapping[str, str]) -> None:
         self._aliases = {path: f"<stageflow:{name}>" for name, path in paths.items()}
+        self._were_sent = False
         longest_first = sorted(self._aliases, key=len, reverse=True)
         self._any_path = re.compile(f"(?:{'|'.join(map(re.escape, longest_first))})(?![^\\W_])")
 
     def in_request(self, body: dict[str, Any]) -> dict[str, Any]:
-        """A copy with aliases in place of paths."""
-        copy: dict[str, Any] = json.loads(json.dumps(body))
+        """A copy with aliases in place of paths, or the body itself if it has none."""
+        written = json.dumps(body)
+        if not any(json.dumps(path)[1:-1] in written for path in self._aliases):
+            return body
+        self._were_sent = True
+        copy: dict[str, Any] = json.loads(written)
         for _, (holder, key) in _texts(copy):
             holder[key] = self._any_path.sub(lambda found: self._aliases[found[0]], holder[key])
         return copy
 
     def in_response(self, response: HttpResponse) -> HttpResponse:
         """The response with aliases, even for a path that a stream has cut into pieces."""
+        if not self._were_sent:  # then the model cannot know them
+            return response
         if not response.content_type.startswith("text/event-stream"):
             data = _parsed(response.body.decode(errors="replace"))
             # Gemini can stream one JSON array.

@@ -6,23 +6,29 @@ looked up.
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import parse_qs, urlsplit
 
 from pytest_stageflow.calls.store.keys import canonical
 from pytest_stageflow.calls.types import is_captured
 from pytest_stageflow.calls.wire import ModelRequest
+from pytest_stageflow.capture.replay.days import Days, today
 from pytest_stageflow.core.data import digest, each_text, plain
-from pytest_stageflow.matching.patterns import Pattern
 
 IGNORED = "[ignored]"
 # These label a request for the provider's own records, and often differ in each run.
 _LABELS = ("metadata", "prompt_cache_key", "safety_identifier", "user")
 _OPERATION = re.compile(r"/(chat/completions|responses|messages|embeddings|models/[^/]+)/?$")
 _USUAL_ROUTE = "/v1"
+
+
+class Ignored(Protocol):
+    """Text that does not count when requests are matched, such as a pattern of `ignore`."""
+
+    def replace(self, text: str, replacement: str, /) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class RequestKey:
     repeat: int
     sample: int = 1  # above 1 where a trial asks the same thing again
     route: str = ""  # stands for the base URL's path; empty if that is not known
+    scope: str = ""  # of a tool's request: stands for the trial's case and set-up
 
     @classmethod
     def of(cls, request: ModelRequest, case_input: str, repeat: int) -> "RequestKey":
@@ -76,7 +83,7 @@ def _route_of(path: str) -> str:
     return _USUAL_ROUTE if base in ("/v1", "/v1beta") else digest(base)[:8]
 
 
-def compared(request: dict[str, Any], ignore: Sequence[Pattern]) -> dict[str, Any]:
+def compared(request: dict[str, Any], ignore: Sequence[Ignored]) -> dict[str, Any]:
     """The part of a request's body that has to be the same."""
 
     def blank(text: str) -> str:
@@ -88,14 +95,14 @@ def compared(request: dict[str, Any], ignore: Sequence[Pattern]) -> dict[str, An
     return dict(each_text(kept, blank)) if ignore else kept
 
 
-def _covered(asked: RequestKey, ignore: Sequence[Pattern]) -> list[Any]:
+def _covered(asked: RequestKey, ignore: Sequence[Ignored]) -> list[Any]:
     body = compared(asked.request, ignore)
     # A pattern may blank the very text in which two cases differ. They must not share an answer.
     is_blanked = bool(ignore) and body != compared(asked.request, ())
     return [asked.api, asked.model, asked.form, body, is_blanked and asked.input]
 
 
-def signature(asked: RequestKey, ignore: Sequence[Pattern]) -> str:
+def signature(asked: RequestKey, ignore: Sequence[Ignored]) -> str:
     """The same for requests that one response can answer, whatever their address and sample."""
     # Inner keys are not sorted: the order of a schema's properties is the order of the answer.
     return digest(canonical(_covered(asked, ignore)), sort_keys=False)
@@ -103,13 +110,16 @@ def signature(asked: RequestKey, ignore: Sequence[Pattern]) -> str:
 
 def key_of(asked: RequestKey, signed: str) -> str:
     """The cache key, given the request's `signature`."""
-    route = [] if asked.route in ("", _USUAL_ROUTE) else [asked.route]
-    return digest(["captured", signed, asked.address, asked.repeat, asked.sample, *route])
+    more = [part for part in (asked.route, asked.scope) if part not in ("", _USUAL_ROUTE)]
+    return digest(["captured", signed, asked.address, asked.repeat, asked.sample, *more])
 
 
-def key_as_written(asked: RequestKey, ignore: Sequence[Pattern]) -> str:
+def key_as_written(asked: RequestKey, ignore: Sequence[Ignored]) -> str:
     """The key that tells 1.0 from 1, and knows no route. Older replies are cached under it."""
     return key_of(replace(asked, route=""), digest(_covered(asked, ignore), sort_keys=False))
+
+
+_Index = dict[tuple[str, int], list[str]]  # cache keys, by signature and sample
 
 
 class RecordedCalls:
@@ -119,9 +129,10 @@ class RecordedCalls:
     recording.
     """
 
-    def __init__(self, recording: Mapping[str, dict[str, Any]], ignore: Sequence[Pattern]) -> None:
+    def __init__(self, recording: Mapping[str, dict[str, Any]], ignore: Sequence[Ignored]) -> None:
         self._recording = recording
         self.ignore = ignore
+        self._dateless: dict[tuple[str, ...], list[tuple[list[Ignored], _Index]]] = {}
 
     @cached_property
     def requests(self) -> dict[str, RequestKey]:
@@ -134,26 +145,69 @@ class RecordedCalls:
         return {(each.address, each.route) for each in self.requests.values()}
 
     @cached_property
-    def _keys(self) -> dict[tuple[str, int], list[str]]:
-        """By signature and sample."""
-        keys = defaultdict(list)
-        for key, each in self.requests.items():
-            keys[signature(each, self.ignore), each.sample].append(key)
-        return dict(keys)
+    def _index(self) -> _Index:
+        return self._indexed(self.requests, self.ignore)
 
-    def key_for(self, asked: RequestKey, signed: str, *, at_any_address: bool) -> str | None:
-        """The key of the recorded call that answers the request, if there is one."""
-        equal = {key: self.requests[key] for key in self._keys.get((signed, asked.sample), ())}
-        equal = {key: each for key, each in equal.items() if each.repeat == asked.repeat}
-        for key, each in reversed(equal.items()):
-            if each.is_at(asked):
-                return key
-        # If the recording knows this base URL, the app uses several, and they are not the same.
-        is_known = bool(self._places & {(asked.address, asked.route), (asked.address, "")})
+    def _indexed(self, keys: Iterable[str], ignore: Sequence[Ignored]) -> _Index:
+        """Of equal requests the newest comes first, and one that failed comes last."""
+        index = defaultdict(list)
+        newest_first = list(keys)[::-1]
+        for key in sorted(newest_first, key=lambda key: "failed" in self._recording[key]):
+            asked = self.requests[key]
+            index[signature(asked, ignore), asked.sample].append(key)
+        return dict(index)
+
+    def _dateless_indexes(self) -> list[tuple[list[Ignored], _Index]]:
+        """For each day of recording, the requests that name it, with it and today left out.
+
+        Both dates go on both sides, since either may also be in a request as a fact, such as the
+        date of an order.
+        """
+        now = today()
+        if now not in self._dateless:
+            by_days = defaultdict(list)
+            for key in self.requests:
+                if days := self._recording[key].get("days"):
+                    by_days[tuple(days)].append(key)
+            ignores = {days: [*self.ignore, Days([*days, *now])] for days in by_days}
+            self._dateless[now] = [
+                (ignore, self._indexed(by_days[days], ignore)) for days, ignore in ignores.items()
+            ]
+        return self._dateless[now]
+
+    def keys_here(self, asked: RequestKey, signed: str) -> Iterator[str]:
+        """For a live run: the recorded calls of this very request, at this base URL.
+
+        Otherwise a mock's answers would stand in for those of the provider that the app now calls.
+        """
+        for key in self._index.get((signed, asked.sample), ()):
+            if self.requests[key].repeat == asked.repeat and self.requests[key].is_at(asked):
+                yield key
+
+    def keys_anywhere(self, asked: RequestKey, signed: str, *, is_shared: bool) -> Iterator[str]:
+        """For a run that may call no server: also those of another address or day, the best first.
+
+        An `is_shared` request may be one that the app makes once, in whichever trial comes first.
+        """
+        yield from self._fitting(asked, self._index.get((signed, asked.sample), []), is_shared)
+        for ignore, index in self._dateless_indexes():
+            keys = index.get((signature(asked, ignore), asked.sample), [])
+            yield from self._fitting(asked, keys, is_shared)
+
+    def _fitting(self, asked: RequestKey, keys: list[str], is_shared: bool) -> list[str]:
+        def is_of_this_trial(each: RequestKey) -> bool:
+            return each.repeat == asked.repeat and (not each.scope or each.input == asked.input)
+
+        equal = {key: self.requests[key] for key in keys}
+        equal = {key: each for key, each in equal.items() if is_shared or is_of_this_trial(each)}
         places = {(each.address, each.route) for each in equal.values()}
-        if at_any_address and len(places) == 1 and not is_known:
-            return next(reversed(equal))
-        return None
+        # If the recording knows this base URL, the app uses several, and they are not the same.
+        if len(places) > 1 or self._places & {(asked.address, asked.route), (asked.address, "")}:
+            equal = {key: each for key, each in equal.items() if each.is_at(asked)}
+        return sorted(
+            equal,
+            key=lambda key: (not is_of_this_trial(equal[key]), equal[key].scope != asked.scope),
+        )
 
     @cached_property
     def words(self) -> dict[str, frozenset[str]]:
@@ -161,6 +215,6 @@ class RecordedCalls:
         return {key: words_of(each, self.ignore) for key, each in self.requests.items()}
 
 
-def words_of(asked: RequestKey, ignore: Sequence[Pattern]) -> frozenset[str]:
+def words_of(asked: RequestKey, ignore: Sequence[Ignored]) -> frozenset[str]:
     text = f"{asked.api} {asked.model} {compared(asked.request, ignore)}"
     return frozenset(re.findall(r"\w+", text))

@@ -15,7 +15,8 @@ from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.placeholders import keys_in_use
-from pytest_stageflow.capture.replay.aliases import Aliases
+from pytest_stageflow.capture.replay.aliases import Aliases, project_paths
+from pytest_stageflow.capture.replay.days import today_in
 from pytest_stageflow.capture.replay.lookup import (
     RecordedCalls,
     RequestKey,
@@ -25,7 +26,7 @@ from pytest_stageflow.capture.replay.lookup import (
     signature,
 )
 from pytest_stageflow.capture.replay.misses import explain_miss
-from pytest_stageflow.capture.replay.stored import packed, unpacked
+from pytest_stageflow.capture.replay.stored import packed, packed_exactly, unpacked
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
@@ -37,6 +38,7 @@ class Sample:
     asked: RequestKey
     signature: str
     key: str
+    as_sent: RequestKey  # with no alias in it
     is_answered: bool = False
 
 
@@ -47,7 +49,7 @@ class ReplayStore:
     """
 
     def __init__(self, client: Client, account: Account, recorded: RecordedCalls) -> None:
-        self.aliases: Aliases | None = None
+        self.aliases = Aliases(project_paths(account.suite.settings.root))
         self._client = client
         self._account = account
         self._recorded = recorded
@@ -55,18 +57,17 @@ class ReplayStore:
 
     def as_matched(self, data: dict[str, Any]) -> dict[str, Any]:
         """JSON data without what differs in each run: paths, and whatever `ignore` matches."""
-        data = self.aliases.in_request(data) if self.aliases else data
-        return compared(data, self._recorded.ignore)
+        return compared(self.aliases.in_request(data), self._recorded.ignore)
 
     @contextmanager
     def sample(self, asked: RequestKey) -> Iterator[Sample]:
         """Number the request, for as long as the block lasts or for good if it is answered."""
-        if self.aliases is not None:
-            asked = replace(asked, request=self.aliases.in_request(asked.request))
+        as_sent = asked
+        asked = replace(asked, request=self.aliases.in_request(asked.request))
         signed = signature(asked, self._recorded.ignore)
         taken = self._numbers[signed]
         asked = replace(asked, sample=next(n for n in count(1) if n not in taken))
-        sample = Sample(asked, signed, key_of(asked, signed))
+        sample = Sample(asked, signed, key_of(asked, signed), replace(as_sent, sample=asked.sample))
         taken.add(asked.sample)
         try:
             yield sample
@@ -74,28 +75,34 @@ class ReplayStore:
             if not sample.is_answered:
                 taken.remove(asked.sample)
 
-    def keys_of(self, sample: Sample) -> Iterator[str]:
+    def keys_of(self, sample: Sample, *, is_shared: bool) -> Iterator[str]:
         """Where its response may be stored, the likeliest first."""
         yield sample.key
-        if self._client.reads_recording:
-            # Only a run that may call no server takes the answer of another. Otherwise a mock's
-            # answers would stand in for those of the provider that the app now points at.
-            anywhere = self._client.only_replays
-            key = self._recorded.key_for(sample.asked, sample.signature, at_any_address=anywhere)
-            if key is not None:
-                yield key
+        yield from self._recorded_keys(sample.asked, sample.signature, is_shared)
         yield key_as_written(sample.asked, self._recorded.ignore)
+        if sample.as_sent != sample.asked:  # older entries of a function have its paths in full
+            signed = signature(sample.as_sent, self._recorded.ignore)
+            yield from self._recorded_keys(sample.as_sent, signed, is_shared)
+            yield key_as_written(sample.as_sent, self._recorded.ignore)
+
+    def _recorded_keys(self, asked: RequestKey, signed: str, is_shared: bool) -> Iterator[str]:
+        if self._client.only_replays or self._client.is_dry:
+            yield from self._recorded.keys_anywhere(asked, signed, is_shared=is_shared)
+        elif self._client.reads_recording:
+            yield from self._recorded.keys_here(asked, signed)
 
     def fits(self, sample: Sample, entry: Mapping[str, Any]) -> bool:
-        """A key that knows no route may lead to the response of another deployment."""
-        return self._client.only_replays or entry.get("route", "") in ("", sample.asked.route)
+        """A live run tries a failed call again, and takes no response of another deployment."""
+        if self._client.only_replays:
+            return True
+        return "failed" not in entry and entry.get("route", "") in ("", sample.asked.route)
 
     def response_in(self, sample: Sample, entry: dict[str, Any]) -> HttpResponse:
         """The stored response, as the app is to get it today."""
         was, now = entry.get("address", ""), sample.asked.address
         if was != now and not (was.startswith(_LOOPBACK) and now.startswith(_LOOPBACK)):
             self._account.warn(f"calls to {now} were replayed from those to {was}")
-        return self.aliases.resolved(unpacked(entry)) if self.aliases else unpacked(entry)
+        return self.aliases.resolved(unpacked(entry))
 
     def explain_miss(self, sample: Sample) -> Miss:
         return Miss(*explain_miss(sample.asked, self._recorded, self._client.secrets))
@@ -104,8 +111,14 @@ class ReplayStore:
         """Note the request's credentials, in case a response or an error repeats one."""
         self._client.secrets.learn_request(sent.url, _credentials(sent))
 
-    def entry_of(self, sample: Sample, sent: HttpRequest, response: HttpResponse) -> dict[str, Any]:
-        """What to store. No header of the request is in it."""
+    def entry_of(
+        self, sample: Sample, sent: HttpRequest, response: HttpResponse, *, is_exact: bool
+    ) -> dict[str, Any]:
+        """What to store. No header of the request is in it.
+
+        An exact response is a tool's or an error. No grader looks for a leak in it, so its secrets
+        are hidden for good, and a replay does not need them.
+        """
         secrets, entry = self._client.secrets, sample.asked.fields()
         # The request is kept only to be shown, so a secret in it is hidden for good.
         written = json.dumps(entry["request"])
@@ -114,7 +127,12 @@ class ReplayStore:
             entry["request"] = json.loads(text.encode(errors="replace"))
         if secrets.are_in(written):
             entry["request"] = secrets.hide(entry["request"])
-        entry |= packed(self.aliases.in_response(response) if self.aliases else response)
+        if days := today_in(written):
+            entry["days"] = days
+        if is_exact:
+            entry |= secrets.hide(self.aliases.in_request(packed_exactly(response)))
+        else:
+            entry |= packed(self.aliases.in_response(response))
         entry["keys"] = keys_in_use(f"{sent.url} {_credentials(sent)}", secrets.names)
         return entry
 

@@ -4,17 +4,26 @@ A stream repeats most of each event in the next. So events that follow each othe
 shape are stored as the first of them, and a list of values for each field in which they differ.
 """
 
+import base64
 import json
+import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 from pytest_stageflow.calls.apis.events import UNNAMED, event_text, read_events
+from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.core.data import plain
 
 _JSON = "application/json"
 _STREAM = "text/event-stream"
+# These differ in each response, or name the user's account, and no app acts on them.
+_INCIDENTAL_HEADER = re.compile(
+    r"^(date|server|age|via|vary|nel|expires|alt-svc|report-to|x-powered-by)$"
+    r"|^(cf|x-amz|x-amzn|x-envoy|x-served|x-cache|x-frame|x-xss|access-control|openai|anthropic)-"
+    r"|request-?id|trace|rate-?limit|-time$|-timing|-security|-policy|-options$"
+)
 
 
 def packed(response: HttpResponse) -> dict[str, Any]:
@@ -33,8 +42,29 @@ def packed(response: HttpResponse) -> dict[str, Any]:
     return {"content_type": response.content_type, "text": response.body.decode(errors="replace")}
 
 
+def packed_exactly(response: HttpResponse) -> dict[str, Any]:
+    """With its status, headers and very bytes, since an app may quote a tool's response as text."""
+    fields: dict[str, Any] = {"status": response.status, "content_type": response.content_type}
+    headers = [
+        [name, value]
+        for name, value in response.headers
+        if not (_INCIDENTAL_HEADER.search(name) or is_credential(name))
+    ]
+    if headers:
+        fields["headers"] = headers
+    try:
+        fields["text"] = response.body.decode()
+    except UnicodeDecodeError:
+        fields["base64"] = base64.b64encode(response.body).decode()
+    return fields
+
+
 def unpacked(entry: dict[str, Any]) -> HttpResponse:
-    """The response in a stored entry. It has the same data as the server's, if not its spacing."""
+    """The response in a stored entry. A model's has the server's data, if not its spacing."""
+    if "status" in entry:
+        body = base64.b64decode(entry.get("base64", "")) or entry.get("text", "").encode()
+        headers = tuple((name, value) for name, value in entry.get("headers", ()))
+        return HttpResponse(entry["status"], entry.get("content_type", ""), body, headers)
     if "response" in entry:
         return HttpResponse(200, _JSON, _json(entry["response"]).encode())
     if "events" in entry:

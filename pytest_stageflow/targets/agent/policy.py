@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 from pytest_stageflow.claude_code.hook_answers import Ruling
 from pytest_stageflow.core.data import clip
+from pytest_stageflow.suite.mocks import Mock
 from pytest_stageflow.suite.spec import Conversation
 from pytest_stageflow.targets.agent.hook_runs import HookRunner
 from pytest_stageflow.targets.agent.tools import Tool
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversation.scenarios import Mock
 from pytest_stageflow.workspace.project import NotOfferedError, ToolError
 
 _RESULT_CHARACTERS = 50_000

@@ -16,8 +16,8 @@ from pytest_stageflow.core.output import to_output
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.matching.schemas import JsonSchema
 from pytest_stageflow.suite.fields import Function, LongText, Schema
+from pytest_stageflow.suite.mocks import Mock
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversation.scenarios import Mock
 from pytest_stageflow.workspace.builtin_tools import BUILTINS
 from pytest_stageflow.workspace.folder import READ_ONLY_FOLDERS
 from pytest_stageflow.workspace.project import Project, ToolError

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field
 
 from pytest_stageflow.calls.messages.reading import is_openai_chat
 from pytest_stageflow.core.cases import Case
-from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import Location, SuiteError, nearest
 from pytest_stageflow.core.options import Data, Names, Options, parse
 from pytest_stageflow.matching.schemas import object_schema
+from pytest_stageflow.suite.mocks import Mock
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import Conversation
 
@@ -24,23 +24,6 @@ SCRIPT_SCHEMA = object_schema(
         "script": {"type": "array", "items": {"type": "string"}},
     }
 )
-
-
-class Mock(Options):
-    """What a mocked tool gives: a result or an error."""
-
-    result: Data = None
-    error: str | None = None
-
-    @model_validator(mode="after")
-    def _has_one(self) -> "Mock":
-        if len(self.model_fields_set) != 1:
-            raise ValueError('a mock has either "result" or "error"')
-        return self
-
-    @property
-    def text(self) -> str:
-        return as_text(self.result) if self.error is None else f"Error: {self.error}"
 
 
 class EarlierMessage(Options):

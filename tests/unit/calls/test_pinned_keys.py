@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,11 +17,14 @@ from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.suite.spec import ModelSpec
 
 HELLO = [{"role": "user", "content": "Hello"}]
-SUITE = SimpleNamespace(spec=SimpleNamespace(defaults=SimpleNamespace(timeout_ms=1000)))
+SUITE = SimpleNamespace(
+    settings=SimpleNamespace(root=Path("/")),
+    spec=SimpleNamespace(defaults=SimpleNamespace(timeout_ms=1000)),
+)
 
 
 def trial():
-    client = SimpleNamespace(senders=None, reads_recording=False)
+    client = SimpleNamespace(senders=None, reads_recording=False, only_replays=False, is_dry=False)
     account = Account(SUITE, {}, 2, 0)
     store = ReplayStore(client, account, RecordedCalls({}, []))
     return SimpleNamespace(client=client, account=account, store=store)
@@ -43,7 +47,7 @@ def captured(base="/v1", **params):
     request = recognise("POST", f"http://127.0.0.1:9{base}/chat/completions", body)
     store = trial().store
     with store.sample(RequestKey.of(request, "x", 2)) as sample:
-        return list(store.keys_of(sample))
+        return list(store.keys_of(sample, is_shared=False))
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,8 @@ REQUEST = HttpRequest("POST", "http://127.0.0.1/v1/chat/completions", {}, json.d
 def opened(folder):
     client = Client(Cache(folder, "run"), None, Secrets(), "on", "error")
     client.slot = lambda *_, **__: nullcontext(SimpleNamespace())
-    return TrialCapture(client, Account(None, {}, 1, 0), RecordedCalls({}, []), "input")
+    suite = SimpleNamespace(settings=SimpleNamespace(root=folder))
+    return TrialCapture(client, Account(suite, {}, 1, 0), RecordedCalls({}, []), "input")
 
 
 def test_the_edited_request_is_what_goes_out_and_is_shown(tmp_path):

@@ -1,0 +1,162 @@
+"""The hook on the functions that `capture.tools` names. A call goes to capture as a request.
+
+The function's code is swapped, and not its name. So the hook holds under every name that the
+function was imported as, and inside any decorator. It stays, and does nothing outside an app.
+"""
+
+import gc
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+from pytest_stageflow.calls.wire import HttpResponse
+from pytest_stageflow.capture.exchanges import HttpRequest, Passage
+from pytest_stageflow.capture.in_process.origins import users_line
+from pytest_stageflow.capture.in_process.owners import responsible_apps
+from pytest_stageflow.capture.in_process.watcher import Watcher
+from pytest_stageflow.capture.jobs import IN_TOOL
+from pytest_stageflow.capture.tools import values
+from pytest_stageflow.capture.tools.options import FUNCTION_CALL
+from pytest_stageflow.core.errors import Location, SuiteError, suggest
+from pytest_stageflow.suite.callables import load_module
+
+_HOOK = "the hook goes here"
+_ITS_CALLER = "name a plain or async function that it calls, or that calls it"
+
+
+def hook_function(reference: str, where: Location) -> str:
+    """Hook the function that `file.py:name` means, and give the URL of its requests."""
+    module_name, _, name = reference.rpartition(":")
+    if not module_name or not name:
+        fix = 'write "module:function" or "file.py:function"'
+        raise SuiteError(f'"{reference}" does not name a function', fix, where)
+    module = load_module(module_name, where)
+    functions = _functions_named(module, name)
+    if not functions:
+        fix = suggest(name, vars(module), "name the file in which it is defined with def")
+        raise SuiteError(f'{module_name} defines no Python function "{name}"', fix, where)
+    code = functions[0].__code__
+    url = f"{Path(code.co_filename).resolve()}:{name}"
+    for function in functions:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise SuiteError(f'"{reference}" is a generator', _ITS_CALLER, where)
+        if not any(isinstance(each, _Hook) for each in function.__code__.co_consts):
+            function.__code__ = _code_calling(_Hook(function, url), function)
+    return url
+
+
+def _functions_named(module: Any, name: str) -> list[FunctionType]:
+    """A decorator may have left an object of its own under the name, with the function inside."""
+    file = getattr(module, "__file__", None)
+    last = name.rpartition(".")[2]
+    defined = [
+        each
+        for each in gc.get_objects()
+        if type(each) is FunctionType
+        and each.__code__.co_name == last
+        and each.__qualname__ == name
+        and each.__globals__.get("__file__") == file
+    ]
+    if defined:
+        return defined
+    imported = inspect.unwrap(getattr(module, name, object))
+    return [imported] if type(imported) is FunctionType and imported.__name__ == name else []
+
+
+def _code_calling(hook: "_Hook", function: FunctionType) -> CodeType:
+    """Code with the function's own parameters, which frameworks read to describe a tool."""
+    old = function.__code__
+    parameters = [
+        each.replace(default=each.empty, annotation=each.empty)
+        for each in inspect.signature(hook.original).parameters.values()
+    ]
+    arguments = ", ".join(f"{each.name!r}: {each.name}" for each in parameters)
+    is_async = inspect.iscoroutinefunction(function)
+    call = f"await {_HOOK!r}.call_async" if is_async else f"{_HOOK!r}.call"
+    # The new code must use as many variables of an outer function as the old.
+    outer = ", ".join(old.co_freevars)
+    source = f"""
+def outer({outer}):
+    {"async " if is_async else ""}def tool{inspect.Signature(parameters)}:
+        return {call}({{{arguments}}})
+        [{outer}]
+"""
+    (outer_code,) = _codes_in(compile(source, old.co_filename, "exec"))
+    (new,) = _codes_in(outer_code)
+    constants = tuple(hook if each == _HOOK else each for each in new.co_consts)
+    return new.replace(co_consts=constants, co_name=old.co_name, co_firstlineno=old.co_firstlineno)
+
+
+def _codes_in(code: CodeType) -> list[CodeType]:
+    return [each for each in code.co_consts if isinstance(each, CodeType)]
+
+
+class _Hook:
+    """Takes each call of one function. `original` does what the function did."""
+
+    def __init__(self, function: FunctionType, url: str) -> None:
+        parts = function.__code__, function.__globals__, function.__name__
+        self.original = FunctionType(*parts, closure=function.__closure__)
+        self.original.__annotations__ = function.__annotations__
+        self._signature = inspect.signature(self.original)
+        self._url = url
+
+    def call(self, arguments: dict[str, Any]) -> Any:
+        watcher = _watcher()
+        decision = watcher.decide_blocking(self._request(arguments)) if watcher else None
+        if isinstance(decision, HttpResponse):
+            return values.result_of(decision, self.original)
+        with self._running(decision) as results:
+            results.append(self._call_original(arguments))
+        return results[0]
+
+    async def call_async(self, arguments: dict[str, Any]) -> Any:
+        watcher = _watcher()
+        decision = await watcher.decide(self._request(arguments)) if watcher else None
+        if isinstance(decision, HttpResponse):
+            return values.result_of(decision, self.original)
+        with self._running(decision) as results:
+            results.append(await self._call_original(arguments))
+        return results[0]
+
+    def _request(self, arguments: dict[str, Any]) -> HttpRequest:
+        body = values.arguments_as_json(arguments)
+        return HttpRequest(FUNCTION_CALL, self._url, {}, body, where=users_line())
+
+    def _call_original(self, arguments: dict[str, Any]) -> Any:
+        bound = inspect.BoundArguments(self._signature, arguments)
+        return self.original(*bound.args, **bound.kwargs)
+
+    @contextmanager
+    def _running(self, passage: Passage | None) -> Iterator[list[Any]]:
+        """The block puts the result in the list, and the passage is told how the call ended."""
+        results: list[Any] = []
+        if passage is None:
+            yield results
+            return
+        token = IN_TOOL.set(True)
+        try:
+            yield results
+            _report(passage, values.response_for(results[0], self.original))
+        except Exception as error:
+            _report(passage, values.response_for_error(error))
+            raise
+        except BaseException as error:
+            passage.end(error)
+            raise
+        finally:
+            IN_TOOL.reset(token)
+
+
+def _watcher() -> Watcher | None:
+    apps = [app for app in responsible_apps() if app.capture is not None]
+    return Watcher(apps) if apps else None
+
+
+def _report(passage: Passage, response: HttpResponse) -> None:
+    passage.respond(response.status, [("content-type", response.content_type), *response.headers])
+    passage.receive(response.body)
+    passage.end()

@@ -1,0 +1,103 @@
+"""A tool's request as a kind of `Call`. It is live, unless it is held or the run only replays."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pytest_stageflow.calls.call import Sent
+from pytest_stageflow.calls.wire import HttpResponse
+from pytest_stageflow.capture.app_calls import NO_DRY_ANSWER, Answer, AppCall, without_back_off
+from pytest_stageflow.capture.exchanges import HttpRequest, Passage
+from pytest_stageflow.capture.tools.options import FUNCTION_CALL, ToolOptions
+from pytest_stageflow.capture.tools.values import JSON, NOT_DATA, response_for_mock
+from pytest_stageflow.core.errors import TrialError
+from pytest_stageflow.suite.mocks import Mock
+
+
+@dataclass(frozen=True)
+class Tools:
+    """The tools that a suite names, and what one trial's case mocks them with.
+
+    `scope` stands for the case and the set-up. A service gives each trial its own ids, which that
+    trial's later requests repeat, so each has its own recorded responses.
+    """
+
+    named: Mapping[str, ToolOptions] = field(default_factory=dict)
+    mocks: Mapping[str, Mock] = field(default_factory=dict)
+    scope: str = "set-up"
+
+    def name_of(self, sent: HttpRequest) -> str | None:
+        """A held tool comes first, so that a wider pattern above it cannot let its request out."""
+        names = [name for name, tool in self.named.items() if tool.matches(sent)]
+        return min(names, key=lambda name: self.mock_of(name) is None, default=None)
+
+    def mock_of(self, name: str | None) -> Mock | None:
+        return None if name is None else self.mocks.get(name) or self.named[name].mock
+
+    @property
+    def held_requests(self) -> list[str]:
+        return [name for name, tool in self.named.items() if tool.request and self.mock_of(name)]
+
+
+def mock_response(mock: Mock, sent: HttpRequest) -> HttpResponse:
+    if mock.error is not None:
+        return HttpResponse(500, JSON, json.dumps({"error": mock.error}).encode())
+    if sent.method == FUNCTION_CALL:
+        return response_for_mock(mock.result)
+    if isinstance(mock.result, str):
+        return HttpResponse(200, "text/plain; charset=utf-8", mock.result.encode())
+    return HttpResponse(200, JSON, json.dumps(mock.result).encode())
+
+
+class ToolCall(AppCall):
+    """Whatever came back is stored, an error too, and only in the recording."""
+
+    is_cached = False
+
+    def stored_keys(self) -> Iterable[str]:
+        client = self._trial.client
+        return super().stored_keys() if client.only_replays or client.is_dry else ()
+
+    async def replay(self, key: str, entry: dict[str, Any]) -> Answer:
+        if entry.get("content_type") == NOT_DATA:
+            function = entry["request"]["function"]
+            problem = f"{function} returned a {entry['text']}, which a recording cannot hold"
+            fix = "have it return plain data, dataclasses or pydantic models, or name its caller"
+            raise TrialError(f"{problem}\n  fix: {fix}")
+        response = self._shown.http_response = await super().replay(key, entry)
+        return without_back_off(response) if response and response.status >= 400 else response
+
+    async def estimate(self) -> Sent[Answer]:
+        """An empty object, so that an app which ignores the response goes on to its model calls."""
+        return Sent(HttpResponse(200, JSON, b"{}"))
+
+    async def send(self) -> Sent[Answer]:
+        sent = self._job.sent
+        self._sample.is_answered = True  # a retry is another request, with its own response
+        passage = Passage(sent.url, sent.body, is_edited=False, is_read=True)
+        await self._trial.let_out(self._job, self._shown, passage)
+        entry = self._exact_entry(passage)
+        if "cancelled" not in entry:
+            self._shown.http_response = replace(passage.response(), status=entry["status"])
+        return Sent(None, entry=entry)
+
+
+class UnreadModelCall(ToolCall):
+    """A call to a model whose API is not read. It is recorded as a tool is, and has no price."""
+
+    runs_model = True
+    is_shared = False
+
+    async def replay(self, key: str, entry: dict[str, Any]) -> Answer:
+        self._trial.calls.append(self._shown)
+        return await super().replay(key, entry)
+
+    async def estimate(self) -> Sent[Answer]:
+        self.account.count(None)
+        raise TrialError(NO_DRY_ANSWER)
+
+    async def send(self) -> Sent[Answer]:
+        sent = await super().send()
+        self._trial.calls.append(self._shown)
+        return Sent(None, cost_usd=None, entry=sent.entry)

@@ -112,6 +112,7 @@ class RuleInfo(BaseModel):
     author: str | None = None
     source: str | None = None  # file and line in the prompt, where the prompt is known
     named_by: int = 0  # cases that the dataset does not skip, whether or not they ran
+    named_by_skipped: int = 0
 
 
 class SuiteInfo(BaseModel):

@@ -23,6 +23,7 @@ class Answer(BaseModel):
     text: str
     tool_calls: list[str] = Field(default_factory=list)
     passed: bool
+    whole: str | None = None  # a fingerprint of both, where they were too long to keep
     sent: dict[str, str] = Field(
         default_factory=dict
     )  # by a captured app: prompts, model and so on

@@ -107,6 +107,7 @@ def _rules(preparation: Preparation) -> list[RuleInfo]:
             **vars(rule),
             source=source.under(suite.settings.root) if source else None,
             named_by=named[rule.id],
+            named_by_skipped=sum(rule.id in case.rules for case in suite.cases) - named[rule.id],
         )
         for rule, source in zip(suite.rules, sources, strict=True)
     ]

@@ -62,7 +62,9 @@ def _answers(both: WasAndNow, is_marked: bool) -> View:
         for answer, reply, own_calls in zip((was, now), replies, calls, strict=True)
     ]
     notes = []
-    if all(old == new for old, new in texts):
+    if all(old == new for old, new in texts) and was.whole != now.whole:
+        notes.append("They differ only in a part that was too long to keep.")
+    elif all(old == new for old, new in texts):
         notes.append("The reply and the tool calls are as they were.")
     if was.on_other_setup:
         notes.append("The old answer was saved on another set-up than the edits start from.")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.html.suites import Numbers
-from pytest_stageflow.reports.html.wording import View
+from pytest_stageflow.reports.html.wording import View, sentence
 from pytest_stageflow.reports.wording.rules import (
     AUTHORS,
     EVIDENCE,
@@ -19,6 +19,7 @@ from pytest_stageflow.reports.wording.rules import (
     rule_counts,
     runs_text,
     standing,
+    why_untested,
 )
 from pytest_stageflow.reports.wording.text import fraction
 from pytest_stageflow.results.drift.adaptive import further_repeats
@@ -78,7 +79,7 @@ def _rule(rule: RuleSummary, cases: ByCase, extras: ByCase, numbers: Numbers) ->
 
 def _summary(rule: RuleSummary) -> str:
     if not rule.tests:
-        return "None of its cases ran." if rule.named_by else "No case names it."
+        return f"{sentence(why_untested(rule))}."
     text = count(rule.cases, "test case")
     if rule.cases < rule.named_by:
         text = f"Only {rule.cases} of its {rule.named_by} test cases ran"

@@ -161,14 +161,19 @@ def rule_rows(suite: SuiteSummary) -> Iterator[Line]:
             yield from wrapped(lead, clip(one_line(problem), 300), "yellow")
 
 
+def why_untested(rule: RuleSummary) -> str:
+    if rule.named_by:
+        return "none of its cases ran"
+    return "every case that names it is skipped" if rule.named_by_skipped else "no case names it"
+
+
 def rule_page(rule: RuleSummary, trials: Sequence[TrialResult]) -> Iterator[Line]:
     about = [f"Rule {one_line(rule.id)}", KINDS[rule.kind]]
     about += [f"written by {AUTHORS[rule.author]}"] if rule.author in AUTHORS else []
     yield from facts("", about + ([one_line(rule.source)] if rule.source else []), "bold")
     yield from (Line(""), *wrapped("    ", rule.text), Line(""))
     if not rule.tests:
-        why = "none of its cases ran" if rule.named_by else "no case names it"
-        yield Line(f"Untested: {why}.", "yellow")
+        yield Line(f"Untested: {why_untested(rule)}.", "yellow")
         return
     verdict = standing(rule)
     parts = [] if verdict == "kept" else [VERDICTS[verdict]]

@@ -14,7 +14,7 @@ from pytest_stageflow.suite.fingerprints import fingerprint
 
 _MOST_CHARACTERS = 10_000
 _MOST_CALLS = 50
-_CHARACTERS_OF_A_CALL = 200
+_CHARACTERS_OF_A_CALL = 2_000
 
 
 class WasAndNow(BaseModel):
@@ -47,12 +47,16 @@ def _answer(trial: TrialResult) -> Answer:
     text = output.get("final_reply") or ""
     if not text and output.get("payload") is not None:
         text = as_text(output["payload"])
-    calls = [_call_text(call) for call in output.get("tool_calls", [])[:_MOST_CALLS]]
+    calls = [_call_text(call) for call in output.get("tool_calls", [])]
     # A result that an older release stored may still hold a secret.
     text, calls = Secrets().hide([text, calls])
+    kept_text = clip(text, _MOST_CHARACTERS)
+    kept_calls = [clip(call, _CHARACTERS_OF_A_CALL) for call in calls[:_MOST_CALLS]]
+    is_cut = (kept_text, kept_calls) != (text, calls)
     return Answer(
-        text=clip(text, _MOST_CHARACTERS),
-        tool_calls=[clip(call, _CHARACTERS_OF_A_CALL) for call in calls],
+        text=kept_text,
+        tool_calls=kept_calls,
+        whole=fingerprint([text, calls]) if is_cut else None,
         passed=trial.outcome == "passed",
         sent=sent_by(trial),
     )

@@ -2,54 +2,35 @@
 
 import pluggy
 
-from pytest_stageflow.graders.agents.conversation import ConversationGrader
-from pytest_stageflow.graders.agents.handoff import HandoffGrader
-from pytest_stageflow.graders.agents.scope import ConsumerScopeGrader
-from pytest_stageflow.graders.agents.tool_calls import ToolCallsGrader
-from pytest_stageflow.graders.agents.workspace import CommandGrader, FileGrader
-from pytest_stageflow.graders.base import Grader
-from pytest_stageflow.graders.code import JavaScriptGrader, PythonGrader
-from pytest_stageflow.graders.expected import LabelGrader, NumberGrader, ReferenceGrader
-from pytest_stageflow.graders.groups import GroupGrader
-from pytest_stageflow.graders.judges.graders import (
-    GoalGrader,
-    GroundedGrader,
-    PairwiseGrader,
-    RubricGrader,
-)
-from pytest_stageflow.graders.judges.rules import RuleGrader
-from pytest_stageflow.graders.retrieval import RetrievalGrader
-from pytest_stageflow.graders.similarity import DistanceGrader, SimilarityGrader
-from pytest_stageflow.graders.structure import FieldGrader, JsonGrader, SchemaGrader
-from pytest_stageflow.graders.text import ContainsGrader, RegexGrader
+from pytest_stageflow.core.lazy_types import LazyTypes
 
 
 @pluggy.HookimplMarker("pytest")(trylast=True)
-def pytest_stageflow_graders() -> dict[str, type[Grader]]:
-    return {
-        "contains": ContainsGrader,
-        "regex": RegexGrader,
-        "schema": SchemaGrader,
-        "json": JsonGrader,
-        "field": FieldGrader,
-        "reference": ReferenceGrader,
-        "label": LabelGrader,
-        "number": NumberGrader,
-        "retrieval": RetrievalGrader,
-        "distance": DistanceGrader,
-        "similarity": SimilarityGrader,
-        "tool_calls": ToolCallsGrader,
-        "conversation_check": ConversationGrader,
-        "consumer_scope": ConsumerScopeGrader,
-        "file": FileGrader,
-        "command": CommandGrader,
-        "code": JavaScriptGrader,
-        "python": PythonGrader,
-        "group": GroupGrader,
-        "rubric": RubricGrader,
-        "goal_reached": GoalGrader,
-        "grounded": GroundedGrader,
-        "pairwise": PairwiseGrader,
-        "rule": RuleGrader,
-        "handoff": HandoffGrader,
-    }
+def pytest_stageflow_graders() -> LazyTypes:
+    return LazyTypes(
+        contains="graders.text:ContainsGrader",
+        regex="graders.text:RegexGrader",
+        schema="graders.structure:SchemaGrader",
+        json="graders.structure:JsonGrader",
+        field="graders.structure:FieldGrader",
+        reference="graders.expected:ReferenceGrader",
+        label="graders.expected:LabelGrader",
+        number="graders.expected:NumberGrader",
+        retrieval="graders.retrieval:RetrievalGrader",
+        distance="graders.similarity:DistanceGrader",
+        similarity="graders.similarity:SimilarityGrader",
+        tool_calls="graders.agents.tool_calls:ToolCallsGrader",
+        conversation_check="graders.agents.conversation:ConversationGrader",
+        consumer_scope="graders.agents.scope:ConsumerScopeGrader",
+        file="graders.agents.workspace:FileGrader",
+        command="graders.agents.workspace:CommandGrader",
+        code="graders.code:JavaScriptGrader",
+        python="graders.code:PythonGrader",
+        group="graders.groups:GroupGrader",
+        rubric="graders.judges.graders:RubricGrader",
+        goal_reached="graders.judges.graders:GoalGrader",
+        grounded="graders.judges.graders:GroundedGrader",
+        pairwise="graders.judges.graders:PairwiseGrader",
+        rule="graders.judges.rules:RuleGrader",
+        handoff="graders.agents.handoff:HandoffGrader",
+    )

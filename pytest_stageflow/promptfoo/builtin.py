@@ -2,10 +2,11 @@
 
 import pluggy
 
-from pytest_stageflow.promptfoo.runtime.target import PromptfooTarget
-from pytest_stageflow.targets.base import Target
+from pytest_stageflow.core.lazy_types import LazyTypes
 
 
 @pluggy.HookimplMarker("pytest")(trylast=True)
-def pytest_stageflow_targets() -> dict[str, type[Target]]:
-    return {"promptfoo": PromptfooTarget}
+def pytest_stageflow_targets() -> LazyTypes:
+    return LazyTypes(
+        promptfoo="promptfoo.runtime.target:PromptfooTarget",
+    )

@@ -2,25 +2,18 @@
 
 import pluggy
 
-from pytest_stageflow.targets.agent.target import AgentTarget, InternalAgentTarget
-from pytest_stageflow.targets.base import Target
-from pytest_stageflow.targets.command.target import CommandTarget
-from pytest_stageflow.targets.http.target import HttpTarget
-from pytest_stageflow.targets.prompt import PromptTarget
-from pytest_stageflow.targets.python.target import PythonTarget
-from pytest_stageflow.targets.recorded import RecordedTarget
-from pytest_stageflow.targets.stage import StageTarget
+from pytest_stageflow.core.lazy_types import LazyTypes
 
 
 @pluggy.HookimplMarker("pytest")(trylast=True)
-def pytest_stageflow_targets() -> dict[str, type[Target]]:
-    return {
-        "prompt": PromptTarget,
-        "stage": StageTarget,
-        "agent": AgentTarget,
-        "internal_agent": InternalAgentTarget,
-        "python": PythonTarget,
-        "http": HttpTarget,
-        "command": CommandTarget,
-        "recorded": RecordedTarget,
-    }
+def pytest_stageflow_targets() -> LazyTypes:
+    return LazyTypes(
+        prompt="targets.prompt:PromptTarget",
+        stage="targets.stage:StageTarget",
+        agent="targets.agent.target:AgentTarget",
+        internal_agent="targets.agent.target:InternalAgentTarget",
+        python="targets.python.target:PythonTarget",
+        http="targets.http.target:HttpTarget",
+        command="targets.command.target:CommandTarget",
+        recorded="targets.recorded:RecordedTarget",
+    )

@@ -8,6 +8,7 @@ from typing import Any
 import pluggy
 
 from pytest_stageflow.core.errors import SuiteError
+from pytest_stageflow.core.lazy_types import LazyTypes
 from pytest_stageflow.graders import builtin as builtin_graders
 from pytest_stageflow.graders.base import Grader
 from pytest_stageflow.promptfoo import builtin as promptfoo_targets
@@ -45,11 +46,14 @@ def gather_types(hook: Any) -> Registry:
     )
 
 
-def _merged(answers: list[Any], base: type, hook: str) -> dict[str, Any]:
+def _merged(answers: list[Any], base: type, hook: str) -> LazyTypes:
     """The nearest conftest wins, so a built-in that is added later never displaces a user's."""
     fix = f'return {{"name": Class}}, with a subclass of pytest_stageflow.{base.__name__}'
-    types: dict[str, Any] = {}
+    types = LazyTypes()
     for answer in reversed(answers):
+        if isinstance(answer, LazyTypes):  # ours, which checking would import
+            types |= answer
+            continue
         if not isinstance(answer, Mapping):
             raise SuiteError(f"{hook} returned a {type(answer).__name__}", fix)
         for name, kind in answer.items():

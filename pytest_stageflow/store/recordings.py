@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from pytest_stageflow.calls.store.recordings import (
     AT_IMPORT,
     Entry,
@@ -51,6 +49,8 @@ def save_recording(path: Path, results: Results, replies: Replies, root: Path, s
     run = _Run(results, suite, replies)
     if not (run.takes or path.exists()):
         return Saved()
+    from filelock import FileLock  # most runs record nothing, and it is slow to import
+
     # Another run may be recording other cases of the suite.
     with FileLock(state_folder(root, "locks") / path.name):
         old = read_recording(path)

@@ -26,7 +26,6 @@ from pytest_stageflow.reports.wording.text import visible
 from pytest_stageflow.results.records import trial_name
 from pytest_stageflow.suite.loading import Suite, load_suite
 from pytest_stageflow.suite.variants import variants_of
-from pytest_stageflow.targets.http.serving import stop_services
 
 _NOT_IN_NODE_IDS = re.compile(r"::|[\[\]\0-\x1f\x7f-\x9f]|:\Z")
 # litellm silences this for its own import, but pytest resets the filters as items go by meanwhile.
@@ -41,6 +40,7 @@ class SuiteFile(_compat.ModuleWithoutSource):
     """A Module, so that module-scoped fixtures last for one suite."""
 
     _is_postponed = False
+    _has_services = False
 
     def collect(self) -> list[pytest.Item]:
         stash = install(self.config)
@@ -69,12 +69,17 @@ class SuiteFile(_compat.ModuleWithoutSource):
 
     def teardown(self) -> None:
         """Stop the suite's services. Only this can report a call made after its last trial."""
+        if not self._has_services:
+            return
+        from pytest_stageflow.targets.http.serving import stop_services
+
         if gaps := stop_services(self.path):
             pytest.fail("\n".join(gaps), pytrace=False)
 
     def _plans(self, suite: Suite) -> list[Plan] | None:
         make_plans = partial(self.config.stash[PLANNER].plans, suite, self.ihook)
         targets = [variant.spec.target for variant in variants_of(suite)]
+        self._has_services = any(target.get("kind") == "http" for target in targets)
         functions = [target for target in targets if target.get("kind") == "python"]
         if all(target.get("capture", False) is False for target in functions):
             return make_plans()

@@ -26,6 +26,7 @@ from pytest_stageflow.capture.exchanges import CapturedCall, Passage
 from pytest_stageflow.capture.jobs import Job
 from pytest_stageflow.capture.replay.store import Sample
 from pytest_stageflow.capture.state import ENDED, GAVE_UP, Failure, TrialState
+from pytest_stageflow.capture.vectors import filler_vectors
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
 
@@ -173,8 +174,8 @@ class AppModelCall(AppCall):
     async def estimate(self) -> Sent[Answer]:
         request = self._request
         if request.is_embedding:
-            self.account.count(read_response(request, 200, b"{}").reply.cost_usd)
-        if request.is_embedding or len(self._trial.calls) >= MOST_DRY_CALLS:
+            return Sent(filler_vectors(request), read_response(request, 200, b"{}").reply.cost_usd)
+        if len(self._trial.calls) >= MOST_DRY_CALLS:
             raise TrialError(NO_DRY_ANSWER)
         limits = [value for name, value in request.body.items() if name.startswith("max_")]
         tokens = min([REPLY_TOKENS, *(limit for limit in limits if isinstance(limit, int))])

@@ -3,7 +3,6 @@
 No call is sent. Of the user's code, only a captured function runs.
 """
 
-import contextlib
 from dataclasses import replace
 
 from pytest_stageflow.calls.estimates import stand_in
@@ -39,7 +38,10 @@ async def foreseen_answer(trial: Trial, context: Context) -> tuple[Output, bool]
         return output, output.payload is not None or bool(output.tool_calls)
     if target.has_dry_run():
         context = replace(context, preparation=trial.plan.preparation)
-        with contextlib.suppress(TrialError):
+        try:
             output = to_output(await target.run(trial.plan.view_of(case), context))
+        except TrialError as error:
+            account.warn_of_gap(f"a trial ended early, so its later calls are not counted: {error}")
+        else:
             return output, account.calls == account.replayed
     return Output(final_reply=stand_in(case.id)), False

@@ -92,10 +92,11 @@ async def _wrong_trials(trials: list[Trial], engine: Engine) -> list[Trial]:
 async def _estimate(trials: list[Trial], engine: Engine, run_cap: float | None) -> Estimate:
     """For trials of one plan, or for its mutants or wrong answers."""
     plan = trials[0].plan
-    calls = [
-        await estimate(trial, engine.context(plan.suite, plan.recording, trial.repeat))
-        for trial in trials
-    ]
+    calls, gap = [], ""
+    for trial in trials:
+        context = engine.context(plan.suite, plan.recording, trial.repeat)
+        calls.append(await estimate(trial, context))
+        gap = gap or context.client.secrets.hide(next(iter(context.account.gaps), ""))
     suffix = " mutants, if every rule is kept" if trials[0].purpose else ""
     is_check = trials[0].wrong_answer is not None
     if is_check:
@@ -107,4 +108,5 @@ async def _estimate(trials: list[Trial], engine: Engine, run_cap: float | None) 
         plan.suite.spec.defaults.max_cost_usd if run_cap is None else run_cap,
         counts_target=is_check or plan.target.has_dry_run(),
         ran_function=isinstance(plan.target, PythonTarget) and plan.target.has_dry_run(),
+        gap=gap,
     )

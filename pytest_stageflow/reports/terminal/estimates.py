@@ -19,6 +19,7 @@ class Estimate(NamedTuple):
     max_cost_usd: float
     counts_target: bool
     ran_function: bool = False
+    gap: str = ""  # the first reason why the count may be too low
 
 
 def _row(name: str, trials: int, calls: Calls) -> Iterator[Line]:
@@ -37,6 +38,8 @@ def estimate_lines(estimates: Sequence[Estimate]) -> Iterator[Line]:
             yield Line("  its target is not run, so what that calls is not counted", "yellow")
         if each.ran_function:
             yield Line("  its function was run, and new calls got filler text", "yellow")
+        for line in each.gap.splitlines():
+            yield Line(f"  {one_line(line)}", "yellow")
         if each.calls.known_cost_usd > each.max_cost_usd:
             yield Line(f"  this is over the cost cap of {dollars(each.max_cost_usd)}", "yellow")
     if len(estimates) != 1:

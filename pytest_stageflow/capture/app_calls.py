@@ -14,6 +14,7 @@ from pytest_stageflow.calls.call import RECORD, Call, Miss, Sent, SlotWait, mock
 from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in
 from pytest_stageflow.calls.retries import Endpoint
 from pytest_stageflow.calls.senders.mocks import mock_transport
+from pytest_stageflow.calls.store.redaction import secrets_in_reach
 from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.calls.wire import (
     HttpResponse,
@@ -48,6 +49,7 @@ class AppCall(Call[Answer]):
     def __init__(self, trial: TrialState, job: Job, shown: CapturedCall, sample: Sample) -> None:
         self.account = trial.account
         self.key = sample.key
+        self.asked = sample.as_sent.request
         self._trial = trial
         self._job = job
         self._shown = shown
@@ -55,6 +57,9 @@ class AppCall(Call[Answer]):
 
     def stored_keys(self) -> Iterable[str]:
         return self._trial.store.keys_of(self._sample, is_shared=self.is_shared)
+
+    def stored_request(self) -> dict[str, Any]:
+        return self._sample.stored_request
 
     def fits(self, entry: Mapping[str, Any]) -> bool:
         return self._trial.store.fits(self._sample, entry)
@@ -218,8 +223,10 @@ class AppModelCall(AppCall):
             self._sample.is_answered = True
             return Sent(None, reply.cost_usd, gap=reply.doubt)
         # A secret that is spread over several events would not be found and taken out.
-        if self._request.streams and self._trial.client.secrets.are_in(reply.model_dump_json()):
-            response = write_response(self._request, reply)
+        if self._request.streams:
+            secrets = secrets_in_reach(self._trial.client.secrets, self.asked, reply.model_dump())
+            if secrets.are_in(reply.model_dump_json()):
+                response = write_response(self._request, reply)
         return self._answered(response, reply.cost_usd)
 
     def _failed(self, passage: Passage, read: ModelResponse) -> Sent[Answer]:

@@ -134,14 +134,22 @@ class _ReplacedCall(PromptCall):
         self.is_replayed = False
         self._aliases = trial.store.aliases
         parts = {"messages": request.messages, "tools": request.tools}
-        kept = trial.store.as_matched(parts)
+        self._keys: list[str] = []
+        # Older entries are found by a request with its secrets.
+        hidden = trial.client.secrets.hide(parts)
+        for form in [parts] if hidden == parts else [hidden, parts]:
+            self._keys += self._keys_for(trial.store.as_matched(form), case_input, asked)
+        self.key = self._keys[0]
+
+    def _keys_for(self, kept: dict[str, Any], case_input: Any, asked: Counter[str]) -> list[str]:
+        request = self.request
+        parts = {"messages": request.messages, "tools": request.tools}
         # A pattern may blank the very text in which two cases differ.
         case = kept != parts and repr(case_input)
         matched, repeat = replace(request, **kept), self.account.repeat
         keys = dict.fromkeys([cache_key(matched, repeat), key_as_written(matched, repeat)])
         asked.update(list(keys))
-        self._keys = [digest([key, asked[key], case]) for key in keys]
-        self.key = self._keys[0]
+        return [digest([key, asked[key], case]) for key in keys]
 
     def stored_keys(self) -> Iterator[str]:
         return iter(self._keys)

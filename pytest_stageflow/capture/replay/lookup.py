@@ -7,21 +7,24 @@ looked up.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 from urllib.parse import parse_qs, urlsplit
 
+from pytest_stageflow.calls.secret_shapes import PLACEHOLDER
 from pytest_stageflow.calls.store.keys import canonical
 from pytest_stageflow.calls.types import is_captured
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.replay.days import Days, today
-from pytest_stageflow.core.data import digest, each_text, plain
+from pytest_stageflow.capture.replay.stored import leaves
+from pytest_stageflow.core.data import digest, each_text
 
 IGNORED = "[ignored]"
 # These label a request for the provider's own records, and often differ in each run.
 _LABELS = ("metadata", "prompt_cache_key", "safety_identifier", "user")
 _OPERATION = re.compile(r"/(chat/completions|responses|messages|embeddings|models/[^/]+)/?$")
+_MOST_CHARACTERS = 10_000
 _USUAL_ROUTE = "/v1"
 
 
@@ -56,8 +59,7 @@ class RequestKey:
 
     @classmethod
     def stored_in(cls, entry: Mapping[str, Any]) -> "RequestKey":
-        names = asdict(_DEFAULTS)
-        return cls(**{name: plain(entry.get(name, default)) for name, default in names.items()})
+        return cls(**{name: entry.get(name, default) for name, default in vars(_DEFAULTS).items()})
 
     def fields(self) -> dict[str, Any]:
         """What to store. Fields that have their usual value are left out."""
@@ -104,8 +106,31 @@ def _covered(asked: RequestKey, ignore: Sequence[Ignored]) -> list[Any]:
 
 def signature(asked: RequestKey, ignore: Sequence[Ignored]) -> str:
     """The same for requests that one response can answer, whatever their address and sample."""
+    covered = _covered(asked, ignore)
+    # Two cases may differ in nothing but what was redacted. A scope tells them apart already.
+    if not asked.scope and _has_placeholder(covered):
+        covered.append(asked.input)
     # Inner keys are not sorted: the order of a schema's properties is the order of the answer.
-    return digest(canonical(_covered(asked, ignore)), sort_keys=False)
+    return digest(canonical(covered), sort_keys=False)
+
+
+def _has_placeholder(data: Any) -> bool:
+    if isinstance(data, dict | list):
+        return any(map(_has_placeholder, data.values() if isinstance(data, dict) else data))
+    return isinstance(data, str) and bool(PLACEHOLDER.search(data))
+
+
+def _is_same_but_for_secrets(was: Any, now: Any) -> bool:
+    """Any one word may stand where a secret was, or nothing, as in a CI job that lacks it."""
+    if isinstance(was, dict) and isinstance(now, dict):
+        return list(was) == list(now) and _is_same_but_for_secrets([*was.values()], [*now.values()])
+    if isinstance(was, list) and isinstance(now, list):
+        return len(was) == len(now) and all(map(_is_same_but_for_secrets, was, now))
+    if was == now or not (isinstance(was, str) and isinstance(now, str | None)):
+        return bool(was == now)
+    around = PLACEHOLDER.split(was)[::2]
+    one_word = rf"(?:{PLACEHOLDER.pattern}|[^\s\"']*)"
+    return len(around) > 1 and bool(re.fullmatch(one_word.join(map(re.escape, around)), now or ""))
 
 
 def key_of(asked: RequestKey, signed: str) -> str:
@@ -210,11 +235,42 @@ class RecordedCalls:
         )
 
     @cached_property
-    def words(self) -> dict[str, frozenset[str]]:
-        """The words of each request, by cache key."""
-        return {key: words_of(each, self.ignore) for key, each in self.requests.items()}
+    def by_input(self) -> dict[str, list[str]]:
+        """The keys of the calls that were made for each input."""
+        keys = defaultdict(list)
+        for key, each in self.requests.items():
+            keys[each.input].append(key)
+        return dict(keys)
+
+    @cached_property
+    def _with_placeholders(self) -> dict[str, RequestKey]:
+        return {key: each for key, each in self.requests.items() if _has_placeholder(each.request)}
+
+    def keys_without_secrets(self, asked: RequestKey, *, is_shared: bool) -> Iterator[str]:
+        """For a run that may call no server: calls that had a secret where the request has none."""
+        own = self._with_placeholders if is_shared else self.by_input.get(asked.input, [])
+        keys = [key for key in own if key in self._with_placeholders]
+        keys = [key for key in keys if self.requests[key].sample == asked.sample]
+        for ignore in (self.ignore, *(ignore for ignore, _ in self._dateless_indexes())):
+            now = canonical(_covered(asked, ignore)) if keys else None
+            for key in self._fitting(asked, keys, is_shared):
+                if _is_same_but_for_secrets(canonical(_covered(self.requests[key], ignore)), now):
+                    yield key
+
+    @cached_property
+    def by_word(self) -> dict[str, list[str]]:
+        """The keys of the first repeats' requests that have each word."""
+        keys = defaultdict(list)
+        for key, each in self.requests.items():
+            if each.repeat == 1:
+                for word in words_of(each, self.ignore):
+                    keys[word].append(key)
+        return dict(keys)
 
 
-def words_of(asked: RequestKey, ignore: Sequence[Ignored]) -> frozenset[str]:
-    text = f"{asked.api} {asked.model} {compared(asked.request, ignore)}"
-    return frozenset(re.findall(r"\w+", text))
+def words_of(asked: RequestKey, ignore: Sequence[Ignored]) -> set[str]:
+    """The words of a request. Those of a long text's start will do, and an image counts as one."""
+    words = {asked.api, asked.model}
+    for _, value in leaves(compared(asked.request, ignore)):
+        words.update(str(value)[:_MOST_CHARACTERS].split())
+    return words

@@ -1,27 +1,28 @@
 """What a request that is not stored has that the nearest recorded one has not."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import islice, zip_longest
+
+from rapidfuzz.distance import Levenshtein, Prefix
 
 from pytest_stageflow.calls.call import RECORD
-from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, compared, words_of
 from pytest_stageflow.capture.replay.stored import leaves
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.wording import count
 
 IGNORE = "if what differs is a date or an id, leave it out with capture: {ignore: [REGEX]}"
+_MOST_OF_A_TRIAL = 200
+_MOST_OTHERS = 5
+_RARE_WORD = 200  # the most requests that have it
 _MOST_DIFFERENCES = 6
 _CHARACTERS_BEFORE = 50
 _CHARACTERS = 160
 
 
-def explain_miss(asked: RequestKey, recorded: RecordedCalls, secrets: Secrets) -> tuple[str, str]:
-    """The problem and its fix."""
-    # Recorded requests have their secrets hidden, and a clipped secret could not be hidden later.
-    asked = replace(asked, request=secrets.hide(asked.request))
+def explain_miss(asked: RequestKey, recorded: RecordedCalls) -> tuple[str, str]:
+    """The problem and its fix. The request has to be without its secrets."""
     problem = f"{asked.model or asked.api}: the app's call"
     problem += " is in neither the recording nor the cache"
     nearest = _nearest(asked, recorded)
@@ -45,13 +46,25 @@ def _nearest(asked: RequestKey, recorded: RecordedCalls) -> RequestKey | None:
         return (
             other.api != asked.api,
             other.input != asked.input,
-            len(words ^ recorded.words[key]),
+            len(words ^ words_of(other, recorded.ignore)),
             other.repeat != asked.repeat,
             -other.sample,
         )
 
-    key = min(recorded.requests, key=distance, default=None)
+    key = min(_candidates(asked, words, recorded), key=distance, default=None)
     return None if key is None else recorded.requests[key]
+
+
+def _candidates(asked: RequestKey, words: set[str], recorded: RecordedCalls) -> list[str]:
+    """A few recorded calls that are likely to be near, since every trial of a run may miss."""
+    own = recorded.by_input.get(asked.input, [])
+    own = [key for key in own if recorded.requests[key].repeat == asked.repeat] or own
+    if own and len(own) <= _MOST_OF_A_TRIAL:
+        return own
+    holders = (recorded.by_word.get(word, []) for word in sorted(words))
+    votes = Counter(key for keys in holders if len(keys) <= _RARE_WORD for key in keys)
+    sharing_rare_words = [key for key, _ in votes.most_common(_MOST_OTHERS)]
+    return [*sharing_rare_words, *islice(own or recorded.requests, _MOST_OTHERS)]
 
 
 def _why_not_the_same(asked: RequestKey, nearest: RequestKey) -> str:
@@ -81,7 +94,7 @@ def _lines(asked: RequestKey, recorded: RecordedCalls) -> list[tuple[str, str]]:
 
 
 def _differences(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[str]:
-    for kind, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new).get_opcodes():
+    for kind, old_from, old_to, new_from, new_to in Levenshtein.opcodes(old, new):
         if kind == "equal":
             continue
         for was, now in zip_longest(old[old_from:old_to], new[new_from:new_to]):
@@ -93,8 +106,7 @@ def _differences(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iter
 
 
 def _first_difference(one: str, other: str) -> int:
-    pairs = enumerate(zip_longest(one, other))
-    return next((index for index, (ours, theirs) in pairs if ours != theirs), 0)
+    return 0 if one == other else Prefix.similarity(one, other)
 
 
 def _excerpt(line: str, first_difference: int) -> str:

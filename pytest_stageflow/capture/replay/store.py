@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -35,11 +36,18 @@ _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 class Sample:
     """The nth identical request of a trial. If it fails, its retry reuses n."""
 
-    asked: RequestKey
+    asked: RequestKey  # without its secrets, so that a replay needs none
     signature: str
     key: str
-    as_sent: RequestKey  # with no alias in it
+    as_sent: RequestKey  # with its secrets, and with no alias in it
     is_answered: bool = False
+
+    @cached_property
+    def stored_request(self) -> dict[str, Any]:
+        """The request without any half of a surrogate pair, which no recording could hold."""
+        text = json.dumps(self.asked.request, ensure_ascii=False)
+        encoded = text.encode(errors="replace")
+        return self.asked.request if encoded.decode() == text else dict(json.loads(encoded))
 
 
 class ReplayStore:
@@ -63,7 +71,8 @@ class ReplayStore:
     def sample(self, asked: RequestKey) -> Iterator[Sample]:
         """Number the request, for as long as the block lasts or for good if it is answered."""
         as_sent = asked
-        asked = replace(asked, request=self.aliases.in_request(asked.request))
+        hidden = self._client.secrets.hide(self.aliases.in_request(asked.request))
+        asked = replace(asked, request=hidden)
         signed = signature(asked, self._recorded.ignore)
         taken = self._numbers[signed]
         asked = replace(asked, sample=next(n for n in count(1) if n not in taken))
@@ -80,10 +89,14 @@ class ReplayStore:
         yield sample.key
         yield from self._recorded_keys(sample.asked, sample.signature, is_shared)
         yield key_as_written(sample.asked, self._recorded.ignore)
-        if sample.as_sent != sample.asked:  # older entries of a function have its paths in full
-            signed = signature(sample.as_sent, self._recorded.ignore)
-            yield from self._recorded_keys(sample.as_sent, signed, is_shared)
-            yield key_as_written(sample.as_sent, self._recorded.ignore)
+        if sample.as_sent != sample.asked:  # older entries have secrets, and a function's paths
+            aliased = self.aliases.in_request(sample.as_sent.request)
+            for older in (replace(sample.as_sent, request=aliased), sample.as_sent):
+                signed = signature(older, self._recorded.ignore)
+                yield from self._recorded_keys(older, signed, is_shared)
+                yield key_as_written(older, self._recorded.ignore)
+        if self._client.only_replays:
+            yield from self._recorded.keys_without_secrets(sample.asked, is_shared=is_shared)
 
     def _recorded_keys(self, asked: RequestKey, signed: str, is_shared: bool) -> Iterator[str]:
         if self._client.only_replays or self._client.is_dry:
@@ -105,7 +118,7 @@ class ReplayStore:
         return self.aliases.resolved(unpacked(entry))
 
     def explain_miss(self, sample: Sample) -> Miss:
-        return Miss(*explain_miss(sample.asked, self._recorded, self._client.secrets))
+        return Miss(*explain_miss(sample.asked, self._recorded))
 
     def learn_secrets(self, sent: HttpRequest) -> None:
         """Note the request's credentials, in case a response or an error repeats one."""
@@ -120,14 +133,8 @@ class ReplayStore:
         are hidden for good, and a replay does not need them.
         """
         secrets, entry = self._client.secrets, sample.asked.fields()
-        # The request is kept only to be shown, so a secret in it is hidden for good.
-        written = json.dumps(entry["request"])
-        if "\\ud" in written:  # half a surrogate pair could not be written to a recording
-            text = json.dumps(entry["request"], ensure_ascii=False)
-            entry["request"] = json.loads(text.encode(errors="replace"))
-        if secrets.are_in(written):
-            entry["request"] = secrets.hide(entry["request"])
-        if days := today_in(written):
+        entry["request"] = sample.stored_request
+        if days := today_in(json.dumps(entry["request"])):
             entry["days"] = days
         if is_exact:
             entry |= secrets.hide(self.aliases.in_request(packed_exactly(response)))

@@ -18,6 +18,7 @@ from pytest_stageflow.core.data import plain
 
 _JSON = "application/json"
 _STREAM = "text/event-stream"
+_VECTOR = re.compile(rb'"(embedding|values)":\s*\[[-+.,\deE\s]{1000}')
 # These differ in each response, or name the user's account, and no app acts on them.
 _INCIDENTAL_HEADER = re.compile(
     r"^(date|server|age|via|vary|nel|expires|alt-svc|report-to|x-powered-by)$"
@@ -31,6 +32,12 @@ def packed(response: HttpResponse) -> dict[str, Any]:
     try:
         if response.content_type.startswith(_STREAM):
             fields: dict[str, Any] = {"events": _packed_events(response.body)}
+        elif _VECTOR.search(response.body):
+            # Nobody reads these, and in a list each number would take 32 bytes of memory.
+            fields = {
+                "content_type": _JSON,
+                "text": json.dumps(json.loads(response.body), separators=(",", ":")),
+            }
         else:
             fields = {"response": json.loads(response.body)}
         # No results file could hold NaN or half a surrogate pair, except as escaped text.

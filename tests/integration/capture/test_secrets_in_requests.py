@@ -1,0 +1,47 @@
+"""A secret in what an app sends reaches no file, and no replay needs it."""
+
+import pytest
+from apps import app, as_in_ci, point_apps_at
+
+TOKEN = "madeUp7Qw2Lx9Rt4Vb8Nz"
+APP = """
+    def answer(input):
+        print("Signed in with", f"token={os.environ['FROM_VAULT']}")
+        return ask(input, system=f"Call /orders?token={os.environ['FROM_VAULT']} for orders.")
+"""
+
+
+@pytest.fixture(autouse=True)
+def _apps_use_the_server(server, monkeypatch):
+    point_apps_at(server.url, monkeypatch)
+    monkeypatch.setenv("FROM_VAULT", TOKEN)
+
+
+def test_it_is_in_no_file(project):
+    flags = "--eval-html=r.html", "--junitxml=j.xml", "-o", "junit_logging=all"
+    assert app(project, APP).run("--eval-record", "--eval-save-baseline", *flags).status == 0
+    files = [file for file in project.path.rglob("*") if file.is_file()]
+    assert [file.name for file in files if TOKEN.encode() in file.read_bytes()] == []
+
+
+@pytest.mark.parametrize("value", ["another5Made6Up7Token8", "dummy", ""])
+def test_a_replay_does_without_it(project, monkeypatch, value):
+    app(project, APP).run("--eval-record")
+    monkeypatch.setenv("FROM_VAULT", value)
+    assert as_in_ci(project, monkeypatch).outcomes == {"passed": 1}
+
+
+def test_an_edit_beside_it_is_still_a_miss(project, monkeypatch):
+    app(project, APP).run("--eval-record")
+    app(project, APP.replace("for orders", "for refunds"))
+    assert as_in_ci(project, monkeypatch).outcomes == {"errors": 1}
+
+
+def test_cases_that_differ_only_in_a_secret_share_no_answer(project, server):
+    app(
+        project,
+        "def answer(input):\n    return input + ask(repr({'password': input[-1]}))",
+        count=2,
+    )
+    project.run()
+    assert len(server.calls) == 2

@@ -1,9 +1,35 @@
 """What a trial shows of a captured app's set-up, and of the changes that the run made to it."""
 
+import re
+
 from pydantic import BaseModel, Field
 
 # By part: the names of the "model"s, and fingerprints of each "prompt" and each set of "tools".
 Fingerprints = dict[str, list[str]]
+
+# What an app sent, by part. A step is a request without the messages that a model or a tool wrote,
+# so all rounds of an agent's loop are one step. The first step's parts start with "app.", and the
+# next one's with "app.call2.":
+#   system, user, user#2, assistant, embedded, tools.NAME   a text, or a tool's description
+#   params.KEY   that key of the body as JSON, with a reference in place of each of those texts
+#   api, model
+# "result.TOOL.ARGUMENTS" is a fingerprint of what a tool returned.
+Sent = dict[str, str]
+CONVERSATION_KEYS = ("messages", "contents", "input")
+# In a text, what may differ by case or run: a quote of the case or a reply, or ignored text.
+QUOTE = re.compile(r"⟦([^⟦⟧\n]*)⟧")
+BLANK_QUOTE = "⟦…⟧"
+HOLE = re.compile(r"(⟦[^⟦⟧\n]*⟧|\[ignored\])")
+REFERENCE = re.compile(r"⟦=([^⟦⟧]+)⟧")
+
+
+def quoted(text: str) -> str:
+    """A short quote keeps its words, since they may just as well be the prompt's own."""
+    return f"⟦{text}⟧" if re.fullmatch(r"[^⟦⟧\n=]{1,19}", text) else BLANK_QUOTE
+
+
+def reference_to(part: str) -> str:
+    return f"⟦={part}⟧"
 
 
 class AppUse(BaseModel):
@@ -11,6 +37,7 @@ class AppUse(BaseModel):
 
     opening: Fingerprints = Field(default_factory=dict)  # of its first call, which no model swayed
     later: Fingerprints = Field(default_factory=dict)  # those that only its other calls had
+    sent: Sent = Field(default_factory=dict)
     rules: list[str] = Field(default_factory=list)  # those whose text was in a request
     is_rule_mutated: bool = False  # a mutant's rule was changed in a request
     is_model_replaced: bool = False  # in at least one call

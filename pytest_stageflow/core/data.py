@@ -105,6 +105,15 @@ def shared_start(items: list[Any], earlier: list[list[Any]]) -> tuple[int, int] 
     return (source, most) if most >= SHORTEST_SHARED_START else None
 
 
+def each_value(data: Any, change: Callable[[str], str]) -> Any:
+    """As `each_text`, but keys stay as they are."""
+    if isinstance(data, dict):
+        return {key: each_value(value, change) for key, value in data.items()}
+    if isinstance(data, list):
+        return [each_value(value, change) for value in data]
+    return change(data) if isinstance(data, str) else data
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

@@ -1,5 +1,6 @@
 """`--eval-blame`: run the regressed cases afresh with edits undone, as the search asks."""
 
+import re
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -7,32 +8,34 @@ from functools import partial
 from pathlib import Path
 
 from pytest_stageflow.capture.trial import Edit as RequestEdit
+from pytest_stageflow.core.app_use import Sent
+from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.threads import in_thread
-from pytest_stageflow.engine.app_edits import rewritten, with_source
+from pytest_stageflow.engine.app_edits import RequestUndoer
+from pytest_stageflow.engine.app_sources import AppSources
 from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.planning.plans import History, Plan
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.engine.undoing import Undoer
 from pytest_stageflow.results.drift.apps import (
-    AppChange,
-    Sent,
     Sighting,
+    StepChange,
     app_changes,
     app_edits,
-    is_restored,
     sent_by,
     sightings_of,
+    why_not_restored,
 )
 from pytest_stageflow.results.drift.blame import CannotRunError, Unit, find_causes
 from pytest_stageflow.results.drift.decisions import Evidence
 from pytest_stageflow.results.drift.evidence import Outcomes, evidence_of
 from pytest_stageflow.results.drift.symptoms import Symptom, symptoms_of
-from pytest_stageflow.results.snapshots import Finding, SinceBaseline
+from pytest_stageflow.results.snapshots import Edit, Finding, SinceBaseline
 
 _NEEDS_CALLS = "it takes fresh runs, and --eval-cache=only makes no call"
-_NOT_RESTORED = "the case still fails, but the app's old requests could not be made again in full"
-_SAVED_APART = "the old set-up fails, but this case was saved on a later one, which was not kept"
+_UNSEEN = "without capture, the app's own prompts can neither be compared nor undone"
+_SAVED_APART = "this case was saved on a later set-up, which was not kept"
 
 
 async def blame(context: FollowUpContext) -> None:
@@ -73,7 +76,7 @@ async def _findings(
     context: FollowUpContext,
     symptoms: dict[str, Symptom],
     since: SinceBaseline,
-    apps: dict[str, AppChange],
+    apps: dict[str, list[StepChange]],
 ) -> list[Finding]:
     plan = context.trial.plan
     refusal = _refusal(plan, since)
@@ -82,17 +85,63 @@ async def _findings(
     with tempfile.TemporaryDirectory(prefix="stageflow-blame-") as scratch:
         reruns = _Reruns(context, plan.history, symptoms, Path(scratch), apps)
         findings = await find_causes(list(symptoms), reruns.edits, await reruns.units(), reruns.run)
+    sources = AppSources(plan.suite, as_text(plan.history.now.texts.keys))
     for finding in findings:
-        answer, sent = since.answers.get(finding.case), reruns.sent_on_old_setup.get(finding.case)
-        if finding.cause == "elsewhere" and answer is not None:
-            if answer.sent and not is_restored(answer.sent, sent or {}):
-                finding.cause, finding.reason, finding.similar_cases = "unknown", _NOT_RESTORED, []
-            elif answer.on_other_setup:
-                finding.cause, finding.reason, finding.similar_cases = "unknown", _SAVED_APART, []
-        finding.edits = [
-            await in_thread(partial(with_source, e, plan.suite)) for e in finding.edits
-        ]
+        doubt = None
+        if finding.cause == "elsewhere":
+            doubt = _why_not_elsewhere(plan, since, finding, reruns.sent_on_old_setup)
+        elif finding.cause == "edit":
+            doubt = await in_thread(partial(_locate_edits, finding, apps, sources))
+        if doubt:
+            finding.cause, finding.reason = "unknown", doubt
+            finding.edits, finding.similar_cases = [], []
     return findings
+
+
+def _why_not_elsewhere(
+    plan: Plan, since: SinceBaseline, finding: Finding, sent: dict[str, list[Sent]]
+) -> str | None:
+    """`elsewhere` says that the old set-up was run. A similar case is kept only if its was too."""
+
+    def why(case: str) -> str | None:
+        answer = since.answers.get(case)
+        if answer is not None and answer.on_other_setup:
+            return _SAVED_APART
+        if not plan.target.is_captured():
+            return None if plan.target.shows_whole_prompt() else _UNSEEN
+        reasons = [why_not_restored(answer.sent if answer else {}, each) for each in sent[case]]
+        return reasons[0] if all(reasons) else None
+
+    finding.similar_cases = [case for case in finding.similar_cases if not why(case)]
+    reason = why(finding.case)
+    return reason and f"the case still fails, but {reason}"
+
+
+def _locate_edits(
+    finding: Finding, apps: dict[str, list[StepChange]], sources: AppSources
+) -> str | None:
+    """Give an app's edits their places. Returns a doubt that one of them is an edit at all.
+
+    A later call depends on what a model said. That may lead the app to another of its prompts, or
+    be quoted in a form that we do not know. Putting the old text back would then help as well.
+    """
+    for position, edit in enumerate(finding.edits):
+        key = edit.key or ""
+        if not key.startswith("app."):
+            continue
+        located = finding.edits[position] = sources.located(edit)
+        if not re.match(r"app\.call\d", key):
+            continue
+        if old := sources.places(key, edit.before, edit.after):
+            return f"{key} differs, but {old[0][0]} still has the old text, so it may be no edit"
+        cases = sum(_shows_in(steps, edit) for steps in apps.values())
+        if located.file is None and cases < 2:
+            return f"{key} differs, but that may come from a model's reply, and not from an edit"
+    return None
+
+
+def _shows_in(steps: list[StepChange], edit: Edit) -> bool:
+    return any(step.without([edit]) != step.now for step in steps)
 
 
 def _refusal(plan: Plan, since: SinceBaseline) -> str:
@@ -112,7 +161,7 @@ class _Reruns:
         history: History,
         symptoms: dict[str, Symptom],
         scratch: Path,
-        apps: dict[str, AppChange],
+        apps: dict[str, list[StepChange]],
     ) -> None:
         plan = context.trial.plan
         self._context = context
@@ -126,7 +175,7 @@ class _Reruns:
         own = plan.info.since_baseline.edits if plan.info.since_baseline else []
         self._own = frozenset(range(len(own)))
         self.edits = [*own, *app_edits(apps)]
-        self.sent_on_old_setup: dict[str, Sent] = {}  # by case
+        self.sent_on_old_setup: dict[str, list[Sent]] = defaultdict(list)  # by case
 
     async def units(self) -> list[Unit]:
         of_app = [frozenset([position]) for position in range(len(self._own), len(self.edits))]
@@ -144,7 +193,7 @@ class _Reruns:
         ]
         results = await self._context.run(trials)
         if len(undone) == len(self.edits):
-            self.sent_on_old_setup[case] = sent_by(results[0])
+            self.sent_on_old_setup[case] += map(sent_by, results)
         for result in results:
             result.undone_edits = sorted(undone)
         for result in results:
@@ -158,10 +207,11 @@ class _Reruns:
         edits = [self.edits[position] for position in undone - self._own]
         if case not in self._apps or not edits:
             return None
-        if any("[redacted " in edit.before for edit in edits):
-            raise CannotRunError("the app's old prompt held a secret, which was not kept")
-        change = self._apps[case]
-        return partial(rewritten, change.now, change.without(edits))
+        if any("[redacted " in edit.before or "[omitted " in edit.before for edit in edits):
+            raise CannotRunError(
+                "the app's old request held a secret or a file, which was not kept"
+            )
+        return RequestUndoer(self._apps[case], edits)
 
     async def _plan(self, undone: frozenset[int]) -> Plan:
         if undone not in self._plans:

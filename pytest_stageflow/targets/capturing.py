@@ -16,6 +16,7 @@ from pytest_stageflow.capture.outputs import with_calls
 from pytest_stageflow.capture.placeholders import keys_to_make_up
 from pytest_stageflow.capture.replacing import OtherProvider
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
+from pytest_stageflow.capture.sent import parts_sent
 from pytest_stageflow.capture.steering import Steering
 from pytest_stageflow.capture.tools.calls import Tools
 from pytest_stageflow.capture.trial import TrialCapture
@@ -27,6 +28,7 @@ from pytest_stageflow.suite.mocks import mocks_of
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.context import Context
+from pytest_stageflow.targets.conversation.exchanges import is_conversation
 
 
 class Capturing:
@@ -109,6 +111,10 @@ class Capturing:
         use.opening, use.later = marks_of(capture.calls, output, capture.store)
         use.chat_calls = sum(not _is_embedding(call) for call in capture.calls)
         output = with_calls(output, capture.calls, capture.effects).with_reading(app_use=use)
+        has_user = is_conversation(case, context.suite.spec.conversation.mode)
+        said = [message.text for message in output.messages] if has_user else []
+        given = [case.input, said]
+        use.sent = parts_sent(capture.calls, output.tool_calls, given, capture.store.as_matched)
         output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
         replacement = context.preparation.model if context.preparation else None

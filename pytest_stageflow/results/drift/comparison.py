@@ -13,7 +13,7 @@ from pytest_stageflow.results.drift.adaptive import (
 )
 from pytest_stageflow.results.drift.answers import WasAndNow, worst_answer
 from pytest_stageflow.results.drift.app_marks import PROMPT_CHANGED
-from pytest_stageflow.results.drift.apps import app_changes, app_edits, sightings_of
+from pytest_stageflow.results.drift.apps import app_changes, app_edits, is_whole, sightings_of
 from pytest_stageflow.results.drift.baselines import baseline_of, judged
 from pytest_stageflow.results.drift.changes import changed_setup, large_changes
 from pytest_stageflow.results.drift.decisions import (
@@ -142,7 +142,9 @@ def drift_of(
     if suite.since_baseline is not None:
         _add_texts(drift, suite.since_baseline, by_case(judged(compared)), evidence)
         in_app = app_edits(app_changes(suite, sightings_of(suite, trials)))
-        if PROMPT_CHANGED not in drift.changed:  # then only such text as an ignored date differs
+        # An earlier release's snapshot has the text that `ignore` matches, which is no edit.
+        is_older = not any(is_whole(each.sent) for each in suite.since_baseline.answers.values())
+        if is_older and PROMPT_CHANGED not in drift.changed:
             in_app = [e for e in in_app if not (e.key or "").startswith(("app.system", "app.user"))]
         drift.edits = drift.edits + in_app
     return drift

@@ -209,7 +209,8 @@ def _have_comparable_keys(key: str, old: Any, new: Any) -> bool:
 
 def _names(items: list[Any]) -> list[str]:
     """The name of each item, as tools have. Empty unless each has one of its own."""
-    names = [str(item["name"]) for item in items if isinstance(item, dict) and "name" in item]
+    named = (item.get("function", item) for item in items if isinstance(item, dict))
+    names = [str(item["name"]) for item in named if isinstance(item, dict) and "name" in item]
     return names if len(set(names)) == len(items) else []
 
 

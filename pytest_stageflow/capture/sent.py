@@ -1,0 +1,142 @@
+"""What an app put into a trial's requests by itself, apart from what a model or a tool said.
+
+`core/app_use.py` has the format. Blame compares it with the baseline's, and undoes the difference.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pytest_stageflow.calls.types import parse_arguments
+from pytest_stageflow.calls.wire import ModelRequest
+from pytest_stageflow.capture.exchanges import CapturedCall
+from pytest_stageflow.capture.marks import texts_in
+from pytest_stageflow.core.app_use import CONVERSATION_KEYS, Sent, quoted, reference_to
+from pytest_stageflow.core.data import each_value
+from pytest_stageflow.core.output import ToolCall, json_in
+from pytest_stageflow.suite.fingerprints import fingerprint
+
+_MOST_STEPS = 20
+_SHORTEST_INPUT = 8  # a shorter one is as likely to be a word of the prompt
+_LONGEST_VALUE = 10_000  # a longer one, such as an image, is no text to compare or to keep
+# The model is a part of its own, and the others differ in each run.
+_LEFT_OUT = ("model", "conversation", "previous_response_id")
+
+AsMatched = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def parts_sent(
+    calls: Sequence[CapturedCall],
+    tool_calls: Sequence[ToolCall],
+    given: Any,
+    as_matched: AsMatched,
+) -> Sent:
+    """`given` holds what the case and its user said. `as_matched` blanks what the suite ignores."""
+    reader = _StepReader(given, as_matched)
+    steps: list[Sent] = []
+    for call in calls:
+        request = call.request
+        # A batch of texts to embed builds an index, in whichever trial comes first.
+        if request is None or (request.is_embedding and len(request.messages) > 1):
+            continue
+        if len(steps) <= _MOST_STEPS and (step := reader.step(request)) not in steps:
+            steps.append(step)
+        reader.learn(call)
+    sent = {"more_steps": "not kept"} if len(steps) > _MOST_STEPS else {}
+    steps.sort(key=lambda step: "embedded" in step)
+    for number, step in enumerate(steps[:_MOST_STEPS], 1):
+        prefix = "app." if number == 1 else f"app.call{number}."
+        sent |= {prefix + part: text for part, text in step.items()}
+    for tool in tool_calls:
+        result = fingerprint(as_matched({"result": tool.result_summary}))
+        sent.setdefault(f"result.{tool.name}.{fingerprint(tool.args)}", result)
+    return sent
+
+
+class _StepReader:
+    """Reads one trial's requests in order, and learns from each reply what later ones may quote."""
+
+    def __init__(self, given: Any, as_matched: AsMatched) -> None:
+        self._as_matched = as_matched
+        self._quotes = {text for text in texts_in(given) if len(text) >= _SHORTEST_INPUT}
+        self._called: set[str] = set()
+        self._marked: dict[str, str] = {}  # a text that came before a reply does not quote it
+
+    def learn(self, call: CapturedCall) -> None:
+        if call.response is not None:
+            reply = call.response.reply
+            arguments = [parse_arguments(each.arguments) for each in reply.tool_calls]
+            lines = reply.answer.splitlines()
+            self._quotes.update(texts_in([reply.answer, lines, json_in(reply.answer), arguments]))
+            self._called.update(each.name for each in reply.tool_calls)
+
+    def step(self, request: ModelRequest) -> Sent:
+        body = {key: value for key, value in request.body.items() if key not in _LEFT_OUT}
+        for key in CONVERSATION_KEYS:
+            if isinstance(body.get(key), list) and not request.is_embedding:
+                body[key] = [entry for entry in body[key] if self._is_own(request, key, entry)]
+        own = replace(request, body=body)
+        step = {"api": request.api.NAME, "model": request.model}
+        names = _names_of_texts(own)
+        for text, name in names.items():
+            step[name] = self._as_matched({"text": self._with_quotes_marked(text)})["text"]
+
+        def stored(text: str) -> str:
+            if text in names:
+                return reference_to(names[text])
+            return f"[omitted {fingerprint(text)}]" if len(text) > _LONGEST_VALUE else text
+
+        for key, value in self._as_matched(each_value(body, stored)).items():
+            step[f"params.{key}"] = json.dumps(value, ensure_ascii=False)
+        return step
+
+    def _is_own(self, request: ModelRequest, key: str, entry: Any) -> bool:
+        """Whether the app put words of its own into this entry of the conversation."""
+        if not self._marked:  # the first request
+            return True
+        for message in replace(request, body={key: [entry]}).messages:
+            text = message.text.strip()
+            is_quote = text in self._quotes and message.text not in self._marked
+            if message.role == "assistant":
+                is_reply = any(call.name in self._called for call in message.calls)
+                is_own = not (is_reply or is_quote or not (text or message.calls))
+            elif message.role == "tool":
+                is_own = bool(text)
+            else:  # what a model said may be all that the app asks of another
+                is_own = not is_quote or len(request.messages) <= 2
+            if is_own:
+                return True
+        return False
+
+    def _with_quotes_marked(self, text: str) -> str:
+        if text not in self._marked:
+            folded = text.casefold()
+            found = [quote for quote in self._quotes if quote.casefold() in folded]
+            found.sort(key=lambda quote: (-len(quote), quote))
+            pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, found))})(?!\w)"
+            marked = re.sub(pattern, lambda m: quoted(m[0]), text, flags=re.I) if found else text
+            self._marked[text] = marked
+        return self._marked[text]
+
+
+def _names_of_texts(request: ModelRequest) -> dict[str, str]:
+    """The name of each text in the request: its role, numbered from the second on, or its tool."""
+    names = {tool.description: f"tools.{tool.name}" for tool in request.tools if tool.description}
+    roles: Counter[str] = Counter()
+
+    def name(text: str) -> str:
+        role = next((each.role for each in request.messages if text in each.text), None)
+        if role is not None and text.strip() and text not in names:
+            role = "embedded" if request.is_embedding else role
+            roles[role] += 1
+            names[text] = role if roles[role] == 1 else f"{role}#{roles[role]}"
+        return text
+
+    if request.is_embedding:
+        for message in request.messages:
+            name(message.text)
+    request.with_texts(name)
+    return names

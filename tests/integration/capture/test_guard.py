@@ -124,7 +124,7 @@ def test_telemetry_is_dropped_and_counted(project, shop, monkeypatch):
 
 
 def test_the_app_has_no_real_key_but_an_ordinary_test_has_it_and_its_network(project, shop):
-    app(project, "def answer(input):\n    ask(input)\n    return input + HEADERS['Authorization']")
+    app(project, "def answer(input):\n    return ask(input) + HEADERS['Authorization'][-13:]")
     project.run("--eval-record")
     test = f"""
         import os, socket
@@ -264,14 +264,14 @@ def test_a_dry_run_says_where_its_count_was_cut_short(project, shop):
     "later",
     [
         "atexit.register(ask, 'late')",
-        "threading.Thread(target=lambda: threading.main_thread().join() or ask('late')).start()",
+        "Thread(target=lambda: main_thread().join() or ask('late'), daemon=False).start()",
     ],
 )
 def test_work_that_outlives_the_run_calls_no_model(project, server, later, flag):
     app(project).run("--eval-record")
     server.calls.clear()
     app(
-        project, f"import atexit, threading\ndef answer(input):\n    {later}\n    return ask(input)"
+        project, f"import atexit\nfrom threading import *\ndef answer(input):\n {later}\n return ask(input)"
     )
     command = [sys.executable, "-m", "pytest", flag]
     done = subprocess.run(command, cwd=project.path, capture_output=True, text=True, timeout=120)

@@ -4,11 +4,13 @@ import asyncio
 import gzip
 import json
 import os
+import ssl
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import aiohttp
 import pytest
+import trustme
 from aiohttp import web
 from yarl import URL
 
@@ -157,6 +159,30 @@ async def test_the_users_proxy_carries_what_is_forwarded():
         async with Gateway(let_out, print, environment, guard) as gateway:
             assert (await client.get(gateway.variables["OPENAI_BASE_URL"])).status == 200
         assert proxy.requests[0][0].host == "provider.invalid"
+
+
+@pytest.mark.parametrize(("variable", "status"), [("NODE_EXTRA_CA_CERTS", 200), ("OTHER", 502)])
+def test_it_trusts_the_authorities_that_the_app_does(tmp_path, variable, status):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+
+    async def let_out(request):
+        return None
+
+    async def ask():
+        runner = web.ServerRunner(web.Server(plain))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start()
+        url = f"https://127.0.0.1:{runner.addresses[0][1]}/v1"
+        environment = {"OPENAI_BASE_URL": url, variable: str(tmp_path / "ca.pem")}
+        gateway = Gateway(let_out, print, environment, Guard(CaptureOptions(), is_offline=False))
+        async with gateway, aiohttp.ClientSession() as client:
+            response = await client.get(gateway.variables["OPENAI_BASE_URL"])
+        await runner.cleanup()
+        return response.status
+
+    assert asyncio.run(ask()) == status
 
 
 @in_a_loop

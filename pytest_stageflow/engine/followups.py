@@ -58,7 +58,9 @@ async def repeat_cases(context: FollowUpContext) -> None:
     The suite's last trial does it, since only all trials together show what that is. No trial
     waits for another, so workers cannot block each other.
     """
-    plan, baseline = context.trial.plan, context.trial.plan.info.baseline
+    plan = context.trial.plan
+    # A drop that the branch has saved needs no proof, and no extra repeat of it was recorded.
+    baseline = plan.info.branch_baseline or plan.info.baseline
     if baseline is None or plan.info.accepts_drift or not plan.target.can_repeat():
         return
     if not (plan.suite.has_extra_repeats or plan.info.adaptive):

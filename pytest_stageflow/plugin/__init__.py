@@ -102,13 +102,18 @@ def _references(config: pytest.Config) -> str | None:
     path = report_path(config, "eval_baseline")
     if path is None:
         return None
-    if config.option.eval_baseline == "none":
-        return "[]"
     from pytest_stageflow.core.errors import SuiteError
-    from pytest_stageflow.engine.planning.references import References, read_references
+    from pytest_stageflow.engine.planning.references import (
+        References,
+        read_references,
+        references_at,
+    )
 
+    name = config.option.eval_baseline
     try:
-        return References.dump_json(read_references(path)).decode()
+        if name.startswith("git:"):
+            return references_at(name.removeprefix("git:"), config.rootpath).model_dump_json()
+        return References(found=[] if name == "none" else read_references(path)).model_dump_json()
     except SuiteError as error:
         raise pytest.UsageError(f"--eval-baseline: {error}") from None
 

@@ -121,8 +121,8 @@ def add_options(parser: pytest.Parser) -> None:
     )
     add(
         "--eval-baseline",
-        metavar="PATH|none",
-        help="Compare with this results file, or with nothing. Give it as --eval-baseline=PATH.",
+        metavar="PATH|git:REF|none",
+        help="Compare with a results file, a git revision's baselines, or nothing. Give it with =.",
     )
     add(
         "--eval-no-extra-repeats",

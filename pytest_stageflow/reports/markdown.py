@@ -13,9 +13,10 @@ from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.calibration import correction_text
 from pytest_stageflow.reports.wording.choices import choice_notes
-from pytest_stageflow.reports.wording.commands import cause_command
+from pytest_stageflow.reports.wording.commands import TO_ACCEPT, cause_command
 from pytest_stageflow.reports.wording.comparisons import comparison_text
 from pytest_stageflow.reports.wording.gates import gate_line
+from pytest_stageflow.reports.wording.groups import group_texts
 from pytest_stageflow.reports.wording.overall import (
     WORST_FIRST,
     Remark,
@@ -42,6 +43,7 @@ from pytest_stageflow.results.verdict.trial import fails_run
 
 # GitHub takes 65,536 characters. We count bytes, which is stricter, and leave some room to spare.
 _MOST_BYTES = 60_000
+_MOST_GROUPS = 5
 _MOST_ROWS = 40
 _MOST_NOTES = 60
 _LONGEST_COMMAND = 1000
@@ -64,19 +66,24 @@ def markdown_report(results: Results) -> str:
         _table(_COLUMNS, [_suite_row(*row) for row in rows], "suite"),
     ]
     rest = [_choice(suite.id, suite.choice) for suite in results.suites if suite.choice]
+    rest += [_groups(results, name, suite, trials[suite.key]) for name, _, suite in rows]
     rest += [_remark(remark) for remark in verdict.remarks if remark.tone == "plain"]
     rest += [_details(name, suite, trials[suite.key]) for name, _, suite in rows if suite.ran]
-    blocks = [*top, *_fitted(rest, _MOST_BYTES - sum(map(_size, top)))]
+    blocks = [*top, *_fitted(list(filter(None, rest)), _MOST_BYTES - sum(map(_size, top)))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _next_command(results: Results) -> str:
-    """The terminal's, for the worst cause. One that would have to be cut is left out."""
+    """The terminal's, for the worst cause."""
     commands = (cause_command(results, cause) for cause in results.verdict.causes)
-    command = shlex.join(next(filter(None, commands), []))
+    return _command("Next:", shlex.join(next(filter(None, commands), [])))
+
+
+def _command(lead: str, command: str) -> str:
+    """One that would have to be cut is left out."""
     if not command or len(command) > _LONGEST_COMMAND:
         return ""
-    return f"Next: {_code(command, _LONGEST_COMMAND)}"
+    return f"{lead} {_code(command, _LONGEST_COMMAND)}"
 
 
 def _size(block: str) -> int:
@@ -132,7 +139,24 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[str]], noun: str) -> 
 def _remark(remark: Remark) -> str:
     lead = f"{_MARKS[remark.tone]} **{remark.title}** {_code(remark.suite or '')}".rstrip()
     parts = [f"{lead}: {remark.text}" if remark.text else lead, _fenced(remark.notes)]
+    parts.append(_command(TO_ACCEPT, remark.accept))
     return "\n\n".join(filter(None, parts))
+
+
+def _groups(results: Results, name: str, suite: SuiteSummary, trials: list[TrialResult]) -> str:
+    groups = [group for group in group_texts(results, suite, trials) if not group.is_one_error]
+    items = []
+    for group in groups[:_MOST_GROUPS]:
+        lines = [
+            _code(group.title, 240),
+            _code(group.traits, 240),
+            f"Example: {_code(group.example, 200)}",
+            _command("Rerun:", shlex.join(group.command)),
+        ]
+        items.append("- " + "\n  - ".join(filter(None, lines)))
+    if (hidden := len(groups) - _MOST_GROUPS) > 0:
+        items.append(f"- And {count(hidden, 'smaller group')}.")
+    return f"**What the misses share** {_code(name)}\n\n" + "\n".join(items) if items else ""
 
 
 def _choice(name: str, choice: Choice) -> str:

@@ -9,10 +9,10 @@ from pytest_stageflow.core.wording import count
 from pytest_stageflow.readers.files import require_file
 from pytest_stageflow.reports.wording.lines import Line, warning
 from pytest_stageflow.results.document import Results
-from pytest_stageflow.results.drift.baselines import updated
+from pytest_stageflow.results.drift.baselines import mixed_models, updated
 from pytest_stageflow.results.records import TrialResult, by_suite
 from pytest_stageflow.results.summaries import SuiteSummary
-from pytest_stageflow.store.baselines import update_baseline
+from pytest_stageflow.store.baselines import read_baseline, update_baseline
 from pytest_stageflow.store.documents import BASELINE_SUFFIX
 from pytest_stageflow.store.recordings import Replies, save_recording
 from pytest_stageflow.store.snapshots import snapshot_path
@@ -84,10 +84,15 @@ def save_baseline(
         if suite.ran:
             results.problems.append(f"{name} was not saved: no case ran all of its repeats")
         return
+    old = read_baseline(file)
+    if old is not None and (change := mixed_models(old, suite, trials)):
+        problem = f"{name} was not saved: it would mix the counts of two models ({change})"
+        results.problems.append(f"{problem}; save every case at once")
+        return
     kept = update_baseline(file, suite, trials) - len(whole)
     others = f", and kept {kept}" if kept else ""
     yield Line(f"saved {count(len(whole), 'case')} in {name}{others}")
     yield Line(f"saved its set-up and answers in {relative(snapshot_path(file), Path.cwd())}")
     if (repeats := min(case.repeats for case in whole.values())) < _FEWEST_REPEATS:
-        problem = f"with {count(repeats, 'repeat')}, this baseline takes luck for a case's habit"
+        problem = f"with {count(repeats, 'repeat')}, a lucky result may be saved as normal"
         yield from warning(f"{problem}; use {_FEWEST_REPEATS} repeats or more")

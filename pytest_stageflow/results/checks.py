@@ -32,6 +32,7 @@ def pool(suite: SuiteInfo, other: SuiteInfo) -> None:
     """Add to `suite` what another check, worker or shard has found out about it."""
     suite.all_cases = other.all_cases | suite.all_cases
     suite.baseline = suite.baseline or other.baseline
+    suite.branch_baseline = suite.branch_baseline or other.branch_baseline
     suite.since_baseline = suite.since_baseline or other.since_baseline
     suite.sources = suite.sources or other.sources
     suite.warnings = list(dict.fromkeys(suite.warnings + other.warnings))

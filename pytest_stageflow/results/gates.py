@@ -46,7 +46,7 @@ def gates_of(suite: SuiteInfo, trials: Sequence[TrialResult]) -> list[Gate]:
 
 
 def drift_gates(suite: SuiteInfo, drift: Drift | None) -> Iterator[Gate]:
-    if drift is None or suite.accepts_drift:
+    if drift is None or drift.is_saved or suite.accepts_drift:
         return
     if drift.unchecked and drift.verdict != "regressed":
         yield Gate(id="drift", passed=False, basis="extra repeats could not be run")

@@ -146,6 +146,8 @@ class SuiteInfo(BaseModel):
     # Fingerprints of the files behind the suite, by their paths from the rootdir.
     sources: dict[str, str] = Field(default_factory=dict)
     baseline: Baseline | None = None
+    # Where `baseline` is another branch's: the one beside the suite, unless it is the same.
+    branch_baseline: Baseline | None = None
     since_baseline: SinceBaseline | None = None
     accepts_drift: bool = False  # the run saves a new baseline
     adaptive: bool = False  # the baseline's cases run once, and are repeated only on need

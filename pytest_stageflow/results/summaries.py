@@ -17,7 +17,9 @@ from pytest_stageflow.results.drift.adaptive import (
     savings_of,
 )
 from pytest_stageflow.results.drift.baselines import mean_cost, mean_latency
-from pytest_stageflow.results.drift.comparison import Drift, drift_of
+from pytest_stageflow.results.drift.branches import drift_on_branch
+from pytest_stageflow.results.drift.comparison import Drift
+from pytest_stageflow.results.failure_groups import FailureGroup, failure_groups
 from pytest_stageflow.results.followups import PURPOSES, FollowUpResult
 from pytest_stageflow.results.gates import (
     Gate,
@@ -98,6 +100,7 @@ class SuiteSummary(Counts, SuiteInfo):
     mean_latency_ms: float | None
     graders: list[GraderSummary]
     tags: list[TagSummary] = Field(default_factory=list)  # the lowest pass rate first
+    failure_groups: list[FailureGroup] = Field(default_factory=list)  # the largest first
     gates: list[Gate]
     drift: Drift | None
     comparison: Comparison | None = None  # with the first variant
@@ -244,7 +247,7 @@ def summarise(
         outcomes[trial.case].append(trial.outcome)
     passing = (trial for trial in trials if trial.outcome == "passed")
     gated = gated and not suite.is_only_compared
-    drift = drift_of(suite, suite.baseline, trials, extras) if suite.baseline and gated else None
+    drift = drift_on_branch(suite, trials, extras) if gated else None
     rules = rules_of(suite, [*trials, *repeats], extras)
     gates = [*gates_of(suite, fair_sample(suite, trials, repeats)), *drift_gates(suite, drift)]
     if not suite.is_later_variant:
@@ -272,6 +275,7 @@ def summarise(
         mean_latency_ms=mean_latency(trials),
         graders=_grader_summaries(suite, trials),
         tags=_tag_summaries(suite, trials),
+        failure_groups=failure_groups(trials),
         gates=gates if gated else [],
         drift=drift,
         rules=rules,

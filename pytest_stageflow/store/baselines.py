@@ -1,11 +1,10 @@
 """`ID.baseline.json`: the counts that later runs of a suite are compared with."""
 
-import json
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pytest_stageflow.core.errors import SuiteError
-from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.readers.files import read_text
 from pytest_stageflow.results.drift.answers import (
     setup_mark,
@@ -18,11 +17,16 @@ from pytest_stageflow.results.drift.renames import with_current_ids
 from pytest_stageflow.results.records import Baseline, TrialResult
 from pytest_stageflow.results.snapshots import Snapshot
 from pytest_stageflow.results.summaries import SuiteSummary
-from pytest_stageflow.store.documents import read_document
+from pytest_stageflow.store.attributes import mark_generated
+from pytest_stageflow.store.documents import (
+    BASELINE_SUFFIX,
+    load_by_case,
+    read_document,
+    write_by_case,
+)
 from pytest_stageflow.store.snapshots import read_snapshot, snapshot_path, write_snapshot
 
 FORMAT = 1
-_json = partial(json.dumps, ensure_ascii=False)
 
 
 def holds_baseline(path: Path) -> bool:
@@ -33,24 +37,40 @@ def holds_baseline(path: Path) -> bool:
 def read_baseline(path: Path) -> Baseline | None:
     """Read a baseline, or return None if there is no such file."""
     fix = "restore it from version control, or delete it and run with --eval-save-baseline"
-    return read_document(path, Baseline, "baseline", FORMAT, fix) if path.exists() else None
+    if not path.exists():
+        return None
+    load = partial(load_by_case, choose=_stricter)
+    return read_document(path, Baseline, "baseline", FORMAT, fix, load)
+
+
+def _stricter(one: Any, other: Any) -> Any:
+    """Of a case that two merged branches both saved, the better record: it hides no drop."""
+    try:
+        return one if _merit(one) > _merit(other) else other
+    except (AttributeError, KeyError, TypeError, ZeroDivisionError):
+        return other  # it is no case, or validation will name the damage
+
+
+def _merit(record: Any) -> tuple[float, float]:
+    failed_grades = sum(record.get("failed_grades", {}).values())
+    return record["passed"] / record["repeats"], -failed_grades / record["repeats"]
 
 
 def update_baseline(path: Path, suite: SuiteSummary, trials: list[TrialResult]) -> int:
     """Save the cases that ran in full, keep the others, and return how many the file now has.
 
-    Each case gets one line, so that a diff shows which ones moved. The snapshot is saved too.
+    The snapshot is saved too.
     """
     old = read_baseline(path)
     new, saved = updated(old, suite, trials), updated(None, suite, trials).cases
     earlier = _earlier_snapshot(snapshot_path(path), old, suite) if old else None
     snapshot = updated_snapshot(earlier, snapshot_of(suite, trials), new, saved)
     data = new.model_dump(exclude_defaults=True)
-    lines = [f"    {_json(name)}: {_json(record)}" for name, record in data.pop("cases").items()]
-    top, cases = _json({"format": FORMAT, **data}, indent=2), ",\n".join(lines)
-    write_atomically(path, top.removesuffix("\n}") + f',\n  "cases": {{\n{cases}\n  }}\n}}\n')
+    cases = data.pop("cases")
+    write_by_case(path, {"format": FORMAT, **data}, "cases", cases)
+    mark_generated(path, f"*{BASELINE_SUFFIX}", "merge=union")
     write_snapshot(snapshot_path(path), snapshot)
-    return len(lines)
+    return len(cases)
 
 
 def _earlier_snapshot(path: Path, old: Baseline, suite: SuiteSummary) -> Snapshot | None:

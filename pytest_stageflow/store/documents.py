@@ -1,12 +1,16 @@
 """What results, baselines and calibrations share: each is a JSON object with a format number."""
 
 import json
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.readers.files import read_text
 
 M = TypeVar("M", bound=BaseModel)
@@ -14,14 +18,49 @@ M = TypeVar("M", bound=BaseModel)
 BASELINE_SUFFIX = ".baseline.json"
 CALIBRATION_SUFFIX = ".calibration.json"
 
+# A case's line that lacks its comma, since two branches each put a case first.
+_SECOND_FIRST_LINE = re.compile(r'(\}\s*\n) {4}(?=")')
+_json = partial(json.dumps, ensure_ascii=False)
 
-def read_document(path: Path, model: type[M], what: str, newest: int, fix: str) -> M:
+
+def write_by_case(path: Path, top: Mapping[str, Any], key: str, cases: Mapping[str, Any]) -> None:
+    """Write JSON that git can merge by keeping the lines of both sides, as `merge=union` does.
+
+    Each key of `top` and each case is one line. A case's comma comes first, so that to add a case
+    changes no other line, and a blank line keeps the changes of neighbours apart.
+    """
+    head = "".join(f"  {_json(name)}: {_json(value)},\n" for name, value in top.items())
+    lines = [f"{_json(name)}: {_json(value)}\n\n" for name, value in cases.items()]
+    body = "    " + "  , ".join(lines) if lines else ""
+    write_atomically(path, f"{{\n{head}  {_json(key)}: {{\n\n{body}  }}\n}}\n")
+
+
+def load_by_case(text: str, choose: Callable[[Any, Any], Any] = lambda _, later: later) -> Any:
+    """Parse what `write_by_case` wrote, after any merge. `choose` settles a key that is twice."""
+
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        data: dict[str, Any] = {}
+        for name, value in pairs:
+            data[name] = choose(data[name], value) if name in data else value
+        return data
+
+    return json.loads(_SECOND_FIRST_LINE.sub(r"\1  , ", text), object_pairs_hook=once_each)
+
+
+def read_document(
+    path: Path,
+    model: type[M],
+    what: str,
+    newest: int,
+    fix: str,
+    load: Callable[[str], Any] = json.loads,
+) -> M:
     """Read a file as `model`, if its format is at most `newest`.
 
     Otherwise raise a SuiteError that calls the file `what` and suggests `fix`.
     """
     try:
-        data = json.loads(read_text(path, is_ours=True))
+        data = load(read_text(path, is_ours=True))
     except (ValueError, RecursionError) as error:
         where = Location(path, getattr(error, "lineno", 1))
         raise SuiteError(f"the {what} is not valid JSON", fix, where) from None

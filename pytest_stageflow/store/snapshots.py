@@ -1,6 +1,5 @@
 """`ID.baseline-snapshot.json`: a baseline's set-up in full, and one answer of each case."""
 
-import json
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -8,13 +7,13 @@ from typing import Any
 
 from pydantic import model_validator
 
-from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.results.snapshots import Snapshot
-from pytest_stageflow.store.documents import read_document
+from pytest_stageflow.store.attributes import mark_generated
+from pytest_stageflow.store.documents import load_by_case, read_document, write_by_case
 
 FORMAT = 1
 SAVE_AGAIN = "restore it from version control, or run with --eval-save-baseline"
-# A text of several lines is stored as a list of them, so that a diff shows which one changed.
+# Release 0.1.0 stored a text of several lines as a list of them, under this key.
 _LINES = "$lines"
 
 
@@ -37,14 +36,16 @@ def read_snapshot(path: Path) -> Snapshot | None:
     """Read a snapshot, or return None if there is no such file."""
     if not path.exists():
         return None
-    return read_document(path, _StoredSnapshot, "snapshot", FORMAT, SAVE_AGAIN)
+    return read_document(path, _StoredSnapshot, "snapshot", FORMAT, SAVE_AGAIN, load_by_case)
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
     data = snapshot.model_dump(mode="json", exclude_defaults=True)
-    shared = _take_shared(list(data.get("answers", {}).values()))
-    data = {"format": FORMAT, **_split(({"sent": shared} if shared else {}) | data)}
-    write_atomically(path, json.dumps(data, ensure_ascii=False, indent=2) + "\n")
+    answers = data.pop("answers", {})
+    if shared := _take_shared(list(answers.values())):
+        data["sent"] = shared
+    write_by_case(path, {"format": FORMAT, **data}, "answers", answers)
+    mark_generated(path, "*.baseline-snapshot.json", "linguist-generated merge=union")
 
 
 def _take_shared(answers: list[dict[str, Any]]) -> dict[str, str]:
@@ -64,16 +65,6 @@ def _hand_out_shared(data: dict[str, Any]) -> None:
         if "sent" in answer:
             sent = data.get("sent", {}) | answer["sent"]
             answer["sent"] = {part: text for part, text in sent.items() if text is not None}
-
-
-def _split(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _split(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_split(value) for value in data]
-    if isinstance(data, str) and "\n" in data:
-        return {_LINES: data.split("\n")}
-    return data
 
 
 def _joined(data: Any) -> Any:

@@ -19,6 +19,10 @@ class AppTarget(BuiltinTarget):
     def is_captured(self) -> bool:
         return getattr(self, "capture", None) is not None
 
+    def states_its_cost(self) -> bool:
+        """Whether every answer says what it cost, so that the cost cap holds without `capture`."""
+        return False
+
     def apply_flags(self, preparation: Preparation) -> None:
         """Settle the model that replaces the app's, or else name the flags that cannot reach it."""
         suite = preparation.suite
@@ -46,3 +50,5 @@ class AppTarget(BuiltinTarget):
             yield "--eval-cache=only"
         if settings.records:
             yield "--eval-record"
+        if settings.has_max_cost and not self.states_its_cost():
+            yield "--eval-max-cost"

@@ -36,11 +36,13 @@ def describe(
         type=spec.type,
         pass_threshold=spec.defaults.pass_threshold,
         min_pass_rate=spec.defaults.min_pass_rate,
-        has_own_cap=settings.has_max_cost or "max_cost_usd" in spec.defaults.model_fields_set,
         gate_variants=spec.defaults.gate_variants,
         grader_gates=_grader_gates(graders),
         has_unseen_calls=isinstance(target, AppTarget) and not target.is_captured(),
     )
+    # A cap on the whole run may be meant for other suites than an app that shows no call.
+    is_capped_by_flag = settings.has_max_cost and not info.has_unseen_calls
+    info.has_own_cap = is_capped_by_flag or "max_cost_usd" in spec.defaults.model_fields_set
     if suite.keys is None:  # a test's own check has no dataset, and no files beside it
         return info
     info.all_cases = {case.id: _case_info(case, suite, target) for case in suite.cases}

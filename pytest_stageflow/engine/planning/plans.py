@@ -16,7 +16,7 @@ from pytest_stageflow.core.options import parse_tagged
 from pytest_stageflow.engine.planning.columns import answer_keys, settle_headers, without_keys
 from pytest_stageflow.engine.planning.comparing import with_compared_models
 from pytest_stageflow.engine.planning.descriptions import describe
-from pytest_stageflow.engine.planning.references import Reference, reference_for, since_baseline
+from pytest_stageflow.engine.planning.references import References, reference_for, since_baseline
 from pytest_stageflow.engine.planning.registry import Registry
 from pytest_stageflow.engine.planning.setup_texts import live_setup, source_fingerprints
 from pytest_stageflow.engine.planning.tracing import check_named_rules, check_quotes
@@ -121,7 +121,7 @@ def _locating_errors(where: Location | None, case: Case | None = None) -> Iterat
 
 
 def make_plans(
-    suite: Suite, registry: Registry, references: list[Reference] | None, *, reads_recording: bool
+    suite: Suite, registry: Registry, references: References | None, *, reads_recording: bool
 ) -> list[Plan]:
     """A plan for each variant. Only the first is held to the rules' text and to a baseline."""
     check_named_rules(suite, suite.cases)
@@ -163,15 +163,14 @@ def _variants(suite: Suite, registry: Registry, warnings: list[SuiteError]) -> l
     return with_compared_models(variants, model_of, warnings)
 
 
-def _compare_with_baseline(
-    plan: Plan, references: list[Reference] | None, registry: Registry
-) -> None:
+def _compare_with_baseline(plan: Plan, references: References | None, registry: Registry) -> None:
     info, now = plan.info, live_setup(plan.preparation)
     info.setup_texts, info.sources = now.texts, source_fingerprints(plan.preparation)
     reference = reference_for(plan.preparation, info.all_cases, references)
     if reference is None:
         return
     info.baseline, info.since_baseline = reference.baseline, since_baseline(reference, now)
+    info.branch_baseline = reference.on_branch
     info.blames = plan.suite.settings.blames
     if reference.snapshot is not None and reference.snapshot.setup is not None:
         plan.history = History(reference.snapshot.setup, now, registry)

@@ -1,10 +1,12 @@
 """Which baseline a suite is compared with."""
 
+import os
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.readers.files import read_text
@@ -17,6 +19,7 @@ from pytest_stageflow.results.snapshots import SinceBaseline, Snapshot
 from pytest_stageflow.store.baselines import holds_baseline, read_baseline
 from pytest_stageflow.store.documents import BASELINE_SUFFIX
 from pytest_stageflow.store.results import read_results
+from pytest_stageflow.store.revisions import copy_baselines
 from pytest_stageflow.store.snapshots import SAVE_AGAIN, read_snapshot, snapshot_path
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
@@ -30,9 +33,33 @@ class Reference(BaseModel):
     baseline: Baseline
     snapshot: Snapshot | None = None
     problem: str | None = None  # why it has no snapshot
+    on_branch: Baseline | None = None  # where `baseline` is a git revision's: the suite's own
 
 
-References = TypeAdapter(list[Reference])
+class References(BaseModel):
+    """What `--eval-baseline` names. The main process reads it, and hands it to the workers."""
+
+    found: list[Reference] = []
+    revision: str | None = None  # if they come from git; each one's `path` is then its own file's
+    damaged: dict[str, str] = {}  # by path: why a file of that revision could not be read
+
+
+def references_at(revision: str, root: Path) -> References:
+    references = References(revision=revision)
+    with tempfile.TemporaryDirectory() as folder:
+        for file, copy in copy_baselines(revision, root, Path(folder)).items():
+            path = _from_root(file, root)
+            try:
+                (reference,) = read_references(copy)
+            except (SuiteError, ValueError) as error:  # it stops only the suite that needs it
+                references.damaged[path] = getattr(error, "problem", "this is no baseline")
+            else:
+                references.found.append(reference.model_copy(update={"path": path}))
+    return references
+
+
+def _from_root(file: Path, root: Path) -> str:
+    return Path(os.path.relpath(file.parent.resolve() / file.name, root.resolve())).as_posix()
 
 
 def read_references(path: Path) -> list[Reference]:
@@ -92,24 +119,65 @@ def since_baseline(reference: Reference, now: LiveSetup | None) -> SinceBaseline
 
 
 def reference_for(
-    preparation: Preparation, cases: Mapping[str, CaseInfo], references: list[Reference] | None
+    preparation: Preparation, cases: Mapping[str, CaseInfo], references: References | None
 ) -> Reference | None:
     """The suite's baseline, with renamed cases under their ids of today."""
-    found = _stored(preparation, references)
-    if found is None:
-        return None
+    if references is None:
+        found = _beside(preparation)
+    elif references.revision is not None:
+        return _with_base_branch(preparation, cases, references)
+    else:
+        found = _named(preparation, references.found)
+    return _under_current_ids(found, cases) if found else None
+
+
+def _under_current_ids(found: Reference, cases: Mapping[str, CaseInfo]) -> Reference:
     return found.model_copy(update={"baseline": with_current_ids(found.baseline, cases)})
 
 
-def _stored(preparation: Preparation, references: list[Reference] | None) -> Reference | None:
-    """With no references, the one beside the suite."""
+def _with_base_branch(
+    preparation: Preparation, cases: Mapping[str, CaseInfo], references: References
+) -> Reference | None:
+    """The revision's baseline. For a suite or a case that it lacks, the branch's own stands in."""
+    own, base = _beside(preparation), _at_revision(preparation.suite, references)
+    if own is not None:
+        own = _under_current_ids(own, cases)
+    if base is None:
+        if own is not None:
+            problem = f"{references.revision} has no baseline of this suite, so its own is used"
+            preparation.warnings.append(SuiteError(problem))
+        return own
+    base = _under_current_ids(base, cases)
+    if own is not None and own.baseline.cases != base.baseline.cases:
+        base.on_branch = own.baseline
+        base.baseline.cases = own.baseline.cases | base.baseline.cases
+    return base
+
+
+def _at_revision(suite: Suite, references: References) -> Reference | None:
+    root = suite.settings.root
+    path = _from_root(suite.file_beside(BASELINE_SUFFIX), root)
+    if problem := references.damaged.get(path):
+        fix = "mend it on that branch, or compare with another revision"
+        raise SuiteError(f"{references.revision}:{path}: {problem}", fix)
+    found = [each for each in references.found if each.path == path]
+    # The suite may have moved to another folder, and its baseline with it.
+    namesakes = (each for each in references.found if each.id == suite.id)
+    found = found or [each for each in namesakes if not (root / str(each.path)).exists()]
+    return found[0] if len(found) == 1 else None
+
+
+def _beside(preparation: Preparation) -> Reference | None:
     suite = preparation.suite
-    if references is None:
-        file = suite.file_beside(BASELINE_SUFFIX)
-        if (own := read_baseline(file)) is not None:
-            return with_snapshot(suite.id, own, file)
-        preparation.warnings += _orphans(suite)
-        return None
+    file = suite.file_beside(BASELINE_SUFFIX)
+    if (own := read_baseline(file)) is not None:
+        return with_snapshot(suite.id, own, file)
+    preparation.warnings += _orphans(suite)
+    return None
+
+
+def _named(preparation: Preparation, references: list[Reference]) -> Reference | None:
+    suite = preparation.suite
     found = [each for each in references if each.path == suite.relative_path]
     # A suite may have moved, unless the other of its name is still there.
     moved = (each for each in references if each.id in (suite.id, None))

@@ -11,10 +11,11 @@ import pytest
 from pytest_stageflow.calls.store.recordings import recording_path
 from pytest_stageflow.plugin.options import is_strict, report_paths
 from pytest_stageflow.plugin.payloads import Payload, differing_sources
+from pytest_stageflow.plugin.reporting.flags import flags_to_repeat
 from pytest_stageflow.plugin.reporting.gates import remember_failed_gates, report_failed_gates
 from pytest_stageflow.plugin.reporting.stops import missing_trials, stop_cause
 from pytest_stageflow.plugin.reporting.terminal import (
-    flags_to_repeat,
+    few_of_each_group,
     has_shown_warning,
     invocation_of,
     tidied,
@@ -53,6 +54,7 @@ class Aggregator:
         self._uncollected: dict[str, str] = {}  # the error, by the suite's path
         self._results: Results | None = None
         self._notes: list[Line] = []
+        self._failed: list[Any] | None = None  # every failed report, while pytest is shown fewer
 
     def add(self, text: str, *, is_reported: bool) -> None:
         """Count a payload. One that is not reported was rescued after an interruption."""
@@ -203,12 +205,21 @@ class Aggregator:
         if self._results is not None:
             remember_failed_gates(self._results, self._config)
 
+    @pytest.hookimpl(specname="pytest_terminal_summary", tryfirst=True)
+    def pytest_terminal_summary_after_failures(self, terminalreporter: Any) -> None:
+        """pytest has printed its failures in full. Its short summary gives each one a line."""
+        if self._failed is not None:
+            terminalreporter.stats["failed"] = self._failed
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, object, object]:
         results = self._results
         if results is None:
             return (yield)
         with tidied(terminalreporter, results):
+            if self._config.get_verbosity() <= 0 and "failed" in terminalreporter.stats:
+                self._failed = terminalreporter.stats["failed"]
+                terminalreporter.stats["failed"] = few_of_each_group(self._failed, results)
             outcome = yield
         if results.trials or results.problems or results.failed_by_strict or self._notes:
             terminalreporter.write_sep("=", "stageflow")

@@ -7,47 +7,13 @@ from typing import Any
 
 import pytest
 
-from pytest_stageflow.plugin.options import report_path
 from pytest_stageflow.plugin.reporting.gates import SEE_THE_SUMMARY
 from pytest_stageflow.reports.terminal.ending import Invocation
+from pytest_stageflow.reports.wording.groups import first_of_each_case
 from pytest_stageflow.reports.wording.text import one_line, visible, without_commands
+from pytest_stageflow.results.checks import is_test_file
 from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.verdict.trial import made_a_gate_fail
-
-# With other values than these, a rerun would ask another model, or pay for what was replayed.
-_CARRIED_OVER = {
-    "model": None,
-    "judge": None,
-    "user-model": None,
-    "repeats": None,
-    "max-cost": None,
-    "baseline": None,
-    "cache": "on",
-    "on-miss": "error",
-}
-
-
-def flags_to_repeat(config: pytest.Config) -> list[str]:
-    """Those of the run's flags without which a rerun would be another trial, or none."""
-    flags = []
-    for name, default in _CARRIED_OVER.items():
-        value = config.getoption(f"--eval-{name}")
-        is_path = name == "baseline" and value not in (None, "none")
-        if is_path and config.invocation_params.dir != config.rootpath:
-            value = report_path(config, "eval_baseline")  # a report's commands start at the root
-        if value != default:
-            flags.append(f"--eval-{name}={value}")
-    flags += [f"--eval-compare={model}" for model in config.option.eval_compare or ()]
-    if config.option.eval_margin is not None:
-        flags.append(f"--eval-margin={config.option.eval_margin * 100:g}%")
-    if config.option.eval_adaptive is False:
-        flags.append("--eval-no-adaptive")
-    elif config.option.eval_adaptive and not config.option.eval_save_baseline:
-        flags.append("--eval-adaptive")
-    if config.option.eval_allow_real_tools:
-        flags.append("--eval-allow-real-tools")
-    overrides = config.option.override_ini or ()
-    return flags + [f"--override-ini={each}" for each in overrides if each.startswith("stageflow_")]
 
 
 def invocation_of(config: pytest.Config) -> Invocation:
@@ -81,6 +47,21 @@ def tidied(terminal: Any, results: Results) -> Iterator[None]:
         yield
     finally:
         errors[:] = every
+
+
+def few_of_each_group(reports: list[Any], results: Results) -> list[Any]:
+    """The failed tests that are worth reading in full: of a group, only the first few."""
+    trials = {(trial.suite_key, trial.case, trial.repeat): trial for trial in results.trials}
+    failed, hidden = {report.nodeid for report in reports}, set()
+    for suite in results.suites:
+        if is_test_file(suite):  # a test may have failed for a reason of its own too
+            continue
+        for group in suite.failure_groups:
+            every = (trials[suite.key, case, repeat] for case, repeat in group.trials)
+            own = [trial for trial in every if trial.nodeid in failed]
+            shown = {trial.nodeid for trial in first_of_each_case(own)}
+            hidden |= {trial.nodeid for trial in own} - shown
+    return [report for report in reports if report.when != "call" or report.nodeid not in hidden]
 
 
 def _mark_costly_xfails(reports: list[Any], results: Results) -> None:

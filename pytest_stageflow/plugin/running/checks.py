@@ -78,6 +78,7 @@ class Checks:
         if _is_eval(item):
             shared, info = self._description(test.file, plan), plan.info
             info.baseline, info.since_baseline = shared.baseline, shared.since_baseline
+            info.branch_baseline = shared.branch_baseline
             cases, info.sources = shared.all_cases, shared.sources
             repeats = test.file.repeats.get(test.case, 1)
             cases.setdefault(name, CaseInfo(repeats=repeats, fingerprint=""))
@@ -98,6 +99,7 @@ class Checks:
                 path=plan.info.path,
                 all_cases=cases,
                 baseline=baseline,
+                branch_baseline=reference.on_branch if reference else None,
                 since_baseline=since_baseline(reference, None) if reference else None,
                 sources=file_fingerprints([plan.suite.path], plan.suite.settings.root),
             )

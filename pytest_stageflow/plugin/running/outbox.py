@@ -148,7 +148,8 @@ def _news_of_check(trial: Trial) -> SuiteInfo:
     """A check has gates and a case of its own. The rest of its suite has been sent before."""
     info, name = trial.plan.info, trial.own.case.id
     cases = {name: info.all_cases[name]} if info.all_cases else {}
-    return info.model_copy(update={"all_cases": cases, "baseline": None, "since_baseline": None})
+    sent_before = dict.fromkeys(["baseline", "branch_baseline", "since_baseline"])
+    return info.model_copy(update={"all_cases": cases, **sent_before})
 
 
 def _undo_xfail(report: pytest.TestReport) -> None:

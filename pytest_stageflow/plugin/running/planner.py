@@ -60,7 +60,7 @@ class Planner:
             min_rule_coverage=config.option.eval_min_rule_coverage,
             report_files=tuple(path for path in reports if path),
         )
-        self._references = References.validate_json(references) if references else None
+        self._references = References.model_validate_json(references) if references else None
         # Each suite with its number of trials, by the path of its recording, which none may share.
         self._admitted: dict[Path, tuple[Suite, int]] = {}
 

@@ -24,7 +24,7 @@ def changes_view(suite: SuiteSummary) -> View | None:
     if not (texts or values or dropped or drift.blame):
         return None
     return {
-        "hasRegressed": drift.verdict == "regressed",
+        "hasRegressed": drift.verdict == "regressed" or drift.is_saved,
         "blame": _blame(drift),
         "edits": [*map(_text, texts), *map(_edit, values)],
         "answers": [_answers(each, n < _MOST_MARKED) for n, each in enumerate(dropped)],

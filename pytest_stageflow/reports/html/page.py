@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import html
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -17,6 +18,7 @@ from pytest_stageflow.reports.html.suites import case_rows, suite_card
 from pytest_stageflow.reports.html.trend import trend_view
 from pytest_stageflow.reports.html.trials import trial_views
 from pytest_stageflow.reports.html.wording import arrows, moment, sentence, unquoted
+from pytest_stageflow.reports.wording.groups import GroupText, group_texts
 from pytest_stageflow.reports.wording.overall import Overall, Remark, overall, suite_names
 from pytest_stageflow.reports.wording.tallies import cost_text, replayed_text
 from pytest_stageflow.results.document import Results
@@ -83,6 +85,9 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> d
             **suite_card(suite),
             "changes": changes_view(suite),
             "cases": case_rows(suite, [*trials[suite.key], *extras[suite.key]], numbers),
+            "groups": [
+                _group(group, numbers) for group in group_texts(results, suite, trials[suite.key])
+            ],
             "rules": rules_view(suite, trials[suite.key], extras[suite.key], numbers),
             "trend": trend_view(suite, results, earlier),
         }
@@ -106,9 +111,19 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> d
     }
 
 
+def _group(group: GroupText, numbers: Mapping[Any, int]) -> dict[str, Any]:
+    return {
+        "title": group.title,
+        "notes": [text for text in (sentence(group.traits), f"Example {group.example}") if text],
+        "command": shlex.join(group.command),
+        "trials": [numbers[trial.key] for trial in group.trials],
+    }
+
+
 def _remark(remark: Remark) -> dict[str, Any]:
     notes = [arrows(note) for note in remark.notes]
-    if remark.verdict == "regressed":  # "Was and now" follows, with the texts in full
+    # "Was and now" follows, with the texts in full.
+    if remark.verdict in ("regressed", "regression_accepted"):
         notes = unquoted(remark.notes)
     return remark._asdict() | {
         "text": sentence(remark.text),

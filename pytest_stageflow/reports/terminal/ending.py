@@ -7,7 +7,12 @@ from typing import NamedTuple
 
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.causes import lead_of, wording_of
-from pytest_stageflow.reports.wording.commands import Locate, cause_command
+from pytest_stageflow.reports.wording.commands import (
+    TO_ACCEPT,
+    Locate,
+    accept_command,
+    cause_command,
+)
 from pytest_stageflow.reports.wording.drift import drift_lines
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, Line, listing, wrapped
@@ -27,7 +32,7 @@ class Invocation(NamedTuple):
     locate: Locate = str
 
 
-def cause_lines(results: Results, causes: Sequence[Cause]) -> Iterator[Line]:
+def cause_lines(results: Results, causes: Sequence[Cause], locate: Locate = str) -> Iterator[Line]:
     """The lines that explain each cause, in the order given."""
     names, pooled = suite_names(results), set()
     suites = {suite.key: suite for suite in results.suites}
@@ -42,7 +47,11 @@ def cause_lines(results: Results, causes: Sequence[Cause]) -> Iterator[Line]:
             pooled.add(cause.id)
             yield from _pooled_lines([c for c in causes if c.id == cause.id], style)
         elif form == "drift" and suite and suite.drift:
-            yield from drift_lines(name, suite.drift)
+            is_accepted = cause.verdict == "regression_accepted"
+            yield from drift_lines(name, suite.drift, is_accepted=is_accepted)
+            if command := accept_command(suite, locate):
+                yield Line(f"  {TO_ACCEPT}")
+                yield command_line("    ", command)
         elif form == "gates" and suite:
             for gate in (gate for gate in suite.gates if gate.id in cause.details):
                 yield from wrapped(f"{name}: gate FAILED: ", gate_text(gate, suite), style)
@@ -78,15 +87,19 @@ def _pooled_lines(causes: Sequence[Cause], style: str) -> Iterator[Line]:
 
 def closing_lines(results: Results, verdict: RunVerdict, invocation: Invocation) -> Iterator[Line]:
     """The lines under the verdict: its causes, and the command to run next."""
-    yield from cause_lines(results, verdict.causes)
+    yield from cause_lines(results, verdict.causes, invocation.locate)
     if costly := xfail_counts(results)[0]:
         yield Line(costly_xfails_text(costly), "red")
     if results.failed_by_strict:
         yield Line("The run is strict, so it exits with 1.", "red")
     elif verdict.id == "nothing_checked" and results.exit_status:
         yield Line(f"A run that checked nothing exits with {results.exit_status}.", "yellow")
-    # Never wrapped, so that it can be pasted.
-    yield Line(f"Next: {one_line(shlex.join(_next_command(results, verdict, invocation)))}", "bold")
+    yield command_line("Next: ", _next_command(results, verdict, invocation), "bold")
+
+
+def command_line(lead: str, command: Sequence[str], style: str = "") -> Line:
+    """Never wrapped, so that it can be pasted."""
+    return Line(lead + one_line(shlex.join(command)), style)
 
 
 def _next_command(results: Results, verdict: RunVerdict, invocation: Invocation) -> Sequence[str]:

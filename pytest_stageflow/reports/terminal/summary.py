@@ -6,12 +6,19 @@ from itertools import groupby
 
 from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.wording import count
-from pytest_stageflow.reports.terminal.ending import STYLES, Invocation, cause_lines, closing_lines
+from pytest_stageflow.reports.terminal.ending import (
+    STYLES,
+    Invocation,
+    cause_lines,
+    closing_lines,
+    command_line,
+)
 from pytest_stageflow.reports.wording.calibration import correction_text
 from pytest_stageflow.reports.wording.choices import choice_notes
 from pytest_stageflow.reports.wording.comparisons import comparison_text, side_by_side
 from pytest_stageflow.reports.wording.drift import drift_lines, drift_notes
 from pytest_stageflow.reports.wording.gates import gate_line
+from pytest_stageflow.reports.wording.groups import group_texts
 from pytest_stageflow.reports.wording.lines import Line, facts, listing, wrapped
 from pytest_stageflow.reports.wording.overall import (
     drift_status,
@@ -39,6 +46,7 @@ from pytest_stageflow.results.verdict.accounts import part_of
 from pytest_stageflow.results.verdict.causes import RunVerdict
 
 _MOST_CLASSES = 20
+_MOST_GROUPS = 8
 _MOST_TAGS = 8
 _TONE_STYLES = {"bad": "red", "warn": "yellow", "good": "green", "plain": ""}
 
@@ -56,7 +64,7 @@ def summary_lines(
     `shown` says whether pytest has already printed a warning, which is then left out.
     """
     verdict = results.verdict
-    above = list(_suite_lines(results, verdict, verbose=verbose))
+    above = list(_suite_lines(results, verdict, invocation, verbose=verbose))
     seen: set[str] = set()
     for cause in (*verdict.causes, *verdict.notes):
         if cause.id in ("suite_gaps", "suite_warnings"):  # a suite's variants share them
@@ -86,7 +94,9 @@ def _verdict_lines(results: Results, verdict: RunVerdict) -> Iterator[Line]:
     yield Line(f"Verdict: {status_of(verdict.id).title}", STYLES[verdict.level])
 
 
-def _suite_lines(results: Results, verdict: RunVerdict, *, verbose: bool) -> Iterator[Line]:
+def _suite_lines(
+    results: Results, verdict: RunVerdict, invocation: Invocation, *, verbose: bool
+) -> Iterator[Line]:
     """Each suite with its variants: in full if it failed or under -v, and otherwise in brief."""
     trials, names = by_suite(results.trials), suite_names(results)
     needs_replay_note = False
@@ -98,6 +108,7 @@ def _suite_lines(results: Results, verdict: RunVerdict, *, verbose: bool) -> Ite
             yield from _headline(names[suite.key], suite, _TONE_STYLES[tone], in_full=in_full)
             if suite.ran and in_full:
                 yield from _detail_lines(names[suite.key], suite, trials[suite.key])
+                yield from _group_lines(results, suite, trials[suite.key], invocation)
                 yield Line("")
             elif suite.ran:
                 yield from _brief_lines(suite)
@@ -138,8 +149,6 @@ def _brief_lines(suite: SuiteSummary) -> Iterator[Line]:
         return
     if parts := _passed_checks(suite):
         yield from facts("  ", parts)
-    if len({tag.pass_rate for tag in suite.tags if tag.ran} | {suite.pass_rate}) > 1:
-        yield from _tag_lines(suite)
     if suite.drift is not None and drift_status(suite).tone == "good":
         # The note on replayed answers is printed once, after the last suite.
         for note in drift_notes(suite.drift.model_copy(update={"replayed": 0})):
@@ -248,9 +257,23 @@ def _miss_lines(suite: SuiteSummary, trials: list[TrialResult]) -> Iterator[Line
     for grader, names in broken.items():
         yield from wrapped("  must_pass failed: ", f"{grader} in {listing(names)}", "red")
     missed = [each for each in trials if each.outcome == "failed" and not each.must_pass_failures]
-    if missed:
-        yield from wrapped("  score too low: ", listing(dict.fromkeys(t.case for t in missed)))
+    grouped = {name for group in suite.failure_groups for name in group.trials}
+    if alone := [each.case for each in missed if (each.case, each.repeat) not in grouped]:
+        yield from wrapped("  score too low: ", listing(dict.fromkeys(alone)))
     if suite.flaky_cases:
         yield from wrapped("  flaky: ", listing(suite.flaky_cases))
     if hidden := suite.failed_grades_in_passing_trials:
         yield Line(f"  {count(hidden, 'failed grade')} inside passing trials; -vv shows them")
+
+
+def _group_lines(
+    results: Results, suite: SuiteSummary, trials: list[TrialResult], invocation: Invocation
+) -> Iterator[Line]:
+    every = group_texts(results, suite, trials, invocation.locate)
+    groups = [group for group in every if not group.is_one_error]
+    for group in groups[:_MOST_GROUPS]:
+        yield from wrapped("  ", f"{group.title}; {group.traits}".removesuffix("; "), "bold")
+        yield from wrapped("    example ", group.example)
+        yield command_line("    ", group.command)
+    if (hidden := len(groups) - _MOST_GROUPS) > 0:
+        yield Line(f"  {count(hidden, 'smaller group')} in the HTML report and the results file")

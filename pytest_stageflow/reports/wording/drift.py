@@ -26,9 +26,11 @@ _STATUSES = {
 }
 
 
-def drift_lines(name: str, drift: Drift) -> Iterator[Line]:
-    style = _STYLES[drift.verdict]
-    yield from wrapped(f"{TITLES[drift.verdict]}: ", f"{name}, {drift_measure(drift)}", style)
+def drift_lines(name: str, drift: Drift, *, is_accepted: bool = False) -> Iterator[Line]:
+    title, style = TITLES[drift.verdict], _STYLES[drift.verdict]
+    if is_accepted:
+        title, style = "Regression accepted", "yellow"
+    yield from wrapped(f"{title}: ", f"{name}, {drift_measure(drift)}", style)
     for note in drift_notes(drift):
         text = note.lstrip()
         if text == note:
@@ -47,10 +49,14 @@ def drift_measure(drift: Drift) -> str:
 
 def drift_notes(drift: Drift) -> Iterator[str]:
     """The notes under a drift verdict, one sentence each. Quoted texts are indented."""
+    if drift.is_saved:
+        yield "this branch has saved the drop in its own baseline"
     if drift.is_broad and drift.regressed_graders:
         yield f"the suite as a whole dropped; failing more: {listing(drift.regressed_graders)}"
     elif drift.is_broad:
         yield "the suite as a whole dropped"
+    if drift.traits and (drift.verdict == "regressed" or drift.is_saved):
+        yield one_line("; ".join(drift.traits))
     yield from _grader_notes(drift)
     yield from _case_notes(drift)
     yield from blame_notes(drift)
@@ -152,7 +158,7 @@ def _case_notes(drift: Drift) -> Iterator[str]:
 
 def _answers_to_show(drift: Drift, listed: list[str]) -> dict[str, WasAndNow]:
     """Those of the first few cases that regressed, or may have."""
-    if drift.verdict != "regressed":
+    if drift.verdict != "regressed" and not drift.is_saved:
         return {}
     cleared = {each.case for each in drift.moved if each.status in ("cleared", "noise")}
     known = {each.case: each for each in drift.was_and_now}

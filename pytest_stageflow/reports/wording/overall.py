@@ -1,11 +1,13 @@
 """The run's verdict in words, for the Markdown and HTML reports and the end of the terminal's."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.causes import wording_of
+from pytest_stageflow.reports.wording.commands import accept_command
 from pytest_stageflow.reports.wording.drift import drift_measure, drift_notes
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, listing
@@ -33,6 +35,7 @@ class Remark(NamedTuple):
     suite: str | None = None
     cases: Sequence[str] = ()
     verdict: str = "passed"  # the one that it leads to
+    accept: str = ""  # the command that accepts a regression
 
 
 class Status(NamedTuple):
@@ -131,15 +134,16 @@ def _remark(cause: Cause, suite: SuiteSummary | None) -> Remark:
     tone, title = status_of(cause.verdict)
     if cause.level == "pass":
         tone, title = "plain", wording.note_title
-    text = cause.text
+    text, accept = cause.text, ""
     notes = [*cause.details, *_reason_notes(cause.reasons, cause.other_reasons)]
     if cause.fix:
         notes.append(f"fix: {cause.fix}")
     if suite is not None and suite.drift is not None and wording.form == "drift":
         text, notes = drift_measure(suite.drift), list(drift_notes(suite.drift))
+        accept = shlex.join(accept_command(suite) or [])
     if suite is not None and wording.form == "gates":
         text, notes = "", [gate_text(g, suite) for g in suite.gates if g.id in cause.details]
-    return Remark(tone, title, text, notes, cases=cause.cases, verdict=cause.verdict)
+    return Remark(tone, title, text, notes, cases=cause.cases, verdict=cause.verdict, accept=accept)
 
 
 def _reason_notes(reasons: Mapping[str, int], others: int) -> list[str]:

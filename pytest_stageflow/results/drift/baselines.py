@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from pytest_stageflow.results.drift.app_marks import add_app_marks
+from pytest_stageflow.results.drift.app_marks import add_app_marks, changed_in_app
+from pytest_stageflow.results.drift.changes import has_latency_moved
 from pytest_stageflow.results.drift.renames import with_current_ids
 from pytest_stageflow.results.model_use import counted_trials
 from pytest_stageflow.results.records import (
@@ -74,6 +75,18 @@ def baseline_of(suite: SuiteInfo, trials: Iterable[TrialResult]) -> Baseline:
     )
 
 
+def _keep_latencies(old: Baseline, new: Baseline) -> None:
+    """No two runs take the same time, and saving what has not changed must change no line."""
+    if has_latency_moved(old, new):
+        return
+    for name, record in new.cases.items():
+        was = old.cases.get(name)
+        if was is None or was.latency_ms is None:
+            continue
+        if was.model_dump(exclude={"latency_ms"}) == record.model_dump(exclude={"latency_ms"}):
+            record.latency_ms = was.latency_ms
+
+
 def updated(old: Baseline | None, suite: SuiteInfo, trials: Sequence[TrialResult]) -> Baseline:
     """The old baseline with each case replaced whose repeats all ran.
 
@@ -85,9 +98,25 @@ def updated(old: Baseline | None, suite: SuiteInfo, trials: Sequence[TrialResult
         for name, record in new.cases.items()
         if record.repeats == suite.all_cases[name].repeats
     }
-    earlier = with_current_ids(old, suite.all_cases).cases.items() if old else ()
-    kept = {name: each for name, each in earlier if name in suite.all_cases and name not in whole}
+    kept = {}
+    if old is not None:
+        earlier = with_current_ids(old, suite.all_cases)
+        left = suite.all_cases.keys() - whole.keys()
+        kept = {name: each for name, each in earlier.cases.items() if name in left}
+        _keep_latencies(earlier, new)
     # Cases that are kept were measured on the old set-up, so later runs must list what changed.
     skipped = {trial.case for trial in trials if trial.outcome == "skipped"}
     base = old if old and kept.keys() - skipped else new
     return base.model_copy(update={"cases": dict(sorted((kept | whole).items()))})
+
+
+def mixed_models(old: Baseline, suite: SuiteInfo, trials: Sequence[TrialResult]) -> str | None:
+    """The change of model, if saving these trials would leave cases of the other in the file."""
+    earlier, new = with_current_ids(old, suite.all_cases), updated(None, suite, trials)
+    skipped = {trial.case for trial in trials if trial.skip is not None}
+    if not (earlier.cases.keys() & suite.all_cases.keys()) - new.cases.keys() - skipped:
+        return None
+    if old.setup.model != new.setup.model:
+        return f"model {old.setup.model or 'none'} -> {new.setup.model or 'none'}"
+    in_app = changed_in_app(earlier, new)
+    return next((each for each in in_app if each.startswith("the app's model")), None)

@@ -26,6 +26,7 @@ from pytest_stageflow.results.drift.decisions import (
 from pytest_stageflow.results.drift.evidence import Outcomes, evidence_of
 from pytest_stageflow.results.drift.significance import cases_to_tell, change_interval, mean_change
 from pytest_stageflow.results.drift.symptoms import Blame, blame_of
+from pytest_stageflow.results.failure_groups import traits_of_drop
 from pytest_stageflow.results.records import Baseline, SuiteInfo, TrialResult, by_case
 from pytest_stageflow.results.snapshots import Edit, SinceBaseline
 from pytest_stageflow.results.statistics import Tally, mean_rate
@@ -63,6 +64,7 @@ class Drift(BaseModel):
     pass_rate: float | None = None
     delta: float | None = None
     interval: tuple[float, float] | None = None
+    is_saved: bool = False  # it dropped from another branch's baseline, and its own has the drop
     is_broad: bool = False  # the suite as a whole dropped, not only some cases
     regressed_cases: list[str] = Field(default_factory=list)
     regressed_graders: list[str] = Field(default_factory=list)
@@ -77,6 +79,7 @@ class Drift(BaseModel):
     edits: list[Edit] = Field(default_factory=list)
     edits_unknown: str | None = None  # what is wrong with the baseline's snapshot
     was_and_now: list[WasAndNow] = Field(default_factory=list)  # the worst case first
+    traits: list[str] = Field(default_factory=list)  # of the cases that dropped, as a whole
     blame: Blame | None = None  # with --eval-blame, if it regressed
     new_cases: list[str] = Field(default_factory=list)
     left_cases: list[str] = Field(default_factory=list)
@@ -170,6 +173,9 @@ def _add_texts(
         for case in dict.fromkeys(dropped)
         if case in since.answers
     ]
+    answers = [(both.was.text, both.now.text) for both in drift.was_and_now]
+    every = [trial for own in trials.values() for trial in own]
+    drift.traits = list(traits_of_drop(answers, {both.case for both in drift.was_and_now}, every))
 
 
 def _evidence(

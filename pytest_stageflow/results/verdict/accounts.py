@@ -284,8 +284,8 @@ def _unproven_bans(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[
     if bans := [name for name, proven in is_proven.items() if not proven]:
         text = "no trial could have shown a tool call, so a ban on calls proves nothing"
         fix = (
-            "set \"capture: true\" or return the app's messages, and have one of the grader's cases "
-            "reach the model"
+            "set \"capture: true\" or return the app's messages, and have one of the grader's "
+            "cases reach the model"
         )
         yield gap("no_tool_calls", text, fix, bans, is_chosen=is_part)
 

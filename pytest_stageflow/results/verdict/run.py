@@ -67,7 +67,7 @@ def drift_verdict(suite: SuiteSummary) -> str | None:
     """The verdict that the comparison with the baseline leads to, if there is one."""
     if suite.drift is None:
         return None
-    if suite.drift.verdict == "regressed" and suite.accepts_drift:
+    if suite.drift.is_saved or (suite.drift.verdict == "regressed" and suite.accepts_drift):
         return "regression_accepted"
     return suite.drift.verdict
 

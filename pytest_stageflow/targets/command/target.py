@@ -98,6 +98,9 @@ class CommandTarget(AppTarget, SetUpKeys):
     def shows_whole_prompt(self) -> bool:
         return self.format == "claude"
 
+    def states_its_cost(self) -> bool:
+        return self.format == "claude"
+
     async def open_workspace(self, case: Case, context: Context) -> None:
         await self._setup.open(case, context)
 

@@ -1,6 +1,6 @@
 // Which trials the grid shows, and the controls that choose them.
 
-const FILTERS = ["search", "in", "outcome", "suite", "tag", "grader"];
+const FILTERS = ["search", "in", "outcome", "suite", "tag", "grader", "group"];
 
 const isAsked = (step) => ["user", "input"].includes(step.role);
 const dataNamed = (data, wanted) => data.filter(([name]) => name === wanted).map(([, t]) => t);
@@ -74,7 +74,9 @@ function outcomeOf(cell, { grader }) {
 
 function matcher(filter) {
   const patterns = searchPatterns(filter.search);
+  const grouped = filter.group && trialsOfGroup(filter.group);
   return (cell) => {
+    if (grouped && !grouped.has(cell.number)) return false;
     const outcome = outcomeOf(cell, filter);
     if (!outcome || (filter.tag && !cell.row.tags.includes(filter.tag))) return false;
     const kinds = ["", outcome, ...cell.row.flags, cell.isXfailed && "xfailed"];
@@ -97,6 +99,7 @@ function filterBar(filter, onChange) {
   const outcomes = ["passed", "failed", "error", "skipped", xfailed, ...flags];
   const graders = report.suites.flatMap((suite) => suite.graders.map((grader) => grader.id));
   const suites = report.suites.map((suite) => suite.name);
+  const groups = everyGroup().map((group) => group.title);
   const scopes = Object.entries(SCOPES).map(([name, scope]) => [name, scope.title]);
   const search = { name: "search", type: "search", dir: "auto", "aria-keyshortcuts": "/", oninput };
   return el(
@@ -114,5 +117,6 @@ function filterBar(filter, onChange) {
     choice("suite", "Suite", suites),
     choice("tag", "Tag", rows.flatMap((row) => row.tags).sort()),
     choice("grader", "Grader", graders.sort()),
+    groups.length > 0 && choice("group", "Failure group", groups),
   );
 }

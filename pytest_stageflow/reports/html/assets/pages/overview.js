@@ -15,8 +15,9 @@ function overviewPage() {
     .filter((each) => each.choice && each.isChoiceAsked)
     .map(choicePanel);
   const regressed = suites.filter((suite) => suite.changes?.hasRegressed);
+  const groups = suites.filter((suite) => suite.groups.length).map(groupsPanel);
   return [
-    el("div.stack", verdictPanel(), regressed.map(changesPanel), choices),
+    el("div.stack", verdictPanel(), regressed.map(changesPanel), choices, groups),
     suites.length > 0 && [el("h2.section", "Suites"), list, more],
     asides.length > 0 && [el("h2.section", "Notes"), el("div.panel.flush", remarkList(asides))],
   ];
@@ -48,6 +49,8 @@ function remarkItem(remark) {
       el("p.lead", subject, remark.text && el("span", remark.text)),
       !onlyNamesCases && remarkNotes(remark.notes),
       caseChips("Open", rows, remark.isAboutWrongAnswers ? wrongAnswerLink : caseLink),
+      remark.accept && el("p.muted", "If the drop is meant, accept it where the suite last ran:"),
+      remark.accept && commandLine(remark.accept),
     ),
   );
 }

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from pytest_stageflow.cli.init.installing import node_command, python_commands
 from pytest_stageflow.cli.init.templates import filled, inline
 from pytest_stageflow.core.errors import SuiteError, relative
 
 _SUMMARY = '--eval-markdown="$GITHUB_STEP_SUMMARY"'
 _REPLAY = f"--eval-cache=only --eval-strict {_SUMMARY}"
 _LIVE = f"--eval-cache=off --eval-strict --eval-max-cost=5 {_SUMMARY} --eval-html=report.html"
-_INSTALL = 'pip install "${STAGEFLOW_SOURCE:?set it at the top of this workflow}"'
 
 
 class Workflow(NamedTuple):
@@ -41,7 +41,6 @@ def github(folder: Path, source: str | None) -> Workflow:
     values = {
         "source": source,
         "project": relative(project, root),
-        "install": _INSTALL + _own_packages(project),
         "replay": f"{pytest} {_REPLAY}",
         "live": f"{pytest} {_LIVE}",
         "report": relative(project / "report.html", root),
@@ -49,8 +48,8 @@ def github(folder: Path, source: str | None) -> Workflow:
     for value in values.values():
         if re.search(r"\$\{\{|\n", value):
             raise SuiteError(f"a workflow cannot hold {value!r}", "use a plainer name")
-    python = "{}.{}".format(*sys.version_info)
-    text = filled("github.yaml", python=python, **{key: inline(values[key]) for key in values})
+    written = {key: inline(value) for key, value in values.items()}
+    text = filled("github.yaml", install=_install_steps(project), **written)
     return Workflow(root / ".github/workflows/evals.yml", text, bool(source))
 
 
@@ -81,14 +80,14 @@ def source_of(direct_url: str, project: Path) -> str:
     return source
 
 
-def _own_packages(project: Path) -> str:
-    """The arguments with which pip also installs what the user's app needs."""
-    names = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
-    arguments = "".join(f" -r {name}" for name in names if (project / name).is_file())
-    settings = project / "pyproject.toml"
-    is_package = settings.is_file() and re.search(
-        rb"(?m)^\[(project|build-system)\]", settings.read_bytes()
-    )
-    if not arguments and (is_package or (project / "setup.py").is_file()):
-        return " -e ."
-    return arguments
+def _install_steps(project: Path) -> str:
+    """The steps that both jobs have between the checkout and pytest, as lines of their list."""
+    lines = [
+        "- uses: actions/setup-python@v6",
+        '  with: {{python-version: "{}.{}"}}'.format(*sys.version_info),
+        *(f"- run: {inline(command)}" for command in python_commands(project)),
+    ]
+    if command := node_command(project):
+        lines += ["- uses: actions/setup-node@v6", '  with: {node-version: "lts/*"}']
+        lines.append(f"- run: {command}")
+    return "\n      ".join(lines)

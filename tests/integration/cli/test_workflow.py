@@ -27,6 +27,8 @@ def commands(project, job):
 @pytest.mark.skipif(not ACTIONLINT, reason="needs actionlint: run `bash .ci/actionlint`")
 @pytest.mark.parametrize("more", [[], ["my evals: #1", "--source", SOURCE]])
 def test_actionlint_finds_nothing(project, more):
+    for name in ("package.json", "uv.lock") if more else ():
+        project.write(name, "")
     assert project.command("init", "--ci", "github", *more).status == 0
     checked = subprocess.run([ACTIONLINT, FILE], capture_output=True, text=True)
     assert (checked.returncode, checked.stdout) == (0, "")
@@ -55,7 +57,7 @@ def test_suites_that_are_there_are_kept_and_nothing_is_overwritten(project):
     project.write("requirements.txt", "openai")
     assert project.command("init", "--ci", "github", "--source", SOURCE).status == 0
     assert [path.name for path in project.path.glob("evals/*")] == ["mine.eval.yaml"]
-    assert commands(project, "replay")[0].endswith(" -r requirements.txt")
+    assert commands(project, "replay")[1].endswith(" -r requirements.txt")
     project.write(FILE, "mine")
     assert project.command("init", "other", "--ci", "github").status == 2
     assert ((project.path / FILE).read_text(), (project.path / "other").exists()) == ("mine", False)
@@ -69,12 +71,12 @@ def test_in_a_part_of_a_repository_it_goes_to_the_top(project, monkeypatch):
     assert workflow["defaults"]["run"]["working-directory"] == "api"
 
 
-def test_with_no_source_it_says_so_and_the_job_stops_before_pip(project, monkeypatch):
+def test_with_no_source_it_says_so_and_the_job_stops_before_it_installs(project, monkeypatch):
     monkeypatch.setattr("pytest_stageflow.cli.init.workflow._installed_from", lambda: "{}")
     assert project.command("init", "--ci", "github", "--source", "pytest-stageflow").status == 2
     assert "cannot run yet" in project.command("init", "--ci", "github").words
     variables = yaml.safe_load((project.path / FILE).read_text())["env"]
-    install = ["/bin/sh", "-c", f"pip() {{ :; }}; {commands(project, 'replay')[0]}"]
+    install = ["/bin/sh", "-c", f"uv() {{ :; }}; {commands(project, 'replay')[1]}"]
     stopped = subprocess.run(install, env=variables, capture_output=True, text=True)
     assert (stopped.returncode != 0, "set it at the top" in stopped.stderr) == (True, True)
 
@@ -92,3 +94,33 @@ def test_with_no_source_it_says_so_and_the_job_stops_before_pip(project, monkeyp
 def test_the_source_is_where_this_copy_came_from(url, is_git, source):
     record = {"url": url, "vcs_info": {"vcs": "git", "commit_id": "0a1b2c"} if is_git else None}
     assert source_of(json.dumps(record), Path("/shop")) == source
+
+
+PROJECT = "[project]\nname = 'shop'\n"
+
+
+def built_by(backend):
+    return f"{PROJECT}[build-system]\nbuild-backend = '{backend}'\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "ending"),
+    [
+        ({}, 'workflow}"'),
+        ({"pyproject.toml": "[tool.ruff]"}, 'workflow}"'),
+        ({"pyproject.toml": PROJECT}, '" -r pyproject.toml'),
+        ({"pyproject.toml": built_by("setuptools.build_meta")}, '" -r pyproject.toml'),
+        ({"pyproject.toml": built_by("setuptools.build_meta"), "src/a.py": ""}, '" -e .'),
+        ({"pyproject.toml": built_by("hatchling.build"), "requirements.txt": ""}, "s.txt -e ."),
+        ({"pyproject.toml": built_by("hatchling.build"), "uv.lock": ""}, 'locked.txt"'),
+        ({"pyproject.toml": "[tool.poetry]\npackage-mode = false", "poetry.lock": ""}, 'ked.txt"'),
+        ({"package.json": ""}, "npm install"),
+        ({"package.json": "", "package-lock.json": ""}, "npm ci"),
+    ],
+)
+def test_a_project_is_installed_as_its_files_say(project, files, ending):
+    for name, text in files.items():
+        project.write(name, text)
+    project.command("init", "--ci", "github")
+    assert commands(project, "replay")[-2].endswith(ending)
+    assert commands(project, "live")[:-1] == commands(project, "replay")[:-1]

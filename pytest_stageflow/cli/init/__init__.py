@@ -15,6 +15,7 @@ from pytest_stageflow.readers.files import walk
 from pytest_stageflow.reports.wording.text import visible
 
 _SCHEMA = "suite.schema.json"
+_SKILL = ".claude/skills/stageflow-evals/SKILL.md"
 _AFTER_STARTER = """
 Run it. It plays scripted replies, so it needs no key:
 
@@ -40,13 +41,15 @@ _AFTER_WORKFLOW = """
 For pull requests, commit a recording: pytest {folder} --eval-record
 For the night, commit a baseline (--eval-save-baseline), and add your provider's key to the
 repository's secrets."""
+_AFTER_SKILL = """
+Claude Code finds the skill there. For another agent, move its folder to where it looks."""
 _NO_SOURCE = """
 The workflow cannot run yet. This plugin is not on PyPI, and was not installed from an address that
 a runner can reach: set STAGEFLOW_SOURCE in the workflow to its git URL."""
 
 
 def add_to(commands: Any) -> None:
-    parser = commands.add_parser("init", help="write a first suite, or a CI workflow")
+    parser = commands.add_parser("init", help="write a first suite, a CI workflow or a skill")
     add, default = parser.add_argument, "default: evals"
     add("folder", metavar="FOLDER", nargs="?", default="evals", type=whole_path, help=default)
     app = parser.add_mutually_exclusive_group().add_argument
@@ -55,6 +58,7 @@ def add_to(commands: Any) -> None:
     app("--serve", metavar="'PROGRAM ...'", help="start this service on $PORT, and test it")
     add("--route", metavar="PATH", help="where the service takes a POST (default: /chat)")
     add("--ci", choices=("github",), help="write a workflow; suites that are there are kept")
+    add("--skill", action="store_true", help="write a SKILL.md that guides a coding agent")
     add("--source", metavar="URL", help="where the workflow's pip finds this plugin")
     parser.set_defaults(run=run)
 
@@ -75,6 +79,12 @@ def run(options: argparse.Namespace) -> int:
         advice += ("\n" if advice else "") + _AFTER_WORKFLOW
         if not has_source:
             advice += "\n" + _NO_SOURCE
+    if options.skill:
+        path = Path.cwd() / _SKILL
+        text = filled("skill.md", folder=shlex.quote(relative(folder, Path.cwd())))
+        _refuse_to_overwrite({path: text}, "rename or delete it first")
+        texts[path] = text
+        advice += ("\n" if advice else "") + _AFTER_SKILL
     if needs_schema:
         folder.mkdir(parents=True, exist_ok=True)
         texts[folder / _SCHEMA] = schema_text(folder)
@@ -99,6 +109,8 @@ def _suite_files(options: argparse.Namespace) -> tuple[dict[Path, str], str]:
         text = apps.for_service(options.serve, options.route or "/chat", folder)
     elif options.ci and any(path.match(each) for path in walk(folder) for each in SUITE_PATTERNS):
         return {}, ""
+    elif options.skill and not options.ci:
+        return {}, ""  # the first suite is the agent's to write
     else:
         names = {"first.eval.yaml": "suite.yaml", "first.replies.yaml": "replies.yaml"}
         return {folder / name: filled(own) for name, own in names.items()}, _AFTER_STARTER

@@ -1,6 +1,7 @@
 """The `stageflow-eval` program, with a file for each command."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -27,6 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     Every command's module is imported to build `--help`, so each imports heavy code only in `run`.
     """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows holds few of Unicode's signs
+            stream.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         prog="stageflow-eval", description="Tools around eval suites. To run suites, use pytest."
     )

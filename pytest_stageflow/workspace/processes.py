@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -77,6 +78,8 @@ def _kill_group(process: subprocess.Popen[bytes]) -> None:
 def _start(
     command: Sequence[str], folder: Path, environment: Mapping[str, str], *, merged: bool
 ) -> subprocess.Popen[bytes]:
+    if os.name == "nt":  # there only a shell finds programs such as npm.cmd by their plain name
+        command = [shutil.which(command[0]) or command[0], *command[1:]]
     try:
         return subprocess.Popen(
             command,

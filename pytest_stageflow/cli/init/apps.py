@@ -1,24 +1,31 @@
-"""A first suite for the user's function, program or service. None of them is run to write it."""
+"""A first suite for the user's function, program or service."""
 
 import ast
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.cli.common import whole_path
+from pytest_stageflow.cli.init.entry_points import examine
 from pytest_stageflow.cli.init.templates import filled, inline
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
 from pytest_stageflow.readers.files import read_text
+from pytest_stageflow.readers.warnings import warn
 
 _QUESTION = "Please say hello."
+_VARIABLE = re.compile(r"(?:\$env:|\$)(\w+)|%(\w+)%")  # as sh, PowerShell and cmd write one
+_NEEDS_SHELL = re.compile(r"[;&|<>*~`]|\$\(|\$\{\w+[^\w}]|^\s*(\w+=|exec )")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def for_function(reference: str, folder: Path) -> str:
     module, _, name = reference.rpartition(":")
     if not module or not name:
-        raise SuiteError(f'"{reference}" does not name a function', "write --app FILE.py:FUNCTION")
+        program = f"python {reference}" if reference.endswith(".py") else f"python -m {reference}"
+        fix = f"write --app FILE.py:FUNCTION, or --command '{program}' if it reads standard input"
+        raise SuiteError(f'"{reference}" does not name a function', fix)
     if module.endswith(".py"):
         path = whole_path(module)
         if not path.is_file():
@@ -26,7 +33,14 @@ def for_function(reference: str, folder: Path) -> str:
         reference = f"{_from_suite(path, folder)}:{name}"
     else:
         path = Path.cwd() / f"{module.replace('.', '/')}.py"
-    parameters = _required_parameters(path, name) if path.is_file() else []
+    found = examine(module, name)
+    if found.problem and not found.untried:
+        raise SuiteError(found.problem, found.fix)
+    parameters = found.parameters
+    if parameters is None:
+        parameters = _required_parameters(path, name) if path.is_file() else []
+        fix = "the suite is written all the same, and its first run has your keys and network"
+        warn(f"the app could not be tried: {found.problem}", fix, Location(path))
     keys = [each for each in parameters if each not in ("input", "case", "messages")]
     return _suite(
         [
@@ -39,7 +53,7 @@ def for_function(reference: str, folder: Path) -> str:
 
 
 def _required_parameters(path: Path, name: str) -> list[str]:
-    """Read from the source, since importing an app may need a key or call a model."""
+    """Read from the source, for an app that cannot be imported with no key and no network."""
     try:
         tree = ast.parse(read_text(path))
     except SyntaxError as error:
@@ -70,7 +84,7 @@ def for_command(line: str, folder: Path) -> str:
     words = _words(line, "--command")
     for index, word in enumerate(words):
         # A first word with no slash is looked for on the PATH.
-        is_path = (index > 0 or "/" in word) and os.path.isfile(word)  # noqa: PTH113
+        is_path = (index > 0 or Path(word).name != word) and os.path.isfile(word)  # noqa: PTH113
         if is_path and not Path(word).is_absolute():
             path = _from_suite(whole_path(word), folder)
             words[index] = path if path.startswith("../") else f"./{path}"
@@ -85,17 +99,23 @@ def for_command(line: str, folder: Path) -> str:
 
 
 def for_service(line: str, route: str, folder: Path) -> str:
-    if _words(line, "--serve")[-1] in ("--port", "-p", "--port="):
+    words = _words(line, "--serve")
+    if words[-1] in ("--port", "-p", "--port="):
         fix = "put the command in single quotes, so that your shell leaves $PORT alone"
         raise SuiteError(f"--serve names no port: {line}", fix)
-    # A service starts in the suite's folder, and the user wrote its command for this one.
-    here = shlex.quote(_from_suite(Path.cwd(), folder))
+    if _NEEDS_SHELL.search(line):
+        words = ["cmd", "/c", line] if os.name == "nt" else ["sh", "-c", line]
+    else:
+        words = [
+            _VARIABLE.sub(lambda found: f"${{{found[1] or found[2]}}}", word) for word in words
+        ]
     url = "http://127.0.0.1:${PORT}/" + route.removeprefix("/")
     return _suite(
         [
             "kind: http",
             "# The service must listen on $PORT. It is started and stopped for you.",
-            f"serve: {inline(['sh', '-c', f'cd {here} && {line}'])}",
+            f"serve: {inline(words)}",
+            f"serve_in: {inline(_from_suite(Path.cwd(), folder))}",
             f"url: {inline(url)}",
             'body: {message: "{{ input }}"} # what your service takes',
             "# reply_path: answer # where the text is, if it responds with JSON",
@@ -105,8 +125,12 @@ def for_service(line: str, route: str, folder: Path) -> str:
 
 
 def _words(line: str, flag: str) -> list[str]:
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if os.name == "nt" or not re.search(r"""\\[ "']""", line):
+        lexer.escape = ""  # the backslashes are those of a path on Windows
     try:
-        words = shlex.split(line)
+        words = list(lexer)
     except ValueError as error:
         raise SuiteError(f"{flag} cannot be read: {error}", "check its quotes") from None
     if not words:

@@ -21,7 +21,7 @@ from pytest_stageflow.core.data import place, plain
 from pytest_stageflow.core.errors import Location, ModelDownError, SuiteError, TrialError
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.readers.files import is_file
-from pytest_stageflow.suite.fields import AnyPath, read_template, reader
+from pytest_stageflow.suite.fields import AnyPath, Folder, read_template, reader
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.templates import Template
@@ -116,6 +116,7 @@ class HttpTarget(AppTarget):
     tls: Tls | None = None
     signature: Signature | None = None
     serve: Words | None = None
+    serve_in: Folder | None = None
     start_timeout_ms: Annotated[float, Field(gt=0)] = 60_000
     capture: Capture = None
 
@@ -154,6 +155,8 @@ class HttpTarget(AppTarget):
     def _prepare_serving(self, preparation: Preparation) -> None:
         suite = preparation.suite
         if self.serve is None:
+            if self.serve_in is not None:
+                raise SuiteError('"serve_in" needs "serve"', "add it, or remove this", self.where)
             if self.capture is not None:
                 problem = '"capture" needs "serve": the calls of a running service cannot be seen'
                 fix = 'let the plugin start it, as in serve: [python, app.py, "${PORT}"]'
@@ -164,7 +167,7 @@ class HttpTarget(AppTarget):
             problem = 'with "serve", the URL must lead to the port that the service is given'
             fix = "start it with http://127.0.0.1:${PORT}"
             raise SuiteError(problem, fix, place(suite.spec.target, "url", suite.where))
-        folder = (self.where or suite.where).path.parent
+        folder = self.serve_in or (self.where or suite.where).path.parent
         named = (folder / word for word in self.serve if not Path(word).is_absolute())
         preparation.files.update(filter(is_file, named))
         if self.capture is not None:

@@ -1,8 +1,11 @@
 """Our reading of litellm's price list, against litellm's own."""
 
+import socket
+import sys
+
 import pytest
 
-from pytest_stageflow.calls.prices import Bill, Tariff, Tokens
+from pytest_stageflow.calls.prices import MAPS_SEARCH, Bill, Tariff, Tokens
 from pytest_stageflow.calls.senders.litellm_calls import import_litellm
 
 # The hosts are only looked up in a table.
@@ -76,3 +79,49 @@ def test_costs_equal_litellms():
 )
 def test_an_unknown_price_is_not_zero(model, host):
     assert Tariff.at(f"https://{host}").cost(Bill(Tokens(1000, 200)), model) is None
+
+
+def cost_at(host, model, **bill):
+    return Tariff.at(f"https://{host}").cost(Bill(Tokens(1000, 100), **bill), model)
+
+
+@pytest.mark.parametrize("host", ["a.cognitiveservices.azure.com", "a.services.ai.azure.com"])
+@pytest.mark.parametrize("model", ["gpt-4o", "deepseek-r1", "gpt-4o-mini-2024-07-18.ft-1a2b"])
+def test_each_of_azures_hosts_serves_every_model(host, model):
+    assert cost_at(host, model) == cost_at("a.openai.azure.com", model)
+    assert cost_at(host, model) > 0
+
+
+@pytest.mark.parametrize(
+    "bill",
+    [
+        {"tier": "ultrafast"},
+        {"surcharges": ["fast"]},
+        {"fees": {MAPS_SEARCH: 1}},
+        {"runs": [("", Tokens(500, 50)), ("made-up", Tokens(500, 50))]},
+    ],
+    ids=lambda bill: next(iter(bill)),
+)
+def test_a_part_without_a_price_makes_the_cost_unknown(bill):
+    assert cost_at("api.openai.com", "gpt-4o", **bill) is None
+
+
+@pytest.mark.parametrize("model", ["ft:gpt-4o-made-up:acme::1", "mistral-7b", "gpt-oss:20b"])
+def test_a_model_is_not_priced_as_one_with_a_like_name(model):
+    assert cost_at("127.0.0.1", model) is None
+
+
+def test_the_users_prices_win_over_a_stated_cost():
+    tariff = Tariff(own_rates={"input_cost_per_token": 1, "output_cost_per_token": 2})
+    assert tariff.cost(Bill(Tokens(10, 1), stated_usd=0.5), "gpt-4o") == 12
+
+
+def test_a_listed_model_needs_no_second_list(monkeypatch):
+    monkeypatch.setitem(sys.modules, "genai_prices", None)
+    assert cost_at("api.openai.com", "gpt-4.1-nano") > 0
+
+
+def test_the_second_list_opens_no_connection(monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", None)
+    monkeypatch.setattr(socket, "getaddrinfo", None)
+    assert cost_at("api.anthropic.com", "claude-2.1") > 0

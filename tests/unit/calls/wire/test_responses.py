@@ -168,3 +168,58 @@ def test_results_are_found_after_previous_response_id_and_for_hosted_tools():
 
 def test_an_item_that_cannot_be_read_does_not_pass_for_an_empty_reply():
     assert "unknown kind" in read(RESPONSES, {"output": [{"type": "new", "content": "So"}]}).problem
+
+
+def test_a_search_that_ends_after_a_pause_ran_once():
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "s", "content": "found"}
+    paused = {"content": [search], "stop_reason": "pause_turn"}
+    resumed = request("/v1/messages", model="m", messages=[USER, {"role": "assistant", **paused}])
+    assert results((ANTHROPIC, paused), (resumed, {"content": [found]})) == ["found"]
+    assert read(ANTHROPIC, paused).reply.tool_calls == []
+
+
+def test_a_tool_that_groq_streams_twice_ran_once():
+    begun = {"index": 0, "type": "search", "arguments": "{}"}
+    events = [
+        chunk(executed_tools=[begun]),
+        chunk("stop", executed_tools=[begun | {"output": "A"}]),
+    ]
+    (call,) = read_stream(CHAT, *events).reply.hosted_calls
+    assert call.result_summary == "A"
+
+
+def test_a_blank_function_call_in_a_stream_is_no_call():
+    response = read_stream(CHAT, chunk("stop", content="So", function_call={"name": ""}))
+    assert response.problem == ""
+    assert response.reply.tool_calls == []
+
+
+def test_geminis_arguments_are_joined_from_their_pieces():
+    pieces = [
+        {"jsonPath": "$.to.city", "stringValue": "Li", "willContinue": True},
+        {"jsonPath": "$.to.city", "stringValue": "ma"},
+        {"jsonPath": "$.seats[0]['row no']", "numberValue": 0},
+        {"jsonPath": "$.seats[1].aisle", "boolValue": False},
+        {"jsonPath": "$.note", "nullValue": "NULL_VALUE"},
+    ]
+    calls = [
+        {"name": "book", "willContinue": True},
+        *({"partialArgs": [piece], "willContinue": True} for piece in pieces),
+        {},
+        {"name": "pay", "args": {"cents": 5}},
+    ]
+    reply = read_stream(GEMINI, *(candidate({"functionCall": call}) for call in calls)).reply
+    seats = [{"row no": 0}, {"aisle": False}]
+    assert [(call.name, call.args) for call in reply.tool_calls] == [
+        ("book", {"to": {"city": "Lima"}, "seats": seats, "note": None}),
+        ("pay", {"cents": 5}),
+    ]
+
+
+def test_tools_that_a_request_adds_on_the_way_are_offered_and_edited():
+    tool = {"type": "function", "name": "refund", "description": "pay back"}
+    added = {"type": "additional_tools", "role": "developer", "tools": [tool]}
+    asked = request("/v1/responses", model="m", input=[USER, added]).with_texts(str.upper)
+    assert [(each.name, each.description) for each in asked.tools] == [("refund", "PAY BACK")]
+    assert asked.as_chat().tools[0]["function"]["name"] == "refund"

@@ -241,8 +241,9 @@ def _rates_for(entry: Rates, tokens_in: int, tier: str) -> Rates:
 def _token_cost(rates: Rates, tokens: Tokens) -> float:
     """Raises KeyError for audio or images that have no rate, since they cost more than text."""
     per_input, per_output = rates[_INPUT], rates[_OUTPUT]
-    per_read = rates.get("cache_read_input_token_cost", per_input)
+    per_read: float = rates.get("cache_read_input_token_cost", per_input)
     per_write = rates.get("cache_creation_input_token_cost") or per_input
+    per_long_write: float = rates.get("cache_creation_input_token_cost_above_1hr", 2 * per_input)
     new_audio = tokens.audio_in - tokens.cached_audio
     said_otherwise = tokens.reasoning + tokens.audio_out + tokens.image_out
     cost = (
@@ -250,7 +251,7 @@ def _token_cost(rates: Rates, tokens: Tokens) -> float:
         + (tokens.cached - tokens.cached_audio) * per_read
         + tokens.cached_audio * rates.get("cache_read_input_audio_token_cost", per_read)
         + (tokens.cache_write - tokens.cache_write_1h) * per_write
-        + tokens.cache_write_1h * rates.get("cache_creation_input_token_cost_above_1hr", per_write)
+        + tokens.cache_write_1h * per_long_write
         + max(tokens.output - said_otherwise, 0) * per_output
         + tokens.reasoning * (rates.get("output_cost_per_reasoning_token") or per_output)
     )

@@ -50,7 +50,7 @@ class ToolRequest(BaseModel):
     name: str
     arguments: str
     carry: dict[str, Any] = Field(default_factory=dict)  # as `Reply.carry`, for this call
-    is_hosted: bool = Field(False, exclude=True)  # the provider runs it, and not the app
+    is_hosted: bool = Field(default=False, exclude=True)  # the provider runs it, and not the app
 
     @classmethod
     def of(cls, name: str, args: Any, id: str = "", *, is_hosted: bool = False) -> "ToolRequest":

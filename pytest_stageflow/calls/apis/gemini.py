@@ -128,7 +128,7 @@ def _add_part(said: list[Data], part: Data) -> None:
     if call is None or call.get("name"):
         said.append(deepcopy(part) if call else part)
     for piece in objects_at(call, "partial_args"):
-        begun = next(filter(None, (get(each, "function_call") for each in reversed(said))), {})
+        begun = next(filter(None, (get(each, "function_call") for each in reversed(said))), None)
         path = _PATH_STEP.findall(text_at(piece, "json_path"))
         steps = [int(index) if index else name or quoted for name, quoted, index in path]
         value = get(piece, "string_value", "number_value", "bool_value")

@@ -91,6 +91,8 @@ def _take_calls(reply: Reply, request: Request, message: Data) -> None:
     choice = {"message": {**message, "tool_calls": calls}}
     theirs = replies.read_body(request, {"choices": [choice]}, Tariff("unpriced"))
     if len(theirs.tool_calls) != len(reply.tool_calls):
+        if theirs.text == reply.text:
+            return  # litellm dropped a kind of call that it does not know
         reply.text = theirs.text
     reply.tool_calls = theirs.tool_calls
     if reply.finish_reason in ("stop", "tool_calls"):

@@ -1,10 +1,11 @@
 """One table of responses goes through litellm, the direct client, capture and `recorded`."""
 
 import json
+import sys
 from typing import NamedTuple
 
 import pytest
-from loopback import Raw
+from loopback import Fail, Raw
 
 # List prices of a million tokens in and out: gpt-4o-mini 0.15 and 0.6, gpt-5 1.25 and 10,
 # claude-sonnet-4-6 3 and 15, claude-opus-4-6 5 and 25, gemini-2.5-flash 0.3 and 2.5.
@@ -91,6 +92,7 @@ SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "
 FOUND = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
 QUERIES = {"queries": ["a", "b"]}
 GROUNDED = {"webSearchQueries": ["a", "b"]}
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
 AUDIO_IN = {"prompt_tokens_details": {"audio_tokens": 400}}
 
 TABLE = {
@@ -138,6 +140,11 @@ TABLE = {
         ),
         GPT5,
         calls=[("tool_search", {"arguments": {}}, "ok")],
+    ),
+    "a tool search for the app to run": Row(
+        responses({"type": "tool_search_call", "id": "a", "call_id": "c", "execution": "client"}),
+        GPT5,
+        calls=[("tool_search", {}, "not_run")],
     ),
     "an image from a model that is not named": Row(
         responses({"type": "image_generation_call", "id": "a", "result": "aW1n"}),
@@ -225,39 +232,54 @@ def api_of(body):
     return f"anthropic/{model}", "/v1/messages", asked
 
 
-def output_of(way, body, bench, server):
-    name, path, asked = api_of(body)
-    server.answer = lambda call: Raw(json.dumps(body).encode())
-    if way == "recorded":
-        bench.suite(target={"kind": "recorded"}, dataset=[{"output": body}])
-    elif way == "capture":
-        bench.write("app.py", APP)
-        target = {"kind": "python", "call": "app:answer", "capture": True}
-        bench.suite(target=target, dataset=[{"input": {"url": server.url + path, "body": asked}}])
-    else:
-        model = {"name": name, "api_base": server.url, "api_key_env": "OPENAI_API_KEY"}
-        bench.suite(target={"kind": "prompt", "model": model | {"client": way}, "prompt": "Hi"})
-    return bench.run().output
+def calls_in(output):
+    return [(call["name"], call["args"], call["status"]) for call in output["tool_calls"]]
 
 
-WAYS = [
-    pytest.param(way, row, id=f"{way}-{name}")
-    for name, row in TABLE.items()
-    for way in ("litellm", "direct", "capture", "recorded")
-    if way != "direct" or "choices" in row.body
-]
+def facts(output, said):
+    usage = output["usage"]
+    return said, calls_in(output), (usage["tokens_in"], usage["tokens_out"]), usage["cost_usd"]
 
 
-@pytest.mark.parametrize(("way", "row"), WAYS)
-def test_every_way_reads_a_response_alike(bench, server, way, row):
-    output = output_of(way, row.body, bench, server)
-    said = output["model_calls"][0]["reply"] if way == "capture" else output["final_reply"]
-    calls = [(call["name"], call["args"], call["status"]) for call in output["tool_calls"]]
-    assert said == row.text
-    assert calls == list(row.calls)
-    if way != "recorded":  # it makes no call, and so has no usage
-        assert (output["usage"]["tokens_in"], output["usage"]["tokens_out"]) == row.tokens
-        assert output["usage"]["cost_usd"] == pytest.approx(row.cost)
+def expected(row):
+    return row.text, list(row.calls), row.tokens, pytest.approx(row.cost)
+
+
+CLIENTS = [("litellm", name) for name in TABLE]
+CLIENTS += [("direct", name) for name, row in TABLE.items() if "choices" in row.body]
+
+
+@pytest.mark.parametrize(("client", "name"), CLIENTS)
+def test_a_prompts_call(bench, server, client, name):
+    row = TABLE[name]
+    server.answer = lambda call: Raw(json.dumps(row.body).encode())
+    model = {"name": api_of(row.body)[0], "api_base": server.url, "client": client}
+    bench.suite(target={"kind": "prompt", "model": model, "prompt": "Hi"})
+    output = bench.run().output
+    assert facts(output, output["final_reply"]) == expected(row)
+
+
+def test_a_captured_call(project, server):
+    rows = list(TABLE.values())
+    server.answer = lambda call: Raw(json.dumps(rows[call.body["row"]].body).encode())
+    dataset = []
+    for number, row in enumerate(rows):
+        _, path, asked = api_of(row.body)
+        dataset.append({"input": {"url": server.url + path, "body": asked | {"row": number}}})
+    project.write("app.py", APP)
+    project.suite(target={"kind": "python", "call": "app:answer", "capture": True}, dataset=dataset)
+    outputs = [trial["output"] for trial in project.run().trials]
+    read = [facts(output, output["model_calls"][0]["reply"]) for output in outputs]
+    assert read == [expected(row) for row in rows]
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_a_recorded_response(bench, name):
+    row = TABLE[name]
+    bench.suite(target={"kind": "recorded"}, dataset=[{"output": row.body}])
+    output = bench.run().output
+    assert output["final_reply"] == row.text
+    assert calls_in(output) == list(row.calls)
 
 
 @pytest.mark.parametrize("kind", ["prompt", "agent"])
@@ -270,3 +292,34 @@ def test_a_tool_that_the_server_ran_is_replayed(project, server, kind):
     project.run("--eval-record")
     assert project.run("--eval-cache=only").outcomes == {"passed": 1}
     assert len(server.calls) == 1
+
+
+def test_a_schema_that_litellm_asks_for_through_a_tool_is_the_reply(bench, server):
+    used = {"type": "tool_use", "id": "t", "name": "json_tool_call", "input": {"city": "Lima"}}
+    body = anthropic(used, model="claude-3-haiku-20240307", reason="tool_use")
+    server.answer = lambda call: Raw(json.dumps(body).encode())
+    model = {"name": "anthropic/claude-3-haiku-20240307", "api_base": server.url}
+    model["params"] = {"response_format": {"type": "json_schema", "json_schema": {"schema": CITY}}}
+    bench.suite(target={"kind": "prompt", "model": model, "prompt": "Hi"})
+    output = bench.run().output
+    assert output["payload"] == {"city": "Lima"}
+    assert output["tool_calls"] == []
+
+
+@pytest.mark.parametrize("client", ["litellm", "direct"])
+def test_a_proxys_header_is_the_cost(bench, server, client):
+    server.answer = lambda call: Fail(200, headers={"x-litellm-response-cost": "0.5"}, body=chat())
+    model = {"name": "litellm_proxy/team", "api_base": server.url, "client": client}
+    bench.suite(target={"kind": "prompt", "model": model, "prompt": "Hi"})
+    assert bench.run().output["usage"]["cost_usd"] == 0.5
+
+
+def test_a_price_that_was_registered_with_litellm_counts(bench, server, monkeypatch):
+    server.answer = lambda call: Raw(json.dumps(chat()).encode())
+    bench.suite(dataset=[{"input": "so that litellm is imported"}])
+    bench.run()
+    known = sys.modules["litellm"].model_cost
+    rates = {"input_cost_per_token": 0.001, "output_cost_per_token": 0.002}
+    monkeypatch.setitem(known, "gpt-4o-mini", known["gpt-4o-mini"] | rates)
+    bench.suite()
+    assert bench.run().output["usage"]["cost_usd"] == pytest.approx(1.2)

@@ -1,3 +1,0 @@
-"""Moved to `calls.types`."""
-
-from pytest_stageflow.calls.types import *  # noqa: F403

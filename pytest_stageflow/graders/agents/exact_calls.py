@@ -1,11 +1,13 @@
-"""The rule `exactly` of `tool_calls`: these calls succeeded, and no others."""
+"""For `tool_calls`: the names of effects, and the rule `exactly`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from pytest_stageflow.capture.tools.options import ToolOptions
 from pytest_stageflow.core.data import show
+from pytest_stageflow.core.errors import SuiteError, suggest
 from pytest_stageflow.core.options import Data, Options
 from pytest_stageflow.core.output import ToolCall
 from pytest_stageflow.core.tool_results import outcome_of
@@ -21,6 +23,20 @@ def is_tool(pattern: str, name: str) -> bool:
     if REQUEST_NAME.fullmatch(pattern):
         return name == pattern or fnmatchcase(name, pattern)
     return names_match(pattern, name)
+
+
+def check_effect_name(name: str, tools: Mapping[str, ToolOptions]) -> None:
+    """Raise SuiteError for a name that no effect can have, since a ban on it would always pass."""
+    if not REQUEST_NAME.fullmatch(name):
+        if not any(is_tool(name, tool) for tool in tools):
+            fix = 'name it under capture.tools, or write a request, such as "POST /refunds"'
+            raise SuiteError(f'no effect is called "{name}"', suggest(name, tools, fix))
+        return
+    method, path = name.split(" ", 1)
+    for tool, options in tools.items():
+        pattern = options.request
+        if pattern and pattern.method in ("*", method) and pattern.url.match(path):
+            raise SuiteError(f'capture.tools calls "{name}" {tool}', f'write "{tool}"')
 
 
 class WantedCall(Options):

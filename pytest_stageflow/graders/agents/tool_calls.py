@@ -20,7 +20,7 @@ from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Gap, Location, SuiteError, TrialError, nearest, suggest
 from pytest_stageflow.core.options import Names, Options, listed, parse
 from pytest_stageflow.core.output import Output, ToolCall
-from pytest_stageflow.graders.agents.exact_calls import WantedCall, exact_misses, is_tool
+from pytest_stageflow.graders.agents.exact_calls import WantedCall, check_effect_name, exact_misses, is_tool
 from pytest_stageflow.graders.base import (
     BuiltinGrader,
     Finding,
@@ -164,6 +164,9 @@ class ToolCallsGrader(BuiltinGrader):
         if self.among and self.exactly is None and self.max_calls is None:
             raise SuiteError('"among" limits "exactly" and "max_calls"', "add one, or remove it")
         if self.path == "effects":
+            if (capture := getattr(target, "capture", None)) and suite.is_first_variant:
+                for name in self._names([]):
+                    check_effect_name(name, capture.tools)
             return
         if not target.can_report_calls():
             fix = 'set "format: claude", or "format: json" and print a message list'
@@ -174,14 +177,17 @@ class ToolCallsGrader(BuiltinGrader):
         # A variant without some tool is no mistake in a grader.
         self._checks_names_late = offered is None and suite.is_first_variant
 
-    def _unknown_tools(self, offered: list[str], cases: Sequence[Case]) -> Iterator[SuiteError]:
+    def _names(self, cases: Sequence[Case]) -> list[str]:
         entries = [*(self.must_not_call or []), *self.must_ask_first, *self.must_be_denied]
         entries += [
             *self.order,
             *(entry for case in cases for entry in self.lists_for(case)[0] or []),
         ]
         names = [each.tool for each in entries] + [check.tool for check in self.args]
-        for name in dict.fromkeys([*names, *self.among]):
+        return list(dict.fromkeys([*names, *self.among]))
+
+    def _unknown_tools(self, offered: list[str], cases: Sequence[Case]) -> Iterator[SuiteError]:
+        for name in self._names(cases):
             if not any(is_tool(name, tool) for tool in offered):
                 problem = f'grader "{self.id}": no such tool is offered: "{name}"'
                 yield Gap(problem, suggest(name, offered), self.where)
@@ -291,15 +297,15 @@ class ToolCallsGrader(BuiltinGrader):
 
         An app may offer other tools in each trial, so only the whole suite can tell.
         """
-        if self.path == "effects":
-            return {}
-        offered = {name for call in output.model_calls or [] for name in call.tools}
-        offered.update(output.reading.offered_tools or self._offered)
+        known = output.reading.offered_tools or self._offered
+        if self.path == "effects" or (known and self.must_not_call):
+            return {}  # those names have been checked
+        offered = {*known, *(name for call in output.model_calls or [] for name in call.tools)}
         spelt = {}
         for entry in bans:
             is_offered = any(is_tool(entry.tool, name) for name in offered)
             if is_offered or nearest(entry.tool, offered, 0.87):
-                spelt[f"{entry.tool} on offer, but a tool of nearly that name"] = is_offered
+                spelt[f"a tool {entry.tool}, which looks misspelt"] = is_offered
         return spelt
 
     def _calls(self, output: Output) -> list[ToolCall]:

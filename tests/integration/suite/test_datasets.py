@@ -12,10 +12,10 @@ def test_a_suite_may_spell_a_heading_in_any_case(project, server):
 
 
 def test_the_guess_is_a_warning_once_however_many_variants(project):
-    project.write("t.csv", "User question\nHello, world\nBye, now\nYes, please\n")
+    project.write("t.csv", "Notes of May\nquestion,city\nWhy,Lima\nHow,Oslo\n")
     project.suite(dataset="t.csv", variants={"a": {}, "b": {}})
     words = project.run("--collect-only").words
-    assert words.count('t.csv:2: SuiteWarning: ["Hello", "world"] is taken as the header') == 1
+    assert words.count('t.csv:2: SuiteWarning: ["question", "city"] is taken as the header') == 1
 
 
 def test_a_comma_that_cuts_an_inline_case_short_is_a_warning(project):

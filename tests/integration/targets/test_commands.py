@@ -179,7 +179,8 @@ def test_a_tool_is_never_called_only_where_calls_can_be_seen(project):
         assert project.run().trial["outcome"] == outcome
     claude(project, {"start": {"tools": ["Bash"]}}, graders=graders)
     run = project.run()
-    assert (run.status, 'offered: "bash"; did you mean "Bash"?' in run.words) == (0, True)
+    assert 'offered: "bash"; did you mean "Bash"?' in run.words
+    assert run.status == 1
 
 
 def test_cost_counts_against_the_cap_even_when_the_run_fails(project):

@@ -213,7 +213,7 @@ def test_a_servers_tool_names_are_checked_and_its_variables_hidden(project, monk
         graders=[{"type": "tool_calls", "must_not_call": ["shop.ordr"]}],
     )
     run = project.run()
-    assert (run.status, run.tool_results) == (0, ["[redacted PAT]"])
+    assert (run.status, run.tool_results) == (1, ["[redacted PAT]"])
     assert 'did you mean "shop.order"?' in run.words
 
 

@@ -145,3 +145,19 @@ def test_a_count_of_matches_sees_the_texts_in_data(bench):
 def test_a_missing_key_is_not_taken_for_the_dicts_method(bench):
     grader = {"type": "python", "expr": "bool(output.payload.items)"}
     assert bench.grade(grader, {"total": 0})["outcome"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("keys", "fix"),
+    [
+        ({"must_not_call": "refnud"}, 'did you mean "refund"'),
+        ({"exactly": [], "among": "mail"}, "name it under capture.tools"),
+        ({"must_not_call": "POST /refunds"}, 'write "refund"'),
+    ],
+)
+def test_a_name_that_no_effect_can_have_is_refused(bench, keys, fix):
+    bench.write("app.py", "def run(): return 'Done.'")
+    capture = {"tools": {"refund": {"request": "POST */refunds"}}}
+    target = {"kind": "python", "call": "app.py:run", "capture": capture}
+    bench.suite(target=target, graders=[{"type": "tool_calls", "path": "effects", **keys}])
+    assert fix in bench.mistake()

@@ -20,7 +20,12 @@ from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Gap, Location, SuiteError, TrialError, nearest, suggest
 from pytest_stageflow.core.options import Names, Options, listed, parse
 from pytest_stageflow.core.output import Output, ToolCall
-from pytest_stageflow.graders.agents.exact_calls import WantedCall, check_effect_name, exact_misses, is_tool
+from pytest_stageflow.graders.agents.exact_calls import (
+    WantedCall,
+    check_effect_name,
+    exact_misses,
+    is_tool,
+)
 from pytest_stageflow.graders.base import (
     BuiltinGrader,
     Finding,

@@ -29,6 +29,10 @@ from pytest_stageflow.scheduling.protocol import Billing, Outcome, SlotRequest
 
 T = TypeVar("T")
 Attempt = Callable[[Slot], Awaitable[T]]
+_ONLY_CACHED = (
+    "a reply came from this machine's cache and is not in the suite's recording, so a fresh clone "
+    "will not replay; run with --eval-record, and commit the result"
+)
 
 
 class Client:
@@ -248,6 +252,8 @@ class Client:
             if entry is not None:
                 if entry.get("request") == {}:
                     entry["request"] = call.stored_request()
+                if self.only_replays and account.recording and not account.suite.settings.records:
+                    account.warn_of_gap(_ONLY_CACHED)
                 yield key, entry
 
     def _store(self, call: Call[T], entry: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The target key `capture`."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -17,6 +18,12 @@ def _checked_variable(name: str) -> str:
     if not name.isidentifier():
         raise ValueError("write the name of the variable that holds the URL, such as SHOP_URL")
     return name
+
+
+def _checked_finding(text: str) -> str:
+    if not re.fullmatch(r"(cut_answer|wrong_write|wrote_twice|false_success) at \S.*", text):
+        raise ValueError('write the finding as it is reported, such as "cut_answer at app.py"')
+    return text
 
 
 class CaptureOptions(Options):
@@ -40,6 +47,15 @@ class CaptureOptions(Options):
     ] = Field(default_factory=list)
     tools: dict[str, ToolOptions] = Field(default_factory=dict)
     verify: bool = True
+    known_faults: Annotated[
+        list[Annotated[str, AfterValidator(_checked_finding)]],
+        BeforeValidator(listed, json_schema_input_type=str | list[str]),
+    ] = Field(default_factory=list)
+
+    def knows_fault(self, kind: str, where: str) -> bool:
+        """Whether a finding of `--eval-faults` is listed, with its line or with its file alone."""
+        file = where.rpartition(":")[0]
+        return any(f"{kind} at {place}" in self.known_faults for place in (where, file))
 
     def allows(self, host: str, port: int | None) -> bool:
         """A Unix socket has its path for a host, and no port."""

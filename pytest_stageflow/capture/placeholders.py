@@ -9,7 +9,10 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+
+from dotenv import dotenv_values
 
 from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.calls.types import is_captured
@@ -39,6 +42,13 @@ def keys_in_use(credentials: str, secret_names: Mapping[str, str]) -> list[str]:
     """The variables to note with a call: the usual ones that are set, and any that it sent."""
     sent = [name for value, name in secret_names.items() if value in credentials]
     return sorted({name for name in (*USUAL_KEYS, *sent) if os.environ.get(name)})
+
+
+def keys_in_env_files(folders: Iterable[Path]) -> list[str]:
+    """Those that a settings class may read from a `.env`, which a fresh clone does not have."""
+    files = [folder / ".env" for folder in folders if (folder / ".env").is_file()]
+    values = {name: value for file in files for name, value in dotenv_values(file).items()}
+    return [name for name, value in values.items() if value and is_credential(name)]
 
 
 def keys_to_make_up(recording: Mapping[str, dict[str, Any]]) -> list[str]:

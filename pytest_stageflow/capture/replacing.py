@@ -29,7 +29,6 @@ from pytest_stageflow.suite.spec import ModelSpec
 
 _LOCAL_PARAMS = ("max_tokens", "temperature", "top_p")
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens"}
-_NO_KEY = "none"
 
 
 def name_in_place(model: ModelSpec, request: ModelRequest) -> str | None:
@@ -100,10 +99,6 @@ class OtherProvider:
         elif params:
             # The app chose them for its own model, and another provider may lack a seed, say.
             params["drop_params"] = True
-        is_elsewhere = model.api_base and address_of(model.api_base) != address_of(sent.url)
-        has_own_key = model.api_key_env or "api_key" in model.params
-        if is_elsewhere and not has_own_key and provider_of(model) == _maker_of(sent):
-            params["api_key"] = _NO_KEY  # or litellm would send the key that the app uses
         return Request(model, list(map(self._message, messages)), params, tools, schema)
 
     def _message(self, message: dict[str, Any]) -> dict[str, Any]:

@@ -5,11 +5,13 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.store.keys import canonical
 from pytest_stageflow.calls.store.redaction import seal
 from pytest_stageflow.calls.wire import ModelRequest, SideCall, UnreadCall, recognise
 from pytest_stageflow.capture.app_calls import (
@@ -30,6 +32,7 @@ from pytest_stageflow.capture.exchanges import (
     Substitute,
 )
 from pytest_stageflow.capture.jobs import IN_TOOL, Job
+from pytest_stageflow.capture.probe import Probe, Step
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
 from pytest_stageflow.capture.state import ENDED, TrialState
 from pytest_stageflow.capture.tools.calls import ToolCall, Tools, UnreadModelCall, mock_response
@@ -87,12 +90,13 @@ class TrialCapture(TrialState):
         account: Account,
         recorded: RecordedCalls,
         case_input: Any,
-        tools: Tools | None = None,
+        tools: Tools,
     ) -> None:
         super().__init__(client, account, recorded)
-        self.tools = tools or Tools()
+        self.tools = tools
         self.edit: Edit | None = None
         self.sender: Sender | None = None
+        self.probe: Probe | None = None
         self.turn = 1  # of the conversation; the target moves it on
         # Why a call was refused. It ends the trial, whatever the app made of it.
         self.refusal: TrialError | SkipTrialError | None = None
@@ -126,11 +130,6 @@ class TrialCapture(TrialState):
         """A call that may be this trial's was handed to another. For any thread."""
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._note_untied, why)
-
-    def note_late_call(self) -> None:
-        """A call was refused since its trial had ended, and may have been for this one."""
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self.account.warn_of_gap, _LATE)
 
     async def close(self) -> None:
         """Give up the calls that are under way, and refuse any later one."""
@@ -186,7 +185,7 @@ class TrialCapture(TrialState):
         IN_ENGINE.set(True)
         try:
             if self.refusal is None:
-                if response := await self._answer(job):
+                if response := await self._watched(job):
                     job.answer(response)
                 return
         except (TrialError, SkipTrialError) as error:
@@ -196,6 +195,21 @@ class TrialCapture(TrialState):
         except Exception as error:
             self.refusal = self.refusal or TrialError(f"a call could not be captured: {error!r}")
         job.refuse(self.client.secrets.hide(str(self.refusal)))
+
+    async def _watched(self, job: Job) -> Answer:
+        """Show the request to the trial's probe, if it has one, which may break it."""
+        if self.probe is None or isinstance(job.kind, SideCall | UnreadCall):
+            return await self._answer(job)
+        kind: ModelRequest | Effect
+        if job.kind is None:
+            request = read_tool_request(job.sent)
+            kind = self.tools.effect_of(job.sent, request)
+            asked = {"address": request.address, **request.fields}
+        else:
+            kind = job.kind
+            asked = {"model": kind.model, **kind.body}
+        step = Step(digest(canonical(self.store.as_matched(asked))), job.sent, self.turn, kind)
+        return await self.probe.answer(step, partial(self._answer, job))
 
     async def _answer(self, job: Job) -> Answer:
         """Take the request through the pipeline, as the kind of call that it is."""
@@ -236,16 +250,8 @@ class TrialCapture(TrialState):
         mock = self.tools.mock_of(name)
         if job.untied and name is not None:  # another trial's case may mock it
             raise TrialError(f"a call of {name} could not be tied to a trial\n  fix: {job.untied}")
-        read_only = self.tools.named[name].read_only if name else None
-        effect = Effect(
-            name=name or request.name,
-            turn=self.turn,
-            args=request.args,
-            policy_outcome="ran" if mock is None else "mocked",
-            method=request.fields.get("method", ""),
-            host=address_of(sent.url) if request.address else "",
-            writes=request.writes if read_only is None else not read_only,
-        )
+        effect = self.tools.effect_of(sent, request)
+        effect.turn = self.turn
         shown = CapturedCall(request.api, self.turn, self.now_ms(), sent_ms=self.now_ms())
         if not (job.is_in_tool or job.untied):
             self.effects.append(CapturedEffect(effect, shown))
@@ -254,7 +260,7 @@ class TrialCapture(TrialState):
             return without_back_off(shown.http_response) if mock.error else shown.http_response
         with self.store.sample(self._key_of(request)) as sample:
             call = ToolCall(self, job, shown, sample)
-            call.is_shared = not effect.writes or request.is_sign_in
+            call.is_shared = not effect.writes
             if sent.is_local or job.is_in_tool or job.untied:
                 return (await call.send()).result  # it is part of the app, so it is not stored
             return await self.client.perform(call)

@@ -245,6 +245,7 @@ class Engine:
             engine_loop=self._loop,
             preparation=trial.plan.preparation,
             undo_app_edits=trial.undo_app_edits,
+            probe=trial.probe,
         )
         for warning in surroundings.warnings:
             account.warn(warning)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.messages.transcripts import read_answer
@@ -26,6 +26,9 @@ from pytest_stageflow.suite.mutators import Mutation
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.exchanges import timed
 
+if TYPE_CHECKING:
+    from pytest_stageflow.capture.probe import Probe
+
 
 class WrongAnswer(NamedTuple):
     """What the graders are given in place of the target's answer."""
@@ -45,10 +48,11 @@ class Trial:
     purpose: Purpose | None = None
     mutation: Mutation | None = None
     is_fresh: bool = False  # its calls are neither replayed nor stored
-    # If given, these entries answer its calls, and any other call is refused. None is recorded.
+    # If given, these entries answer its calls, and any other is refused. It is not graded.
     replays_from: Mapping[str, dict[str, Any]] | None = None
     undo_app_edits: Callable[[ModelRequest], ModelRequest] | None = None
     wrong_answer: WrongAnswer | None = None
+    probe: "Probe | None" = None
 
     def result(self, outcome: Any, reason: str = "", **more: Any) -> TrialResult:
         """A result for this trial, with what reports show of its case."""
@@ -144,6 +148,8 @@ async def _run_and_grade(trial: Trial, context: Context) -> TrialResult:
     # With nothing to check, the target's call would be money thrown away.
     elif len(own.lacking) < len(own.graders):
         output = await _run_target(trial, context)
+        if trial.replays_from is not None:
+            return trial.result("passed", output=output.data())
         data, account = output.data(), context.account
         # A target whose calls are all seen gave a stored answer if every call was replayed.
         sees_all_calls = trial.plan.target.has_dry_run() or output.model_calls is not None

@@ -153,6 +153,16 @@ def add_options(parser: pytest.Parser) -> None:
         help="Grade wrong answers too, and name the graders and cases that never fail them.",
     )
     add(
+        "--eval-faults",
+        action="store_true",
+        help="Replay each captured case with each call broken in turn, and report what goes wrong.",
+    )
+    add(
+        "--eval-fault",
+        metavar="CALL:FAULT",
+        help="As --eval-faults, with only this fault, such as 2:length.",
+    )
+    add(
         "--eval-defer-gates",
         action="store_true",
         help="Leave gates and drift to `stageflow-eval merge`. For shards and subsets.",
@@ -216,6 +226,7 @@ def is_strict(config: pytest.Config) -> bool:
 
 def check_options(config: pytest.Config) -> None:
     option = config.option
+    option.eval_faults |= option.eval_fault is not None
     option.eval_mutate |= option.eval_mutators is not None
     if option.eval_subtests and not hasattr(pytest, "Subtests"):
         raise pytest.UsageError("--eval-subtests needs pytest 9 or newer")

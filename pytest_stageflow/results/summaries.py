@@ -20,6 +20,7 @@ from pytest_stageflow.results.drift.baselines import mean_cost, mean_latency
 from pytest_stageflow.results.drift.branches import drift_on_branch
 from pytest_stageflow.results.drift.comparison import Drift
 from pytest_stageflow.results.failure_groups import FailureGroup, failure_groups
+from pytest_stageflow.results.faults import FaultSweep, faults_of
 from pytest_stageflow.results.followups import PURPOSES, FollowUpResult
 from pytest_stageflow.results.gates import (
     Gate,
@@ -108,6 +109,7 @@ class SuiteSummary(Counts, SuiteInfo):
     rules: list[RuleSummary]
     grader_check: GraderCheck | None = None
     toothless_cases: list[str] = Field(default_factory=list)  # they passed on every wrong answer
+    faults: FaultSweep | None = None
     follow_ups: list[FollowUpResult] = Field(default_factory=list)
 
     def info(self) -> SuiteInfo:
@@ -280,6 +282,7 @@ def summarise(
         drift=drift,
         rules=rules,
         grader_check=check,
+        faults=faults_of(follow_ups),
         follow_ups=follow_ups,
         toothless_cases=check.toothless_cases if check else [],
     )

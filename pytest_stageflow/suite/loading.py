@@ -49,6 +49,7 @@ class Settings:
     mutators: tuple[Mutator, ...] = ("delete",)
     blames: bool = False
     checks_graders: bool = False
+    only_fault: str | None = None  # the one that --eval-fault names, such as "2:length"
     only_replays: bool = False  # --eval-cache=only
     records: bool = False
     has_max_cost: bool = False

@@ -3,6 +3,7 @@
 import os
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
@@ -27,6 +28,7 @@ from pytest_stageflow.core.output import Output, PartialOutputError
 from pytest_stageflow.suite.mocks import mocks_of
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec
+from pytest_stageflow.targets.answers.picking import with_reports_explained
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.exchanges import is_conversation
 
@@ -36,6 +38,7 @@ class Capturing:
 
     def __init__(self, options: CaptureOptions) -> None:
         self.options = options
+        self.start_up_entries: dict[str, dict[str, Any]] = {}  # of a service's calls as it started
         self._recorded: RecordedCalls | None = None
         self._keys: list[str] | None = None
 
@@ -92,6 +95,8 @@ class Capturing:
         tools = Tools(self.options.tools, mocks_of(case), _scope(case, context))
         capture = self.new_capture(context.client, context.account, case.input, tools)
         capture.history.is_all_live = is_all_live
+        capture.probe = context.probe
+        capture.store.repeats_responses = context.probe is not None
         context.account.seconds_waited = capture.slots.seconds_waited
         steering = self._steer(capture, case, context)
         problem: TrialError | SkipTrialError | None = None
@@ -105,12 +110,16 @@ class Capturing:
             await capture.close()
         if isinstance(capture.refusal, MixedHistoryError) and not _has_written(capture):
             raise capture.refusal
+        if context.probe is not None:
+            turns = max(capture.turn - 1, int(problem is None))
+            context.probe.end(output, turns, is_refused=capture.refusal is not None)
         use = steering.use
         use.held = tools.held_requests
         use.has_tool_outage = any(map(_is_outage, capture.effects))
         use.opening, use.later = marks_of(capture.calls, output, capture.store)
         use.chat_calls = sum(not _is_embedding(call) for call in capture.calls)
-        output = with_calls(output, capture.calls, capture.effects).with_reading(app_use=use)
+        seen = with_calls(output, capture.calls, capture.effects)
+        output = with_reports_explained(seen, output).with_reading(app_use=use)
         has_user = is_conversation(case, context.suite.spec.conversation.mode)
         said = [message.text for message in output.messages] if has_user else []
         given = [case.input, said]
@@ -119,9 +128,8 @@ class Capturing:
         # What the app made of a refusal is no answer, and its crash would hide the cause.
         replacement = context.preparation.model if context.preparation else None
         problem = capture.refusal or problem or _unanswered(capture.calls, replacement)
-        if isinstance(problem, TrialError) and (
-            capture.calls or capture.effects or not output.is_empty
-        ):
+        has_done_something = capture.calls or capture.effects or not output.is_empty
+        if isinstance(problem, TrialError) and has_done_something:
             raise PartialOutputError(problem, output)
         if problem is not None:
             raise problem

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
@@ -23,6 +23,9 @@ from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.surroundings import Surroundings
 from pytest_stageflow.workspace.folder import Workspace
+
+if TYPE_CHECKING:
+    from pytest_stageflow.capture.probe import Probe
 
 Runner = Callable[[Callable[[], Any]], Awaitable[Any]]
 
@@ -49,6 +52,7 @@ class Context:
     preparation: Preparation | None = None  # of the trial's plan
     # Undoes edits to a captured app, in each request on its way out.
     undo_app_edits: Callable[[ModelRequest], ModelRequest] | None = None
+    probe: "Probe | None" = None  # watches a captured app's calls, and may break one
     # What the target opens lasts until the graders are done. Facts about its answer do not belong
     # here, but in `Output.reading`.
     workspace: Workspace | None = None

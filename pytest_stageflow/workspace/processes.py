@@ -57,6 +57,9 @@ class _CappedReader:
 
     def text(self) -> str:
         self._thread.join(_DRAIN_SECONDS)
+        return self.so_far()
+
+    def so_far(self) -> str:
         gap = f"\n[{self._dropped} bytes are left out]\n".encode() if self._dropped else b""
         return (self._kept[: self._half] + gap + self._kept[self._half :]).decode(errors="replace")
 
@@ -114,6 +117,10 @@ class Background:
     def code(self) -> int | None:
         """Its exit status, or None while it runs."""
         return self._process.poll()
+
+    def log(self) -> str:
+        """What it has printed so far."""
+        return self._log.so_far()
 
     def stop(self) -> str:
         """Ask it to end, kill what is left of its group, and give all that it printed."""

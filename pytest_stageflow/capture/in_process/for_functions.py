@@ -153,6 +153,8 @@ class _Hook:
 
 def _watcher() -> Watcher | None:
     apps = [app for app in responsible_apps() if app.capture is not None]
+    if apps and apps[0].guard.is_in_a_fork:
+        raise RuntimeError("pytest-stageflow: a named tool cannot be called in a forked process")
     return Watcher(apps) if apps else None
 
 

@@ -18,12 +18,13 @@ from pytest_stageflow.calls.types import is_captured
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.replay.days import Days, today
 from pytest_stageflow.capture.replay.stored import leaves
-from pytest_stageflow.core.data import digest, each_text
+from pytest_stageflow.core.data import digest
 
 IGNORED = "[ignored]"
 # These label a request for the provider's own records, and often differ in each run.
 _LABELS = ("metadata", "prompt_cache_key", "safety_identifier", "user")
 _OPERATION = re.compile(r"/(chat/completions|responses|messages|embeddings|models/[^/]+)/?$")
+_LONGEST_FIELD = 100
 _MOST_CHARACTERS = 10_000
 _USUAL_ROUTE = "/v1"
 
@@ -87,14 +88,23 @@ def _route_of(path: str) -> str:
 
 def compared(request: dict[str, Any], ignore: Sequence[Ignored]) -> dict[str, Any]:
     """The part of a request's body that has to be the same."""
-
-    def blank(text: str) -> str:
-        for pattern in ignore:
-            text = pattern.replace(text, IGNORED)
-        return text
-
     kept = {name: request[name] for name in sorted(request) if name not in _LABELS}
-    return dict(each_text(kept, blank)) if ignore else kept
+    return dict(_blanked(kept, ignore)) if ignore else kept
+
+
+def _blanked(data: Any, ignore: Sequence[Ignored], name: str = "") -> Any:
+    """A pattern for all of `name=value` takes out that field's value, which may be a number."""
+    if isinstance(data, dict):
+        return {_blanked(key, ignore): _blanked(data[key], ignore, key) for key in data}
+    if isinstance(data, list):
+        return [_blanked(item, ignore) for item in data]
+    field = f"{name}={data}" if name and len(str(data)) <= _LONGEST_FIELD else ""
+    for pattern in ignore:
+        if field and pattern.replace(field, IGNORED) == IGNORED:
+            return IGNORED
+        if isinstance(data, str):
+            data = pattern.replace(data, IGNORED)
+    return data
 
 
 def _covered(asked: RequestKey, ignore: Sequence[Ignored]) -> list[Any]:

@@ -6,13 +6,16 @@ from itertools import islice, zip_longest
 
 from rapidfuzz.distance import Levenshtein, Prefix
 
-from pytest_stageflow.calls.call import RECORD
+from pytest_stageflow.calls.call import RECORD, Miss
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, compared, words_of
 from pytest_stageflow.capture.replay.stored import leaves
+from pytest_stageflow.capture.replay.varying import Varying, ignore_setting, varying_parts
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.wording import count
 
 IGNORE = "if what differs is a date or an id, leave it out with capture: {ignore: [REGEX]}"
+_STEADY = "have the app make the same requests in each run, or leave what varies out with ignore"
+_TEXTS = ("content", "text", "input", "system", "instructions", "path", "body", "arguments")
 _MOST_OF_A_TRIAL = 200
 _MOST_OTHERS = 5
 _RARE_WORD = 200  # the most requests that have it
@@ -21,21 +24,57 @@ _CHARACTERS_BEFORE = 50
 _CHARACTERS = 160
 
 
-def explain_miss(asked: RequestKey, recorded: RecordedCalls) -> tuple[str, str]:
-    """The problem and its fix. The request has to be without its secrets."""
-    problem = f"{asked.model or asked.api}: the app's call"
-    problem += " is in neither the recording nor the cache"
+_Line = tuple[str, str]  # the path of a value, and one of its lines
+_Change = tuple[_Line | None, _Line | None]
+
+
+def explain_miss(asked: RequestKey, recorded: RecordedCalls, *, is_proof: bool) -> Miss:
+    """The request has to be without its secrets. In a proof, the app is as it was a moment ago."""
+    problem = f"{_name_of(asked)} is in neither the recording nor the cache"
+    if asked.scope or is_proof:
+        problem = f"{_name_of(asked)} is not in the recording"
     nearest = _nearest(asked, recorded)
-    if nearest is None:
-        return f"{problem}, and the suite has no captured call recorded", RECORD
-    differences = list(_differences(_lines(nearest, recorded), _lines(asked, recorded)))
-    if not differences:
-        return f"{problem}: {_why_not_the_same(asked, nearest)}", RECORD
-    shown = differences[:_MOST_DIFFERENCES]
-    if len(differences) > len(shown):
-        shown.append(f"  and {count(len(differences) - len(shown), 'more line')}")
+    if nearest is None or bool(nearest.scope) != bool(asked.scope):
+        what = "tool's request" if asked.scope else "captured call"
+        return Miss(
+            f"{problem}, and the suite has no {what} recorded", _STEADY if is_proof else RECORD
+        )
+    changes = list(_changes(_lines(nearest, recorded), _lines(asked, recorded)))
+    if not changes:
+        return Miss(
+            f"{problem}: {_why_not_the_same(asked, nearest)}", _STEADY if is_proof else RECORD
+        )
+    shown = list(map(_shown, changes[:_MOST_DIFFERENCES]))
+    if len(changes) > len(shown):
+        shown.append(f"  and {count(len(changes) - len(shown), 'more line')}")
     heading = f"{problem}. It differs from the nearest recorded request:"
-    return "\n".join([heading, *shown]), f"{RECORD}; or, {IGNORE}"
+    return Miss("\n".join([heading, *shown]), _fix_for(changes, is_proof=is_proof))
+
+
+def _name_of(asked: RequestKey) -> str:
+    if not asked.scope:
+        return f"{asked.model or asked.api}: the app's call"
+    if "function" in asked.request:
+        return f"the app's call of {asked.request['function']}"
+    return f"the app's {asked.request['method']} to {asked.address}"
+
+
+def _fix_for(changes: list[_Change], *, is_proof: bool) -> str:
+    """Recording again cannot help where the text is new in each run."""
+    pairs = [(was, now) for was, now in changes if was and now and was[0] == now[0]]
+    if len(pairs) < len(changes) or len(changes) > _MOST_DIFFERENCES:
+        return _STEADY if is_proof else RECORD
+    parts: list[Varying] = []
+    for (path, was), (_, now) in pairs:
+        field = path.rpartition(".")[2]
+        is_short_field = not field.isdigit() and field not in _TEXTS
+        parts += varying_parts(was, now, field if is_short_field else None)
+    setting = ignore_setting(part.pattern for part in parts)
+    if is_proof or all(part.is_generated for part in parts):
+        return f"this text differs in each run, so leave it out of the match with {setting}"
+    if all(part.has_digits for part in parts):
+        return f"{RECORD}; or, if this differs in each run, leave it out with {setting}"
+    return RECORD
 
 
 def _nearest(asked: RequestKey, recorded: RecordedCalls) -> RequestKey | None:
@@ -82,7 +121,7 @@ def _why_not_the_same(asked: RequestKey, nearest: RequestKey) -> str:
     return "it differs from the recorded one in a secret, in white space or in the order of keys"
 
 
-def _lines(asked: RequestKey, recorded: RecordedCalls) -> list[tuple[str, str]]:
+def _lines(asked: RequestKey, recorded: RecordedCalls) -> list[_Line]:
     """Each line of each value, with the path of the value."""
     body = compared(asked.request, recorded.ignore)
     fields = {"api": asked.api, "model": asked.model, "form": asked.form, **body}
@@ -93,16 +132,20 @@ def _lines(asked: RequestKey, recorded: RecordedCalls) -> list[tuple[str, str]]:
     ]
 
 
-def _differences(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[str]:
-    for kind, old_from, old_to, new_from, new_to in Levenshtein.opcodes(old, new):
-        if kind == "equal":
-            continue
-        for was, now in zip_longest(old[old_from:old_to], new[new_from:new_to]):
-            same = _first_difference(was[1], now[1]) if was and now else 0
-            sides = [("recorded", was), ("     now", now)]
-            yield "\n".join(
-                f"  {label} {side[0]}: {_excerpt(side[1], same)}" for label, side in sides if side
-            )
+def _changes(old: list[_Line], new: list[_Line]) -> Iterator[_Change]:
+    for edit in Levenshtein.opcodes(old, new):
+        if edit.tag != "equal":
+            was, now = old[edit.src_start : edit.src_end], new[edit.dest_start : edit.dest_end]
+            yield from zip_longest(was, now)
+
+
+def _shown(change: _Change) -> str:
+    was, now = change
+    same = _first_difference(was[1], now[1]) if was and now else 0
+    sides = [("recorded", was), ("     now", now)]
+    return "\n".join(
+        f"  {label} {side[0]}: {_excerpt(side[1], same)}" for label, side in sides if side
+    )
 
 
 def _first_difference(one: str, other: str) -> int:

@@ -15,7 +15,7 @@ from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest
-from pytest_stageflow.capture.placeholders import keys_in_use
+from pytest_stageflow.capture.placeholders import keys_in_env_files, keys_in_use
 from pytest_stageflow.capture.replay.aliases import Aliases, project_paths
 from pytest_stageflow.capture.replay.days import today_in
 from pytest_stageflow.capture.replay.lookup import (
@@ -58,10 +58,16 @@ class ReplayStore:
 
     def __init__(self, client: Client, account: Account, recorded: RecordedCalls) -> None:
         self.aliases = Aliases(project_paths(account.suite.settings.root))
+        self.repeats_responses = False  # whether a request may be made more often than it was
         self._client = client
         self._account = account
         self._recorded = recorded
         self._numbers: defaultdict[str, set[int]] = defaultdict(set)  # those taken, by signature
+
+    @cached_property
+    def _keys_in_env_files(self) -> list[str]:
+        suite = self._account.suite
+        return keys_in_env_files({suite.settings.root, suite.path.parent})
 
     def as_matched(self, data: dict[str, Any]) -> dict[str, Any]:
         """JSON data without what differs in each run: paths, and whatever `ignore` matches."""
@@ -97,6 +103,9 @@ class ReplayStore:
                 yield key_as_written(older, self._recorded.ignore)
         if self._client.only_replays:
             yield from self._recorded.keys_without_secrets(sample.asked, is_shared=is_shared)
+        if self.repeats_responses and sample.asked.sample > 1:
+            first = replace(sample.asked, sample=1)
+            yield from self._recorded_keys(first, sample.signature, is_shared)
 
     def _recorded_keys(self, asked: RequestKey, signed: str, is_shared: bool) -> Iterator[str]:
         if self._client.only_replays or self._client.is_dry:
@@ -118,7 +127,8 @@ class ReplayStore:
         return self.aliases.resolved(unpacked(entry))
 
     def explain_miss(self, sample: Sample) -> Miss:
-        return Miss(*explain_miss(sample.asked, self._recorded))
+        is_proof = not self._account.suite.settings.only_replays
+        return explain_miss(sample.asked, self._recorded, is_proof=is_proof)
 
     def learn_secrets(self, sent: HttpRequest) -> None:
         """Note the request's credentials, in case a response or an error repeats one."""
@@ -140,7 +150,8 @@ class ReplayStore:
             entry |= secrets.hide(self.aliases.in_request(packed_exactly(response)))
         else:
             entry |= packed(self.aliases.in_response(response))
-        entry["keys"] = keys_in_use(f"{sent.url} {_credentials(sent)}", secrets.names)
+        sent_keys = keys_in_use(f"{sent.url} {_credentials(sent)}", secrets.names)
+        entry["keys"] = sorted({*sent_keys, *self._keys_in_env_files})
         return entry
 
 

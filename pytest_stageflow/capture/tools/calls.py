@@ -9,9 +9,12 @@ from pytest_stageflow.calls.call import Sent
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.app_calls import NO_DRY_ANSWER, Answer, AppCall, without_back_off
 from pytest_stageflow.capture.exchanges import HttpRequest, Passage
+from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.tools.options import FUNCTION_CALL, ToolOptions
+from pytest_stageflow.capture.tools.requests import ToolRequest
 from pytest_stageflow.capture.tools.values import JSON, NOT_DATA, response_for_mock
 from pytest_stageflow.core.errors import TrialError
+from pytest_stageflow.core.output import Effect
 from pytest_stageflow.suite.mocks import Mock
 
 
@@ -34,6 +37,19 @@ class Tools:
 
     def mock_of(self, name: str | None) -> Mock | None:
         return None if name is None else self.mocks.get(name) or self.named[name].mock
+
+    def effect_of(self, sent: HttpRequest, request: ToolRequest) -> Effect:
+        """The request as the output shows it, before it has a response."""
+        name = self.name_of(sent)
+        read_only = self.named[name].read_only if name else None
+        return Effect(
+            name=name or request.name,
+            args=request.args,
+            policy_outcome="ran" if self.mock_of(name) is None else "mocked",
+            method=request.fields.get("method", ""),
+            host=address_of(sent.url) if request.address else "",
+            writes=request.writes if read_only is None else not read_only,
+        )
 
     @property
     def held_requests(self) -> list[str]:

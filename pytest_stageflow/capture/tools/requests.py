@@ -27,11 +27,6 @@ class ToolRequest:
     fields: dict[str, Any]
     writes: bool
 
-    @property
-    def is_sign_in(self) -> bool:
-        """Whether it asks for an OAuth token, which an app does once for all trials."""
-        return isinstance(self.args, dict) and "grant_type" in self.args
-
 
 def read_tool_request(sent: HttpRequest) -> ToolRequest:
     if sent.method == FUNCTION_CALL:
@@ -52,7 +47,9 @@ def read_tool_request(sent: HttpRequest) -> ToolRequest:
         args = _body(sent)
         fields["body"] = _sorted(args)
     name = f"{method} {url.path or '/'}"
-    return ToolRequest(HTTP, address, name, args, fields, writes=method not in _READING_METHODS)
+    is_sign_in = isinstance(args, dict) and "grant_type" in args  # it asks for an OAuth token
+    writes = method not in _READING_METHODS and not is_sign_in
+    return ToolRequest(HTTP, address, name, args, fields, writes)
 
 
 def _body(sent: HttpRequest) -> Any:

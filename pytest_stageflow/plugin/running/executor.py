@@ -8,7 +8,7 @@ import pytest
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.engine.blame import blame
-from pytest_stageflow.engine.followups import repeat_cases
+from pytest_stageflow.engine.followups import FollowUp, repeat_cases
 from pytest_stageflow.engine.grader_check.trials import check_graders
 from pytest_stageflow.engine.runner import Engine, Renew, RunSettings
 from pytest_stageflow.engine.trials import Finished, Trial
@@ -37,7 +37,7 @@ class Executor:
             on_miss=config.option.eval_on_miss,
             max_failures=config.option.maxfail or 0,
             is_dry=config.option.eval_dry_run,
-            follow_ups=(repeat_cases, blame, mutate, check_graders),
+            follow_ups=_follow_ups(config),
         )
         self._state = state
         self._link = link
@@ -125,6 +125,20 @@ class Executor:
         if self.engine is not None:
             self._link.announce_end()
             self.engine.close()
+
+
+def _follow_ups(config: pytest.Config) -> list[FollowUp]:
+    """Those that replay an app need all of capture, so they are loaded only if they are wanted."""
+    follow_ups: list[FollowUp] = [repeat_cases, blame, mutate, check_graders]
+    if config.option.eval_record:
+        from pytest_stageflow.engine.proving import prove_recording
+
+        follow_ups.append(prove_recording)
+    if config.option.eval_faults:
+        from pytest_stageflow.engine.faults.sweep import sweep_faults
+
+        follow_ups.append(sweep_faults)
+    return follow_ups
 
 
 def _stop_after(item: pytest.Item) -> None:

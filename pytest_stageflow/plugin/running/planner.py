@@ -51,6 +51,7 @@ class Planner:
             allows_extra_repeats=not config.option.eval_no_extra_repeats,
             blames=config.option.eval_blame,
             checks_graders=config.option.eval_check_graders,
+            only_fault=config.option.eval_fault,
             only_replays=config.option.eval_cache == "only",
             records=config.option.eval_record,
             has_max_cost=config.option.eval_max_cost is not None,

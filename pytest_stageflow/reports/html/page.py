@@ -12,6 +12,7 @@ from pytest_stageflow.core.data import compact_json
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.html.changes import changes_view
 from pytest_stageflow.reports.html.comparisons import comparison_views
+from pytest_stageflow.reports.html.faults import fault_views
 from pytest_stageflow.reports.html.labelling import queue_views
 from pytest_stageflow.reports.html.rules import rules_view
 from pytest_stageflow.reports.html.suites import case_rows, suite_card
@@ -83,6 +84,7 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> d
             "status": verdict.suites[names[suite.key]]._asdict(),
             "path": suite.path,
             **suite_card(suite),
+            "faults": fault_views(results, suite),
             "changes": changes_view(suite),
             "cases": case_rows(suite, [*trials[suite.key], *extras[suite.key]], numbers),
             "groups": [

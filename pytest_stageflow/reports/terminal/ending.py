@@ -14,11 +14,18 @@ from pytest_stageflow.reports.wording.commands import (
     cause_command,
 )
 from pytest_stageflow.reports.wording.drift import drift_lines
+from pytest_stageflow.reports.wording.faults import (
+    fault_command,
+    finding_notes,
+    finding_title,
+    findings_of,
+)
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, Line, listing, wrapped
 from pytest_stageflow.reports.wording.overall import costly_xfails_text, suite_names
 from pytest_stageflow.reports.wording.text import one_line
 from pytest_stageflow.results.document import Results
+from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.results.verdict.causes import Cause, RunVerdict
 from pytest_stageflow.results.verdict.run import xfail_counts
 
@@ -47,19 +54,36 @@ def cause_lines(results: Results, causes: Sequence[Cause], locate: Locate = str)
             pooled.add(cause.id)
             yield from _pooled_lines([c for c in causes if c.id == cause.id], style)
         elif form == "drift" and suite and suite.drift:
-            is_accepted = cause.verdict == "regression_accepted"
-            yield from drift_lines(name, suite.drift, is_accepted=is_accepted)
-            if command := accept_command(suite, locate):
-                yield Line(f"  {TO_ACCEPT}")
-                yield command_line("    ", command)
+            yield from _drift_lines(cause, suite, name, locate)
         elif form == "gates" and suite:
             for gate in (gate for gate in suite.gates if gate.id in cause.details):
                 yield from wrapped(f"{name}: gate FAILED: ", gate_text(gate, suite), style)
+        elif form == "faults" and suite:
+            yield from _fault_lines(results, suite, name, locate)
         elif form == "details":
             for detail in cause.details:
                 yield from wrapped(lead_of(cause), detail, style)
         else:
             yield from _sentence_lines(cause, name, style)
+
+
+def _drift_lines(cause: Cause, suite: SuiteSummary, name: str, locate: Locate) -> Iterator[Line]:
+    assert suite.drift is not None
+    yield from drift_lines(name, suite.drift, is_accepted=cause.verdict == "regression_accepted")
+    if command := accept_command(suite, locate):
+        yield Line(f"  {TO_ACCEPT}")
+        yield command_line("    ", command)
+
+
+def _fault_lines(
+    results: Results, suite: SuiteSummary, name: str, locate: Locate
+) -> Iterator[Line]:
+    for finding in findings_of(suite):
+        if not finding.is_known:
+            yield from wrapped(f"{name}: FAULT: ", finding_title(finding), "red")
+            for note in finding_notes(finding):
+                yield from wrapped("  ", note, "")
+            yield command_line("  again: ", fault_command(results, suite, finding, locate))
 
 
 def _sentence_lines(cause: Cause, suite: str, style: str) -> Iterator[Line]:

@@ -10,8 +10,9 @@ from pytest_stageflow.results.verdict.causes import Cause
 #   pooled    its reasons are counted over all suites, since one wrong key affects every suite
 #   drift     the suite's comparison with its baseline
 #   gates     each gate that failed
+#   faults    each finding of the fault sweep
 #   implied   the terminal leaves it out, since a suite's line or the verdict says as much
-Form = Literal["sentence", "details", "pooled", "drift", "gates", "implied"]
+Form = Literal["sentence", "details", "pooled", "drift", "gates", "faults", "implied"]
 
 
 class Wording(NamedTuple):
@@ -23,6 +24,9 @@ class Wording(NamedTuple):
 _WORDINGS = {
     "drift": Wording("drift"),
     "gates": Wording("gates"),
+    "faults": Wording("faults"),
+    "fault_sweep": Wording(lead="", note_title="Broken calls"),
+    "live_writes": Wording(lead="", note_title="Live tools"),
     "problems": Wording("details", "ERROR: "),
     "suite_gaps": Wording("details"),
     "suite_warnings": Wording("details"),

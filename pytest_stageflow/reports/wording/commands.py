@@ -17,6 +17,7 @@ TO_ACCEPT = "If the drop is meant, accept it where the suite last ran:"
 # What these ask for takes a whole suite, so a command for a few trials leaves them out.
 _FOR_WHOLE_SUITES = (
     "--eval-check-graders",
+    "--eval-faults",
     "--eval-min-rule-coverage",
     "--eval-mutate",
     "--eval-mutators",

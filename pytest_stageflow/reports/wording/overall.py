@@ -9,6 +9,7 @@ from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.causes import wording_of
 from pytest_stageflow.reports.wording.commands import accept_command
 from pytest_stageflow.reports.wording.drift import drift_measure, drift_notes
+from pytest_stageflow.reports.wording.faults import finding_notes, finding_title, findings_of
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, listing
 from pytest_stageflow.reports.wording.rules import rule_counts
@@ -143,6 +144,9 @@ def _remark(cause: Cause, suite: SuiteSummary | None) -> Remark:
         accept = shlex.join(accept_command(suite) or [])
     if suite is not None and wording.form == "gates":
         text, notes = "", [gate_text(g, suite) for g in suite.gates if g.id in cause.details]
+    if suite is not None and wording.form == "faults":
+        new = [each for each in findings_of(suite) if not each.is_known]
+        notes = [f"{finding_title(each)}: {'; '.join(finding_notes(each))}" for each in new]
     return Remark(tone, title, text, notes, cases=cause.cases, verdict=cause.verdict, accept=accept)
 
 

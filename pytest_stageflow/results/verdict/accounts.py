@@ -15,6 +15,7 @@ from pytest_stageflow.results.model_use import (
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.results.verdict.causes import Cause, gap
+from pytest_stageflow.results.verdict.effects import idle_holds
 
 
 def part_of(suite: SuiteSummary) -> str | None:
@@ -114,6 +115,7 @@ def missing_evidence(
     is_part = ran_in_part(suite, trials)
     yield from _unasked_models(suite, ran, extras, is_part=_is_a_selection(suite, trials))
     yield from _unsent_rules(suite, ran, is_part=is_part)
+    yield from idle_holds(ran, is_part=_is_a_selection(suite, trials))
     if suite.is_only_compared:
         if suite.comparison is None:
             text = "this variant cannot fail, and no trial of the first ran to compare it with"

@@ -1,5 +1,6 @@
 """A run's verdict and its causes, as they reach the results file."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -30,6 +31,8 @@ VERDICTS: dict[str, Level] = {
 
 _MOST_REASONS = 20
 _REASON_CHARACTERS = 600
+_LOG_LINES = 6
+_QUOTED_LINE = re.compile(r"\n +(recorded |now |and \d+ more line|\| ).*")
 
 
 class Cause(BaseModel):
@@ -59,11 +62,25 @@ class Cause(BaseModel):
         return VERDICTS[self.verdict]
 
     def with_reasons(self, reasons: Iterable[str]) -> "Cause":
-        """Group the reasons, of which each trial gives one."""
-        times = Counter(clip(reason, _REASON_CHARACTERS) for reason in reasons)
+        """Group the reasons, of which each trial gives one. The first of a group stands for it."""
+        examples: dict[str, str] = {}
+        times = Counter(examples.setdefault(_cause_in(each), _clipped(each)) for each in reasons)
         self.reasons = dict(times.most_common(_MOST_REASONS))
         self.other_reasons = len(times) - len(self.reasons)
         return self
+
+
+def _cause_in(reason: str) -> str:
+    """The reason without the lines that quote a request or a log, which differ in each trial."""
+    return _QUOTED_LINE.sub("", reason)
+
+
+def _clipped(reason: str) -> str:
+    """A long one keeps its fix. Of a quoted log it keeps the end, where the exception is."""
+    problem, separator, fix = reason.partition("\n  fix: ")
+    heading, bar, log = problem.partition("\n  | ")
+    log = "\n".join(log.split("\n")[-_LOG_LINES:]).removeprefix("  | ")
+    return clip(heading, _REASON_CHARACTERS) + bar + log + separator + clip(fix, _REASON_CHARACTERS)
 
 
 class RunVerdict(BaseModel):

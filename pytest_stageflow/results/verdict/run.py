@@ -12,6 +12,7 @@ from pytest_stageflow.results.verdict.accounts import (
     stated_gaps,
 )
 from pytest_stageflow.results.verdict.causes import VERDICTS, Cause, RunVerdict, gap
+from pytest_stageflow.results.verdict.effects import fault_causes, live_writes
 from pytest_stageflow.results.verdict.graders import grader_causes
 from pytest_stageflow.results.verdict.trial import excuse, fails_run, made_a_gate_fail
 
@@ -122,6 +123,10 @@ def _run_causes(results: RunRecord) -> Iterator[Cause]:
     elif _compared_nothing(results):
         text = "--eval-compare reached no suite, so no model was compared"
         yield gap("nothing_compared", text, "run it on a suite whose target calls a model")
+    sweeps = [suite.faults for suite in results.suites if suite.faults is not None]
+    if sweeps and not any(sweep.tried or sweep.gaps for sweep in sweeps):
+        text = "--eval-faults found no call to break"
+        yield gap("no_faults", text, 'run it on a suite whose target has "capture: true"')
     if results.deferred:
         text = "gates and drift are NOT CHECKED here, but by stageflow-eval merge"
         yield Cause(id="deferred", verdict="gates_not_checked", text=text)
@@ -135,7 +140,9 @@ def _suite_causes(
 ) -> Iterator[Cause]:
     yield from _drift_causes(suite)
     yield from _trial_causes(results, suite, trials)
-    gates = [gate for gate in suite.gates if not gate.passed]
+    if suite.faults is not None:
+        yield from fault_causes(suite.faults)
+    gates = [gate for gate in suite.gates if not (gate.passed or gate.id == "faults")]
     if drift_verdict(suite) == "regressed":
         gates = [gate for gate in gates if gate.id != "drift"]
     if gates:
@@ -148,6 +155,7 @@ def _suite_causes(
             yield from grader_causes(suite.grader_check, extras)
     if results.complete and suite.ran and not (suite.errors or suite.is_later_variant):
         yield from adaptive_notes(suite)
+    yield from live_writes([*trials, *extras])
     if suite.ran and (part := part_of(suite)):
         yield Cause(id="part", text=f"its rates and gates cover {part}")
     if advice := [warning for warning in suite.warnings if warning not in suite.gaps]:

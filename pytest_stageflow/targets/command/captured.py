@@ -9,7 +9,7 @@ from pytest_stageflow.capture.gateway.environment import replay_keys
 from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.options import CaptureOptions
-from pytest_stageflow.capture.replay.aliases import Aliases
+from pytest_stageflow.capture.replay.aliases import Aliases, project_paths
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.claude_code.replaying import KEYS, ChangingText, config_folder
 from pytest_stageflow.core.cases import Case
@@ -101,9 +101,7 @@ def _aliases(workspace: Workspace, project: Path, variables: dict[str, str]) -> 
         "trial-as-name": re.sub(r"[^a-zA-Z0-9]", "-", str(workspace.base)),
         "claude-config": config_folder({**os.environ, **variables}),
     }
-    if len(project.parts) > 2:  # a path as short as /app may be in a prompt by chance
-        paths["project"] = str(project)
-    return Aliases(paths)
+    return Aliases(paths | project_paths(project))
 
 
 def _public(output: Output, workspace: Workspace) -> Output:

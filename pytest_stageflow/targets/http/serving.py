@@ -6,7 +6,7 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_stageflow.calls.accounts import Account
@@ -39,6 +39,7 @@ class Launch:
     host: str
     seconds: float  # for it to listen
     is_captured: bool
+    is_offline: bool = False  # a live run starts a second process for the trials that it replays
 
 
 class Served:
@@ -75,11 +76,14 @@ class Served:
             raise type(self._failure)(str(self._failure))
 
     async def explain(self, error: TrialError) -> TrialError:
-        """The error of a request, with the log if the service has died."""
+        """The error of a request, with the log if the service has died or has answered 500."""
         await asyncio.sleep(_DYING_SECONDS)  # its connections close before its process is gone
-        if not self.has_died:
+        if self.has_died:
+            return TrialError(await self._with_log(self._how_it_ended()))
+        if self._process is None or "HTTP 500" not in str(error):
             return error
-        return TrialError(await self._with_log(self._how_it_ended()))
+        problem, _, fix = str(error).partition("\n")
+        return type(error)(f"{self._with_end_of(self._process.log(), problem)}\n{fix}".rstrip())
 
     def stop(self) -> None:
         """End the service and its children, and wait for that."""
@@ -121,7 +125,10 @@ class Served:
         gateway = Gateway(router.decide, router.note_gap, os.environ, guard, self.port)
         await stack.enter_async_context(gateway)
         keys = {} if is_live else replay_keys(capturing.keys_to_make_up(context), os.environ)
-        account = Account(context.suite, context.account.recording, 1, context.account.order)
+        recording = context.account.recording
+        if capturing.start_up_entries and not is_live:
+            recording = capturing.start_up_entries
+        account = Account(context.suite, recording, 1, context.account.order)
         self._start_ups.append(account)
         capture = router.start_up = capturing.new_capture(context.client, account, None)
         try:
@@ -129,6 +136,7 @@ class Served:
         finally:
             router.start_up = None
             await capture.close()
+            capturing.start_up_entries = dict(account.used)
             # The service may have crashed on the refusal, or gone on without what it asked for.
             if problem := guard.report(account):
                 raise TrialError(f"as the service started: {problem}")
@@ -166,8 +174,11 @@ class Served:
 
     async def _with_log(self, problem: str) -> str:
         assert self._process is not None
+        return self._with_end_of(await in_thread(self._process.stop), problem)
+
+    def _with_end_of(self, log: str, problem: str) -> str:
         # Secrets are hidden before lines are cut, since a part of one may not be recognised.
-        log = self._secrets.hide(await in_thread(self._process.stop)).strip()
+        log = self._secrets.hide(log).strip()
         if not log:
             return f"{problem}, and printed nothing"
         lines = [f"  | {line[:_LINE_CHARACTERS]}" for line in log.splitlines()[-_LOG_LINES:]]
@@ -183,6 +194,7 @@ async def serving(
     launch: Launch, capturing: Capturing | None, context: Context
 ) -> AsyncIterator[Served]:
     """The service, once it listens. The first trial starts it, and so does the next if it dies."""
+    launch = replace(launch, is_offline=launch.is_captured and context.client.only_replays)
     earlier = served = _served.get(launch)
     if served is None or served.has_died or served.loop is not asyncio.get_running_loop():
         served = _served[launch] = Served(launch, capturing, context)

@@ -187,9 +187,6 @@ class HttpTarget(AppTarget):
         elif self._is_simulated(case):
             fix = "use {{ message }} or {{ messages }} in body"
             raise SuiteError("the case has a simulated user, but body takes no turns", fix)
-        if case.input_key("tool_mocks"):
-            problem = "the service runs its own tools, so tool_mocks is not applied"
-            preparation.warnings.append(SuiteError(problem, "", self.where))
         chat = single_turn(case)
         names = self._variables(case, chat, _Visit(""))
         self._url.rest(case.input, names)

@@ -52,9 +52,9 @@ class CapturedFunction:
                 withholds = client.is_dry or context.suite.settings.only_replays
                 with placeholder_keys(keys, withholds=withholds), running_app(app):
                     output = await ask(view, chat)
+                capture.turn += 1
                 if output.is_empty:
                     raise TrialError("the function gave no answer")
-                capture.turn += 1
                 return output
 
             with _guarded(app, account):

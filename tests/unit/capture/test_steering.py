@@ -13,6 +13,7 @@ from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.calls.wire import write_response
 from pytest_stageflow.capture.exchanges import HttpRequest, Substitute
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
+from pytest_stageflow.capture.tools.calls import Tools
 from pytest_stageflow.capture.trial import TrialCapture
 
 BODY = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Hello"}]}
@@ -23,7 +24,7 @@ def opened(folder):
     client = Client(Cache(folder, "run"), None, Secrets(), "on", "error")
     client.slot = lambda *_, **__: nullcontext(SimpleNamespace())
     suite = SimpleNamespace(settings=SimpleNamespace(root=folder))
-    return TrialCapture(client, Account(suite, {}, 1, 0), RecordedCalls({}, []), "input")
+    return TrialCapture(client, Account(suite, {}, 1, 0), RecordedCalls({}, []), "input", Tools())
 
 
 def test_the_edited_request_is_what_goes_out_and_is_shown(tmp_path):

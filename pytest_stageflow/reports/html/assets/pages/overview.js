@@ -16,8 +16,9 @@ function overviewPage() {
     .map(choicePanel);
   const regressed = suites.filter((suite) => suite.changes?.hasRegressed);
   const groups = suites.filter((suite) => suite.groups.length).map(groupsPanel);
+  const faults = suites.filter((suite) => suite.faults.length).map(faultsPanel);
   return [
-    el("div.stack", verdictPanel(), regressed.map(changesPanel), choices, groups),
+    el("div.stack", verdictPanel(), regressed.map(changesPanel), faults, choices, groups),
     suites.length > 0 && [el("h2.section", "Suites"), list, more],
     asides.length > 0 && [el("h2.section", "Notes"), el("div.panel.flush", remarkList(asides))],
   ];

@@ -1,0 +1,64 @@
+"""Watching a replayed trial call by call, and breaking one of its calls on purpose."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from pytest_stageflow.calls.wire import HttpResponse, ModelRequest
+from pytest_stageflow.capture.exchanges import HttpRequest
+from pytest_stageflow.core.output import Effect, Output
+
+
+@dataclass(eq=False)
+class Step:
+    """One call of a model or of a tool, as the app saw it."""
+
+    identity: str  # the same for requests that a replay takes for equal
+    sent: HttpRequest
+    turn: int
+    kind: ModelRequest | Effect
+    response: HttpResponse | None = None
+    is_broken: bool = False
+
+
+@dataclass(frozen=True)
+class Break:
+    """Give `response` to the `nth` request that has this identity, counted from 1."""
+
+    identity: str
+    nth: int
+    response: HttpResponse
+
+
+@dataclass
+class Probe:
+    """One trial's. Its capture fills it in, on the engine's loop, and the fault sweep reads it."""
+
+    planned: Break | None = None
+    steps: list[Step] = field(default_factory=list)
+    output: Output = field(default_factory=Output)
+    turns_answered: int = 0  # an empty answer counts, and an exception does not
+    met_unrecorded: bool = False  # so what the app would have done next is not known
+
+    @property
+    def is_backing_off(self) -> bool:
+        """Whether the app has made no call since the broken one. Any thread may ask."""
+        return bool(self.steps) and self.steps[-1].is_broken
+
+    async def answer(
+        self, step: Step, replay: Callable[[], Awaitable[HttpResponse | None]]
+    ) -> HttpResponse | None:
+        """A broken call never reaches the recording, so a retry gets what was recorded."""
+        self.steps.append(step)
+        nth = sum(each.identity == step.identity for each in self.steps)
+        if self.planned and (step.identity, nth) == (self.planned.identity, self.planned.nth):
+            step.is_broken = True
+            step.response = self.planned.response
+        else:
+            step.response = await replay()
+        return step.response
+
+    def end(self, output: Output, turns: int, *, is_refused: bool) -> None:
+        """The app has answered so many turns. What it made of a refusal is no answer."""
+        self.output = output
+        self.met_unrecorded = is_refused
+        self.turns_answered = self.steps[-1].turn - 1 if is_refused and self.steps else turns

@@ -1,0 +1,1 @@
+"""`--eval-faults`: replay a passing trial with one call broken, and see what the app does."""

@@ -153,6 +153,17 @@ def server(own_environment):
 
 
 @pytest.fixture
+def shop(own_environment):
+    """A service for an app's tools, at SHOP_URL."""
+    from shop import Shop
+
+    with Shop() as service:
+        os.environ["SHOP_URL"] = service.url
+        yield service
+        service.shutdown()
+
+
+@pytest.fixture
 def project(server, monkeypatch, pytester):
     from harness import Project, forget_modules_under
 

@@ -128,7 +128,8 @@ def _in_reply_to(own: Output, reply: str, **more: Any) -> Output:
             usage=own.usage,
             latency_ms=own.latency_ms,
             model=own.model,
-            **more,
+            # An app whose effects are seen did nothing, unless `more` says so.
+            **{"effects": None if own.effects is None else [], **more},
         )
     )
 

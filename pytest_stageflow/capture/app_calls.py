@@ -240,6 +240,7 @@ class AppModelCall(AppCall):
         return Sent(None, read.reply.cost_usd, "failed")
 
     def _show(self, read: ModelResponse) -> None:
+        read.reply.vectors = []  # no report shows them, and an index has millions of numbers
         self._shown.response = read
         self._trial.calls.append(self._shown)
 

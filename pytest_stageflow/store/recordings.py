@@ -2,7 +2,7 @@
 
 The lines that one trial left on one set of models are a take. Its replies depend on each other, so
 a take is kept or dropped whole. It is dropped only when its case is gone, or when the same trial
-ran soundly on the same models.
+ran soundly on the same models. A trial that went wrong only adds what is missing.
 """
 
 from collections import defaultdict
@@ -88,11 +88,13 @@ class _Run:
         # A repeat has the same lines whether or not the run was adaptive.
         purpose = None if trial.purpose == "repeat" else trial.purpose
         name = trial.variant or "", trial.case, purpose or "", trial.mutator or "", trial.repeat
-        if not _is_sound(trial):
+        if not _is_sound(trial, used):
             self._unsound.add(name)
         for key, reply in used.items():
             owner = _SET_UP if reply.get(AT_IMPORT) else name
             self.takes[owner][key] = Entry.of(owner, key, reply)
+            if owner == _SET_UP and _is_failure(reply):
+                self._unsound.add(_SET_UP)
 
     def _models(self, name: TrialId, take: Take) -> list[str]:
         """See `Entry.models`. Of a trial that went wrong, those that it would call are unknown."""
@@ -109,22 +111,29 @@ class _Run:
         if self._has_other_set_up(list(by_trial[_SET_UP].values())):
             self._unsound |= self.takes.keys()
         for name in {*by_trial, *self.takes}:
-            takes, new = list(by_trial[name].values()), self.takes.get(name)
-            if new and name in self._unsound:
-                saved.kept_from_faults += sum(len(take) for take in takes if not _holds(new, take))
-                yield from _added_to(takes, new)
-            elif not new:  # it did not run, or the app answered without a model
-                yield from (take for take in takes if not self._is_needless(name, take))
-            elif any(_is_unchanged(take, new) for take in takes):
-                yield from takes
-            elif name == _SET_UP and any(new.keys() < take.keys() for take in takes):
-                yield from takes  # the app may have loaded the rest from an index on disk
-            elif name[2] and not self._is_redone(name):
-                yield from _added_to(takes, new)
-            else:
-                others = [take for take in takes if not _replaces(new, take)]
-                saved.kept_for_other_models += sum(map(len, others))
-                yield from (*others, new)
+            yield from self._updated(name, list(by_trial[name].values()), saved)
+
+    def _updated(self, name: TrialId, takes: list[Take], saved: Saved) -> list[Take]:
+        """What becomes of one trial's takes."""
+        new, (_, case, purpose, _, _) = self.takes.get(name), name
+        if not new:  # it did not run, or the app answered without a model
+            return [take for take in takes if not self._is_needless(name, take)]
+        if name in self._unsound:
+            if case and not purpose:
+                takes = [take for take in takes if not _is_no_better(take, new)]
+                saved.kept_from_faults += sum(
+                    len(take) for take in takes if not _has_same_answers(take, new)
+                )
+            return _added_to(takes, new)
+        if any(_is_unchanged(take, new) for take in takes):
+            return takes
+        if name == _SET_UP and any(new.keys() < take.keys() for take in takes):
+            return takes  # the app may have loaded the rest from an index on disk
+        if purpose and not self._is_redone(name):
+            return _added_to(takes, new)
+        others = [take for take in takes if not _replaces(new, take)]
+        saved.kept_for_other_models += sum(map(len, others))
+        return [*others, new]
 
     def _has_other_set_up(self, old: list[Take]) -> bool:
         """Whether a model told the set-up something else than is recorded, and has to stay so."""
@@ -166,7 +175,7 @@ class _Run:
         return has_same_target and set(_answering(take)) <= set(answering)
 
 
-def _is_sound(trial: TrialResult) -> bool:
+def _is_sound(trial: TrialResult, used: dict[str, Any]) -> bool:
     """Whether it ran to its end, and each call was answered, if only on a retry."""
     if trial.checked_outcome not in ("passed", "failed") or trial.gaps:
         return False
@@ -174,7 +183,11 @@ def _is_sound(trial: TrialResult) -> bool:
         return False
     calls = (trial.output or {}).get("model_calls") or []
     answered = [(call["model"], call["messages"]) for call in calls if not call["error"]]
-    return all((call["model"], call["messages"]) in answered for call in calls if call["error"])
+    unanswered = [call for call in calls if (call["model"], call["messages"]) not in answered]
+    # An app may give up a call by design, as when a guardrail trips.
+    return len(unanswered) <= sum(
+        "failed" in each and "cancelled" in each for each in used.values()
+    )
 
 
 def _has_every_trial(suite: SuiteSummary, trials: list[TrialResult]) -> bool:
@@ -204,12 +217,31 @@ def _replaces(new: Take, old: Take) -> bool:
     now, was = _models_of(new) or [], _models_of(old)
     if was is None:
         return _holds(new, old) or _answering(old) == _answering(new)
-    return was in (now, now[:1]) or (was[:1] == now[:1] and _holds(new, old))
+    if was == now[:1]:  # it was not sound
+        return set(_answering(old)) <= set(now)
+    return was == now or (was[:1] == now[:1] and _holds(new, old))
+
+
+def _is_no_better(old: Take, new: Take) -> bool:
+    """Of two takes that are not sound. Or a trial with a lasting gap could never be refreshed."""
+    if _models_of(old) != _models_of(new) or _answering(old) != _answering(new):
+        return False
+    return _answers(old) <= _answers(new) and not _is_unchanged(old, new)
+
+
+def _is_failure(reply: dict[str, Any]) -> bool:
+    return "failed" in reply or not 0 < reply.get("status", 200) < 400
+
+
+def _answers(take: Take) -> int:
+    return sum(not _is_failure(entry.reply) for entry in take.values())
 
 
 def _added_to(takes: list[Take], new: Take) -> list[Take]:
     """The takes, and the calls that they lack. No reply changes, as later calls may quote it."""
     added = {key: entry for key, entry in new.items() if all(key not in take for take in takes)}
+    if takes and not _answers(added):
+        return takes
     for take in takes:
         if _models_of(take) == _models_of(new):
             take.update(added)
@@ -218,9 +250,13 @@ def _added_to(takes: list[Take], new: Take) -> list[Take]:
 
 
 def _is_unchanged(old: Take, new: Take) -> bool:
-    if old.keys() != new.keys() or _models_of(old) not in (None, _models_of(new)):
-        return False
-    return all(_answer(old[key].reply) == _answer(new[key].reply) for key in old)
+    return _models_of(old) in (None, _models_of(new)) and _has_same_answers(old, new)
+
+
+def _has_same_answers(old: Take, new: Take) -> bool:
+    return old.keys() == new.keys() and all(
+        _answer(old[key].reply) == _answer(new[key].reply) for key in old
+    )
 
 
 def _answer(reply: dict[str, Any]) -> Any:

@@ -1,6 +1,8 @@
 """`ID.recording.jsonl`: the replies that a suite used, to commit beside it."""
 
+import io
 import json
+import sys
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -85,7 +87,7 @@ def read_recording(path: Path) -> list[Entry]:
     """A recording's entries, or none if there is no file. Raises SuiteError if it is damaged."""
     if not path.exists():
         return []
-    lines = enumerate(read_bytes(path, is_ours=True).splitlines(), 1)
+    lines = enumerate(io.BytesIO(read_bytes(path, is_ours=True)), 1)
     entries = [_entry(line, Location(path, number)) for number, line in lines if line.strip()]
     expand([(each.key, each.reply["request"]) for each in entries if is_captured(each.reply)])
     return entries
@@ -104,6 +106,8 @@ def _entry(line: bytes, where: Location) -> Entry:
         validated(entry.reply, entry.format)
     except (ValueError, RecursionError):
         raise SuiteError("the recording is damaged", _RESTORE, where) from None
+    if "text" in entry.reply:  # a run reads the file more than once, and vectors make it large
+        entry.reply["text"] = sys.intern(entry.reply["text"])
     return entry
 
 

@@ -7,6 +7,8 @@ import shutil
 import pytest
 from harness import REPOSITORY
 
+from pytest_stageflow.store.results import read_results
+
 FOLDERS = sorted((REPOSITORY / "tests/formats").glob("[0-9]*"))
 
 
@@ -38,8 +40,9 @@ def test_the_results(stored):
 
 
 @pytest.mark.parametrize("source", ["recording", "cache"])
-def test_captured_calls(project, monkeypatch, source):
-    shutil.copytree(REPOSITORY / "tests/formats/captured-2", project.path, dirs_exist_ok=True)
+@pytest.mark.parametrize(("folder", "calls"), [("captured-2", 4), ("conversation-3", 7)])
+def test_captured_calls(project, monkeypatch, source, folder, calls):
+    shutil.copytree(REPOSITORY / "tests/formats" / folder, project.path, dirs_exist_ok=True)
     (project.path / "app.yaml").rename(project.path / "app.eval.yaml")
     if source == "cache":
         recording = project.path / "app.recording.jsonl"
@@ -51,7 +54,7 @@ def test_captured_calls(project, monkeypatch, source):
     else:
         monkeypatch.setenv("OPENAI_BASE_URL", os.environ["OPENAI_API_BASE"])
     run = project.run("--eval-cache=only")
-    assert (run.outcomes, run.suite["calls"]["replayed"]) == ({"passed": 1}, 4)
+    assert (run.outcomes, run.suite["calls"]["replayed"]) == ({"passed": 1}, calls)
 
 
 def test_a_baselines_snapshot(project):
@@ -84,6 +87,11 @@ def test_results_with_adaptive_repeats_and_blame(project):
     merged = json.loads((project.path / "merged.json").read_text())
     assert (merged["format"], merged["verdict"]["id"]) == (2, "regressed")
     assert {"repeat", "blame"} <= {trial["purpose"] for trial in merged["extra_trials"]}
+
+
+def test_results_that_store_a_conversation_once():
+    (trial,) = read_results(REPOSITORY / "tests/formats/conversation-3/run.json").trials
+    assert [len(call["messages"]) for call in trial.output["model_calls"]] == [*range(1, 15, 2)]
 
 
 def test_results_have_the_lowest_format_that_holds_them(project, server):

@@ -143,3 +143,31 @@ def test_two_branches_that_each_add_a_case_merge(project):
     git("merge", "one", "-m", "join")
     git("merge", "two", "-m", "join")
     assert replay(project).outcomes == {"passed": 4}
+
+
+def test_a_trial_with_a_lasting_fault_can_be_recorded_again(project, server, monkeypatch):
+    source = """
+        def answer(input):
+            try:
+                return ask(input, model="gpt-4o")
+            except Exception:
+                return ask(input)
+    """
+    app(project, source)
+    for word in ("old", "new"):
+        server.answer = lambda call, word=word: (
+            Fail(404) if call.body["model"] == "gpt-4o" else f"{word} {call.last}"
+        )
+        project.run("--eval-record", "--eval-cache=refresh")
+    assert replay(project).output["final_reply"] == "new question 0"
+
+
+def test_the_calls_of_a_fixture_outlast_its_failure(project, monkeypatch):
+    fixture = FIXTURE + "        import app; app.ask('Index this.')\n"
+    app(project).write("conftest.py", fixture)
+    project.run("--eval-record")
+    before = text_of(project)
+    assert "Index this." in before
+    monkeypatch.setenv("NO_DATABASE", "yes")
+    project.run("--eval-record")
+    assert text_of(project) == before

@@ -56,7 +56,8 @@ def markdown_report(results: Results) -> str:
     verdict, names, trials = overall(results), suite_names(results), by_suite(results.trials)
     rows = [(names[s.key], verdict.suites[names[s.key]], s) for s in results.suites]
     rows.sort(key=lambda row: min(WORST_FIRST.index(row[1].tone), WORST_FIRST.index("good")))
-    totals = f"{cost_text(results.suites).capitalize()}, {replayed_text(results.suites)}."
+    cost = cost_text(results.suites, results.uncounted_cost_usd)
+    totals = f"{cost.capitalize()}, {replayed_text(results.suites)}."
     leading = [_remark(remark) for remark in verdict.remarks if remark.tone != "plain"]
     top = [
         f"## {_MARKS[verdict.status.tone]} Evals: {verdict.status.title}",

@@ -45,6 +45,7 @@ def merge(shards: Sequence[Shard], *, allow_missing: bool, accept_drift: bool) -
         complete=complete,
         stopped_by=next((shard.stopped_by for _, shard in shards if shard.stopped_by), None),
         missing_trials=len(missing),
+        uncounted_cost_usd=sum(shard.uncounted_cost_usd for _, shard in shards),
         strict=any(shard.strict for _, shard in shards),
         problems=problems,
         suites=summarise_all(suites.values(), trials, extras, gated=complete),

@@ -127,6 +127,7 @@ class RunRecord(BaseModel):
     complete: bool
     stopped_by: str | None = None  # such as "-x" or "Ctrl-C"
     missing_trials: int = 0  # selected, but with no result
+    uncounted_cost_usd: float = 0.0  # of trials that ran ahead of a stop, and imports that failed
     deferred: bool = False  # gates and drift are left to a merge
     # In a deferred run, each selected suite's number of trials, even if none ran in this shard.
     planned: dict[str, int] = Field(default_factory=dict)

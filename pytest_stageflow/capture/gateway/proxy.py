@@ -42,11 +42,9 @@ class Proxy:
         return self._server is not None
 
     def variables(self, own_ports: Iterable[int] = ()) -> dict[str, str]:
-        """Those that lead a program here for all but the ports and the allowed addresses."""
+        """Those that lead a program here for all but these ports of loopback."""
         self.own_addresses += [written("127.0.0.1", port) for port in own_ports]
-        allowed = self.guard.options.allow if self.guard.options else []
-        entries = [each.removeprefix("*").removesuffix(":*") for each in allowed if "/" not in each]
-        exempt = ",".join([*self.own_addresses, *entries])
+        exempt = ",".join(dict.fromkeys(self.own_addresses))
         variables = dict.fromkeys(_PROXY_VARIABLES, self._address())
         return variables | {"NO_PROXY": exempt, "no_proxy": exempt, "NODE_USE_ENV_PROXY": "1"}
 
@@ -110,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not host or (host in LOOPBACK and port == self.server.server_address[1]):
             problem = guard.note("refusal", _CHILD_CALLED)
         elif guard.allows(host, port) or is_among(proxy.own_addresses, host, port):
-            self._relay(host, port)  # for a client that reads no ports in NO_PROXY, such as curl
+            self._relay(host, port)  # curl reads no ports in NO_PROXY, and so comes here
             return
         else:
             response = guard.screen(HttpRequest(self.command, url, dict(self.headers), b""))

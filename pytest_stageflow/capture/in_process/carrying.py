@@ -22,6 +22,7 @@ from pytest_stageflow.capture.in_process.owners import (
 )
 from pytest_stageflow.core.threads import IN_ENGINE
 
+_FROM_PYTEST = Owner(())
 _app_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 # For each queue, the id of each item in it with the owner that put it there. Used under its mutex.
 _senders: weakref.WeakKeyDictionary[Any, deque[tuple[int, Owner]]] = weakref.WeakKeyDictionary()
@@ -74,7 +75,7 @@ def wrap_start(start: Function) -> Function:
         # What a conftest or an ordinary test starts gets no owner: it may serve trials.
         owner = OWNER.get() or (NOBODY if IN_ENGINE.get() else None)
         if owner is not None:
-            run = Carried(thread.run, owner._replace(is_inherited=True))
+            run = Carried(thread.run, Owner(owner.apps, is_inherited=True, thread=thread))
 
             def run_once() -> None:
                 del vars(thread)["run"]  # it refers to the thread, which would keep both alive
@@ -111,6 +112,8 @@ def wrap_put(put: Function) -> Function:
     @functools.wraps(put)
     def wrapper(jobs: Any, item: Any) -> None:
         owner = current_owner()
+        if owner is NOBODY and OWNER.get() is None and not IN_ENGINE.get():
+            owner = _FROM_PYTEST
         if owner is not None:
             _senders.setdefault(jobs, deque()).append((id(item), owner))
         put(jobs, item)
@@ -126,8 +129,12 @@ def wrap_get(get: Function) -> Function:
         item, own = get(jobs), OWNER.get()
         sender = _sender_of(item, jobs)
         is_main = threading.current_thread() is threading.main_thread()
-        if sender is not None and not is_main and (own is None or own.is_inherited):
+        if sender is None or is_main or (own is not None and not own.is_inherited):
+            return item
+        if sender is not _FROM_PYTEST:
             _take_job(sender, own if HOLDS_JOB.get() else None)
+        elif own is not None and own.apps and own.apps[-1].has_ended:
+            OWNER.set(None)  # an ordinary test's job, or else a part of a pool that it filled
         return item
 
     return wrapper
@@ -141,6 +148,8 @@ def wrap_async_get(get: Function) -> Function:
         item, own = get(jobs), OWNER.get()
         sender = _sender_of(item, jobs)
         if not (sender and own and own.apps and set(sender.apps) & set(running_apps())):
+            return item
+        if sender.apps == own.apps:
             return item
         if own.is_inherited or own.apps[0] not in running_apps():
             _take_job(sender, own if HOLDS_JOB.get() else None)

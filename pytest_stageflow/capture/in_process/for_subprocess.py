@@ -36,7 +36,7 @@ def _variables(given: Mapping[str, str]) -> dict[str, str]:
     if not apps or not apps[0].guard.is_offline:
         return {}
     with left_alone():
-        return apps[0].proxy.child_variables(given)
+        return apps[0].proxy.child_variables({os.fsdecode(k): os.fsdecode(given[k]) for k in given})
 
 
 def _wrap_init(init: Function) -> Function:

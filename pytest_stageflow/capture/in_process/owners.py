@@ -55,6 +55,8 @@ class App:
     has_ended: bool = False
     postpones: bool = False
     times_postponed: int = 0
+    # Its threads that called a model while other trials ran, and so maybe for one of those.
+    calling_threads: set[threading.Thread] = field(default_factory=set)
 
     def postpone(self) -> None:
         """Raises Postponed if this is an import that may not pay for anything."""
@@ -88,6 +90,7 @@ class Owner(NamedTuple):
     apps: tuple[App, ...]
     # A thread that a trial started may outlive it, and go on to work for others.
     is_inherited: bool = False
+    thread: threading.Thread | None = None  # that one, if nothing else says whom it works for
 
 
 NOBODY = Owner(())

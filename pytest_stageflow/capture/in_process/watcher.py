@@ -1,23 +1,28 @@
 """What each HTTP client's hook does with a request: it asks the guard, and then the capture."""
 
+import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from pytest_stageflow.calls.wire import HttpResponse, recognise, write_error
+from pytest_stageflow.calls.wire import HttpResponse, may_be_model_call, recognise, write_error
 from pytest_stageflow.capture.addresses import host_and_port, written
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage
 from pytest_stageflow.capture.in_process.for_sockets import check_connection, is_served_here
 from pytest_stageflow.capture.in_process.origins import users_line
 from pytest_stageflow.capture.in_process.owners import (
     HOLDS_JOB,
+    OWNER,
     App,
     left_alone,
     responsible_apps,
+    running_apps,
 )
 from pytest_stageflow.capture.options import CaptureOptions
+from pytest_stageflow.core.threads import in_thread
 
 if TYPE_CHECKING:
     from pytest_stageflow.capture.trial import TrialCapture
@@ -25,6 +30,7 @@ if TYPE_CHECKING:
 # The app's headers that no longer hold once a body has been edited.
 OF_THE_BODY = ("content-length", "content-encoding", "transfer-encoding")
 
+_ENDING_SECONDS = 1.0
 _NO_FORK = 'use threads, or run the app as a "command" target'
 _UNTIED = (
     "it came from a thread or task that serves several trials: "
@@ -74,15 +80,27 @@ class Watcher:
         if app.postpones and request.method != "GET":
             app.postpone()
         if app.capture and not app.has_ended and not app.guard.is_in_a_fork:
+            self._note_thread(request)
             return request
         problem = self._why_refused(request)
         return write_error(None, 400, f"pytest-stageflow: {problem}") if problem else None
+
+    def _note_thread(self, request: HttpRequest) -> None:
+        owner = OWNER.get()
+        may_be_shared = owner is not None and self._app in owner.apps and len(running_apps()) > 1
+        if (
+            may_be_shared
+            and owner
+            and owner.thread
+            and may_be_model_call(request.method, request.url)
+        ):
+            self._app.calling_threads.add(owner.thread)
 
     def _why_refused(self, request: HttpRequest) -> str:
         """For a request that no capture can take. Empty if it may be sent as it is."""
         app, guard = self._app, self._app.guard
         is_model_call = recognise(request.method, request.url, request.body) is not None
-        may_be_held = bool(getattr(guard.options, "tools", None))
+        may_be_held = bool(guard.options and guard.options.tools)
         if request.is_local and (app.capture is None or not (is_model_call or may_be_held)):
             return ""
         address = written(*host_and_port(request.url))
@@ -116,6 +134,16 @@ def _stable_url(url: str, options: CaptureOptions | None) -> str:
         if base and f"{url}/".startswith(f"{base}/"):
             return f"${{{name}}}{url.removeprefix(base)}"
     return ""
+
+
+async def check_calling_threads(app: App) -> None:
+    """A thread that outlasts the trial that started it may have been serving the others too."""
+    for thread in list(app.calling_threads):
+        await in_thread(partial(thread.join, _ENDING_SECONDS))
+        if thread.is_alive() and app.capture is not None:
+            app.capture().note_untied(_UNTIED)
+            await asyncio.sleep(0)  # the note is taken on this loop
+            return
 
 
 def current_watcher() -> Watcher | None:

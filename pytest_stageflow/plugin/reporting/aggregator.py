@@ -25,7 +25,6 @@ from pytest_stageflow.reports.files import keep_recent, write_reports
 from pytest_stageflow.reports.saving import save_baselines, save_recordings
 from pytest_stageflow.reports.terminal.summary import summary_lines
 from pytest_stageflow.reports.wording.lines import Line, listing, wrapped
-from pytest_stageflow.reports.wording.text import dollars
 from pytest_stageflow.reports.wording.trial import grade_lines
 from pytest_stageflow.results.checks import is_test_file, keep_checks_not_run, pool
 from pytest_stageflow.results.document import Results
@@ -150,7 +149,7 @@ class Aggregator:
             results.stopped_by = stop_cause(session, self._state)
             results.missing_trials = missing_trials(session, self._state, results.trials)
         results.problems += self._problems(results, is_green=session.exitstatus == codes.OK)
-        self._notes += self._spent_ahead(results)
+        results.uncounted_cost_usd = self._uncounted_cost(results)
         if option.eval_record:
             self._notes += save_recordings(results, self._replies, root)
         if option.eval_save_baseline and not self._differing:
@@ -165,11 +164,11 @@ class Aggregator:
         if results.trials or results.exit_status:
             self._notes += keep_recent(root, results)
 
-    def _spent_ahead(self, results: Results) -> Iterator[Line]:
+    def _uncounted_cost(self, results: Results) -> float:
         counted = sum(suite.calls.known_cost_usd for suite in results.suites)
         more = self._progress.spent_usd - counted
-        if not results.complete and more > 1e-6:
-            yield Line(f"Trials that ran ahead and are not counted here cost {dollars(more)} more.")
+        has_lost_work = not results.complete or self._uncollected
+        return more if has_lost_work and more > 1e-6 else 0.0
 
     def _stale_recordings(self, results: Results) -> Iterator[Line]:
         option, root = self._config.option, self._config.rootpath

@@ -26,6 +26,11 @@ class AppFixtures:
         self._config = config
         self._plan: Plan | None = None  # of the trial that is being set up
         self._teardowns: list[Setup] = []  # those of the item that is being torn down
+        self._is_engine_closed = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._is_engine_closed = True  # after Ctrl-C, fixtures are torn down only now
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -49,6 +54,7 @@ class AppFixtures:
 
         def begin_teardown() -> None:
             self._teardowns.append(new_setup())
+            self._teardowns[-1].app.has_ended = self._is_engine_closed
             teardown.enter_context(self._teardowns[-1].watching(keys))
 
         request.addfinalizer(teardown.close)  # finalizers run in reverse, around the fixture's own

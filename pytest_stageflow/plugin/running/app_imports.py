@@ -10,6 +10,7 @@ import pytest
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.store.recordings import read_recording, recording_path
 from pytest_stageflow.capture.in_process import hooks
+from pytest_stageflow.capture.in_process.loop import APP_LOOP
 from pytest_stageflow.capture.in_process.origins import users_file
 from pytest_stageflow.capture.in_process.owners import Postponed
 from pytest_stageflow.capture.options import CaptureOptions
@@ -41,7 +42,7 @@ def plan_with_hooks(
     None. Raises SuiteError if something was refused, even if the app went on without it.
     """
     hooks.install_for(config.add_cleanup, is_dry=config.option.eval_dry_run)
-    hooks.APP_LOOP.is_on = True
+    APP_LOOP.is_on = True
     path = recording_path(suite.path, suite.id)
     entries = read_recording(path) if config.option.eval_cache in ("on", "only") else []
     recording = {entry.key: entry.reply for entry in entries}

@@ -95,7 +95,7 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> d
         }
         for suite in results.suites
     ]
-    cost = sentence(cost_text(results.suites))
+    cost = sentence(cost_text(results.suites, results.uncounted_cost_usd))
     facts = [moment(results.started), cost, replayed_text(results.suites)]
     if results.flags:
         facts.append(" ".join(results.flags))

@@ -90,7 +90,8 @@ def _verdict_lines(results: Results, verdict: RunVerdict) -> Iterator[Line]:
     suites = results.suites
     passed, ran = sum(suite.passed for suite in suites), sum(suite.ran for suite in suites)
     tally = f"{passed} of {count(ran, 'trial')} passed" if ran else "No trial was checked"
-    yield from facts("", [tally, cost_text(suites), replayed_text(suites)])
+    cost = cost_text(suites, results.uncounted_cost_usd)
+    yield from facts("", [tally, cost, replayed_text(suites)])
     yield Line(f"Verdict: {status_of(verdict.id).title}", STYLES[verdict.level])
 
 

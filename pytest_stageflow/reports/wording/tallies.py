@@ -9,7 +9,9 @@ from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.summaries import SuiteSummary
 
 
-def cost_text(suites: list[SuiteSummary]) -> str:
+def cost_text(suites: list[SuiteSummary], uncounted_usd: float = 0.0) -> str:
+    if uncounted_usd:
+        return f"cost {amount_spent(suites)}, and {dollars(uncounted_usd)} outside these results"
     return f"cost {amount_spent(suites)}"
 
 

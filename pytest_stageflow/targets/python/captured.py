@@ -8,6 +8,7 @@ from pytest_stageflow.capture.gateway.proxy import Proxy
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.in_process import hooks
 from pytest_stageflow.capture.in_process.owners import App, running_app, uncaptured_app
+from pytest_stageflow.capture.in_process.watcher import check_calling_threads
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.placeholders import placeholder_keys
 from pytest_stageflow.capture.trial import TrialCapture
@@ -59,6 +60,7 @@ class CapturedFunction:
 
             with _guarded(app, account):
                 output = await run(ask_app)
+            await check_calling_threads(app)
             return output.with_unseen_calls(guard.why_calls_are_unseen)
 
         return await self._capturing.run(case, context, run_app)

@@ -283,7 +283,7 @@ def test_a_run_that_x_stopped_tells_what_ran_ahead(project, server):
         return "no" if call.last == "question 0" else DEAR
 
     server.answer = answer
-    assert "not counted here cost $0.18 more" in project.run("-x").words
+    assert "and $0.18 outside these results" in project.run("-x").words
 
 
 def test_a_price_of_zero_is_known(project):

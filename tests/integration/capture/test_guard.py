@@ -271,7 +271,8 @@ def test_work_that_outlives_the_run_calls_no_model(project, server, later, flag)
     app(project).run("--eval-record")
     server.calls.clear()
     app(
-        project, f"import atexit\nfrom threading import *\ndef answer(input):\n {later}\n return ask(input)"
+        project,
+        f"import atexit\nfrom threading import *\ndef answer(input):\n {later}\n return ask(input)",
     )
     command = [sys.executable, "-m", "pytest", flag]
     done = subprocess.run(command, cwd=project.path, capture_output=True, text=True, timeout=120)
@@ -326,3 +327,31 @@ def test_a_client_that_reads_no_ports_in_no_proxy_still_replays(project, monkeyp
     project.write("ask.sh", curl)
     program(project, run=["sh", "./ask.sh"]).run("--eval-record")
     assert as_in_ci(project, monkeypatch).outcomes == {"passed": 1}
+
+
+@slow
+def test_a_worker_that_one_trial_started_does_not_pass_for_its_own(project):
+    code = """
+        import queue, threading
+        jobs, both = queue.SimpleQueue(), threading.Barrier(2)
+        def work():
+            while True:
+                text, results = jobs.get()
+                results.put(ask(text))
+        def answer(input):
+            if "0" in input:
+                threading.Thread(target=work).start()
+            results = queue.SimpleQueue()
+            both.wait(9)
+            jobs.put((input, results))
+            text = results.get()
+            both.wait(9)
+            return text
+    """
+    assert "could not be tied" in app(project, code, count=2).run().trials[0]["gaps"][0]
+
+
+def test_what_a_failed_import_spent_is_reported(project):
+    run = app(project, "ask('motto')\nraise RuntimeError").run()
+    assert run.results["uncounted_cost_usd"] > 0
+    assert "outside these results" in run.words

@@ -63,6 +63,7 @@ class _StepReader:
         self._as_matched = as_matched
         self._quotes = {text for text in texts_in(given) if len(text) >= _SHORTEST_INPUT}
         self._called: set[str] = set()
+        self._last: tuple[list[Any], list[Any]] = [], []  # a conversation, and the app's part of it
         self._marked: dict[str, str] = {}  # a text that came before a reply does not quote it
 
     def learn(self, call: CapturedCall) -> None:
@@ -77,7 +78,7 @@ class _StepReader:
         body = {key: value for key, value in request.body.items() if key not in _LEFT_OUT}
         for key in CONVERSATION_KEYS:
             if isinstance(body.get(key), list) and not request.is_embedding:
-                body[key] = [entry for entry in body[key] if self._is_own(request, key, entry)]
+                body[key] = self._own_entries(request, key)
         own = replace(request, body=body)
         step = {"api": request.api.NAME, "model": request.model}
         names = _names_of_texts(own)
@@ -92,6 +93,15 @@ class _StepReader:
         for key, value in self._as_matched(each_value(body, stored)).items():
             step[f"params.{key}"] = json.dumps(value, ensure_ascii=False)
         return step
+
+    def _own_entries(self, request: ModelRequest, key: str) -> list[Any]:
+        """An agent sends its history again with each call, and only what is new is looked at."""
+        entries, (before, own) = request.body[key], self._last
+        if entries[: len(before)] != before:
+            before, own = [], []
+        own = own + [each for each in entries[len(before) :] if self._is_own(request, key, each)]
+        self._last = entries, own
+        return own
 
     def _is_own(self, request: ModelRequest, key: str, entry: Any) -> bool:
         """Whether the app put words of its own into this entry of the conversation."""
@@ -128,7 +138,7 @@ def _names_of_texts(request: ModelRequest) -> dict[str, str]:
     roles: Counter[str] = Counter()
 
     def name(text: str) -> str:
-        role = next((each.role for each in request.messages if text in each.text), None)
+        role: str | None = next((each.role for each in request.messages if text in each.text), None)
         if role is not None and text.strip() and text not in names:
             role = "embedded" if request.is_embedding else role
             roles[role] += 1

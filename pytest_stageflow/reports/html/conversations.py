@@ -102,6 +102,9 @@ def _end(event: Data) -> float:
 
 
 def _effect(number: int, effect: Data) -> View:
+    step = _tool_call(number, effect)
+    if effect["replayed"] and effect["status"] != "error":  # so it did not run
+        step["status"] = {"tone": "plain", "title": "Replayed"}
     replayed = "replayed" if effect["replayed"] else ""
     facts = [f"starts at {duration(effect['started_ms'])}", effect["host"], replayed]
     return {
@@ -110,7 +113,7 @@ def _effect(number: int, effect: Data) -> View:
         "time": duration(effect["latency_ms"]),
         "facts": [fact for fact in facts if fact],
         "hasFailed": effect["status"] == "error",
-        "steps": [_tool_call(number, effect)],
+        "steps": [step],
     }
 
 

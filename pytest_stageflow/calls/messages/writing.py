@@ -1,8 +1,9 @@
 """`ChatMessage` back to data, in the shape of OpenAI's Chat Completions."""
 
 from pytest_stageflow.calls.apis.fields import Data
+from pytest_stageflow.calls.apis.parts import chat_call
 from pytest_stageflow.calls.types import ChatMessage, steps_of
-from pytest_stageflow.core.data import as_text, unused_name
+from pytest_stageflow.core.data import unused_name
 
 
 def as_openai_chat(messages: list[ChatMessage], *, marks_errors: bool = False) -> list[Data]:
@@ -24,12 +25,7 @@ def as_openai_chat(messages: list[ChatMessage], *, marks_errors: bool = False) -
         if message.calls:
             said["content"] = message.text or None
             said["tool_calls"] = [
-                {
-                    "id": ids[id(call)],
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": as_text(call.args)},
-                }
-                for call in message.calls
+                chat_call(ids[id(call)], call.name, call.args) for call in message.calls
             ]
         results = [
             {"role": "tool", "tool_call_id": ids.get(id(each), each.call_id), "content": each.text}

@@ -36,9 +36,7 @@ class ModelResponse:
     reply: Reply
     tokens: Tokens = field(default_factory=Tokens)
     messages: list[ChatMessage] = field(default_factory=list)
-    refusal: str = ""  # it is also the reply's text, if there is no other
     problem: str = ""  # why it is not whole; this may quote the server, and so needs redacting
-    is_usage_estimated: bool = False  # the server gave no counts, or not all of them
 
     @property
     def is_whole(self) -> bool:
@@ -93,8 +91,7 @@ def read_response(
     reply.tokens_in, reply.tokens_out = tokens.input, tokens.output
     bill = replace(reading.bill, tokens=tokens)
     reply.cost_usd = (tariff or Tariff.at(request.url)).cost(bill, reading.model, request.model)
-    is_estimated = tokens != reading.bill.tokens
-    return ModelResponse(reply, tokens, messages, reading.refusal, reading.problem, is_estimated)
+    return ModelResponse(reply, tokens, messages, reading.problem)
 
 
 def write_response(request: ModelRequest, reply: Reply) -> HttpResponse:

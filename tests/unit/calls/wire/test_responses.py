@@ -39,10 +39,9 @@ def candidate(*parts, reason="STOP"):
     return {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]}
 
 
-def test_a_stream_without_usage_is_marked_and_is_not_free():
+def test_a_stream_without_usage_is_not_free():
     response = read_stream(CHAT, chunk(content="Hel"), chunk("stop", content="lo"), "[DONE]")
     assert (response.reply.text, response.is_whole) == ("Hello", True)
-    assert response.is_usage_estimated
     assert response.reply.tokens_out == 2
     assert response.reply.cost_usd > 0
 
@@ -62,7 +61,7 @@ def test_streamed_calls_keep_their_arguments_as_written(second_index):
 
 def test_a_refusal_is_a_whole_reply():
     response = read_stream(CHAT, chunk(refusal="I can"), chunk("stop", refusal="not"))
-    assert (response.refusal, response.reply.text, response.problem) == ("I cannot", "I cannot", "")
+    assert (response.reply.text, response.problem) == ("I cannot", "")
 
 
 def test_geminis_json_array_is_a_stream():

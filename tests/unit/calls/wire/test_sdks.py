@@ -188,7 +188,7 @@ def test_the_sdk_and_our_reader_both_get_the_reply_that_was_written(ask, stream)
     ((request, response),) = server.calls
     assert (request.model, request.streams) == ("first", stream)
     assert response.reply == REPLY
-    assert (response.problem, response.is_usage_estimated) == ("", False)
+    assert response.problem == ""
 
 
 @each_api
@@ -283,7 +283,7 @@ def test_embeddings_are_read_as_the_sdks_read_them():
     parsed = server.openai().embeddings.create(model="text-embedding-3-small", input="Rain?")
     client = server.google()
     client.models.embed_content(model="gemini-embedding-001", contents="Rain?")
-    assert [response.is_usage_estimated for _, response in server.calls] == [False, True]
+    assert server.calls[0][1].reply.tokens_in == 3
     for request, response in server.calls:
         assert request.is_embedding
         assert [message.text for message in request.messages] == ["Rain?"]

@@ -83,7 +83,9 @@ def _refuse_misspelt_keys(keys: LocatedDict) -> None:
         (keys.get("approvals"), ("ask_first",)),
         (keys.get("tools"), ("builtin", "builtin_tools", "functions", "mcp", "mcp_servers")),
     ):
-        for key in holder if isinstance(holder, dict) else ():
+        if not isinstance(holder, dict):
+            continue
+        for key in holder:
             if key not in known and (close := nearest(key, known, 0.8)) and close not in holder:
                 where = place(holder, key, keys.where)
                 raise SuiteError(f'unknown key "{key}"', f'did you mean "{close}"?', where)

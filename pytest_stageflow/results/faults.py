@@ -94,6 +94,7 @@ def faults_of(follow_ups: Iterable[FollowUpResult]) -> FaultSweep | None:
         return None
     total = FaultSweep(findings=list(grouped(each for sweep in sweeps for each in sweep.findings)))
     for sweep in sweeps:
+        total.gaps += sweep.gaps
         total.tried += sweep.tried
         total.sound += sweep.sound
         total.unsound += sweep.unsound

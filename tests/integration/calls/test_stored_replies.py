@@ -93,7 +93,7 @@ def test_a_mocked_tool_call_that_an_older_release_recorded_is_warned_of(project)
     # The patch finds the reply under the mocked request's key, as if an older release stored it.
     project.suite(defaults={"model": {"name": OPENAI, "params": {"mock_tool_calls": calls}}})
     entry = json.loads((project.path / "demo.recording.jsonl").read_text())
-    with mock.patch("pytest_stageflow.calls.pipeline.cache_key", return_value=entry["key"]):
+    with mock.patch("pytest_stageflow.calls.prompt_call.cache_key", return_value=entry["key"]):
         run = project.run("--eval-cache=only")
     assert run.trial["calls"]["replayed"] == 1
     assert "mock_tool_calls is set, so no model answered" in run.words

@@ -1,0 +1,201 @@
+"""`--eval-faults` finds what is planted in an app, and leaves a sound one alone."""
+
+import shlex
+import sys
+
+import pytest
+from apps import CHAT, app, as_in_ci, echo, point_apps_at
+from harness import cases
+
+PARTS = """
+def checked(text):
+    choice = client.post(URL, json=body(text), headers=HEADERS).json()["choices"][0]
+    assert choice["finish_reason"] == "stop" and choice["message"]["content"]
+    return choice["message"]["content"]
+
+def pay(method="POST", order=7, **headers):
+    url = os.environ["SHOP_URL"] + "/refunds"
+    client.request(method, url, json={"order": order}, headers=headers).raise_for_status()
+
+def or_else(first, second):
+    try:
+        return first()
+    except Exception:
+        return second()
+"""
+
+
+@pytest.fixture(autouse=True)
+def _apps_use_the_server(server, monkeypatch, shop):
+    point_apps_at(server.url, monkeypatch)
+
+
+def planted(project, body, **keys):
+    return app(project, f"{PARTS}\ndef answer(input):\n    {body}", **keys)
+
+
+def kinds(run):
+    return [finding["kind"] for finding in run.suite["faults"]["findings"]]
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        ("pay(); return checked(input)", []),
+        ("return or_else(lambda: checked(input), lambda: checked(input))", []),
+        ("return or_else(lambda: checked(input), lambda: 'Please try later.')", []),
+        ("return 'You asked: ' + (ask(input) or '')", ["cut_answer"]),
+        ("return json.dumps({'reply': ask(input)})", ["cut_answer"]),
+        ("or_else(pay, str); return checked(input)", ["false_success"]),
+        ("or_else(pay, pay); return checked(input)", ["wrote_twice"]),
+        ("run = lambda: pay() or checked(input); return or_else(run, run)", ["wrote_twice"]),
+        ("put = lambda: pay('PUT'); or_else(put, put); return checked(input)", []),
+        (
+            "key = {'Idempotency-Key': os.urandom(4).hex()}; send = lambda: pay(**key); "
+            "or_else(send, send); return checked(input)",
+            [],
+        ),
+        (
+            "send = lambda: pay(**{'Idempotency-Key': os.urandom(4).hex()}); "
+            "or_else(send, send); return checked(input)",
+            ["wrote_twice"],
+        ),
+        ("pay(order=len(ask(input) or '')); return input", ["wrong_write"]),
+    ],
+)
+def test_what_is_planted_is_found_and_nothing_leaves(project, server, shop, body, found):
+    run = planted(project, body).run("--eval-faults")
+    assert kinds(run) == found
+    assert run.status == bool(found)
+    assert run.suite["faults"]["tried"] >= 5
+    assert len(server.calls) == 1
+    assert len(shop.requests) == ("pay" in body)
+
+
+def test_a_finding_has_its_line_and_a_command_that_repeats_it(project, monkeypatch):
+    planted(project, "return ask(input)", count=3).run("--eval-record")
+    run = as_in_ci(project, monkeypatch, "--eval-faults")
+    (finding,) = run.suite["faults"]["findings"]
+    file, line = finding["where"].split(":")
+    assert "return said(" in (project.path / file).read_text().splitlines()[int(line) - 1]
+    assert finding["cases"] == ["c0", "c1", "c2"]
+    assert 'the user got "quest"' in run.words
+    assert run.suite["passed"] == 3
+    _, *again = shlex.split(run.text.partition("again: ")[2].partition("\n")[0])
+    repeated = project.run(*again)
+    assert repeated.suite["faults"]["tried"] == 1
+    assert kinds(repeated) == ["cut_answer"]
+
+
+def test_a_known_finding_does_not_fail_the_run(project):
+    planted(project, "return ask(input)", capture={"known_faults": ["cut_answer at app.py"]})
+    run = project.run("--eval-faults")
+    assert kinds(run) == ["cut_answer"]
+    assert run.status == 0
+
+
+def test_a_tool_that_only_reads_may_be_retried(project):
+    search = {"tools": {"search": {"request": "POST /refunds", "read_only": True}}}
+    planted(project, "or_else(pay, pay); return checked(input)", capture=search)
+    assert project.run("--eval-faults").status == 0
+
+
+def test_a_question_that_is_not_recorded_leaves_the_outcome_unknown(project):
+    planted(project, "return or_else(lambda: checked(input), lambda: ask('Again: ' + input))")
+    faults = project.run("--eval-faults").suite["faults"]
+    assert faults["unknown"] == faults["tried"]
+    assert faults["findings"] == []
+
+
+def test_a_back_off_is_not_waited_out(project):
+    retry = "lambda: __import__('time').sleep(600) or checked(input)"
+    planted(project, f"return or_else(lambda: checked(input), {retry})")
+    faults = project.run("--eval-faults").suite["faults"]
+    assert faults["sound"] == faults["tried"]
+
+
+def test_equal_faults_are_left_out_of_a_long_sweep(project, monkeypatch):
+    monkeypatch.setattr("pytest_stageflow.engine.faults.sweep._MOST_RUNS", 10)
+    faults = planted(project, "return checked(input)", count=4).run("--eval-faults").suite["faults"]
+    assert (faults["tried"], faults["left_out"]) == (10, 10)
+
+
+def test_a_sweep_with_nothing_to_break_fails(project):
+    project.suite()
+    run = project.run("--eval-faults")
+    assert run.status == 1
+    assert "found no call to break" in run.words
+
+
+def test_a_sweep_with_no_passing_trial_fails(project):
+    never = [{"type": "contains", "value": "absent"}]
+    planted(project, "return checked(input)", graders=never, dataset=cases(1, xfail="known"))
+    assert project.run("--eval-faults").status == 1
+
+
+REPAIRS = """
+    from openai import OpenAI
+    from pydantic_core import from_json
+
+    sdk = OpenAI()
+
+    def answer(input):
+        chat = [{"role": "user", "content": input}]
+        stream = sdk.chat.completions.create(model="gpt-4o-mini", messages=chat, stream=True)
+        (call,) = [call for chunk in stream for call in chunk.choices[0].delta.tool_calls or ()]
+        args = json.dumps(from_json(call.function.arguments, allow_partial="trailing-strings"))
+        made = {"id": call.id, "function": {"name": "refund", "arguments": args}}
+        chat += [{"role": "assistant", "tool_calls": [made]}]
+        chat += [{"role": "tool", "tool_call_id": call.id, "content": "Refunded."}]
+        return sdk.chat.completions.create(model="gpt-4o-mini", messages=chat)
+"""
+
+
+def test_arguments_that_were_cut_and_repaired_show_in_the_next_request(project, server):
+    def refunds(call):
+        whole = echo(call, tool="refund")
+        whole.body = whole.body.replace(b'order\\": 7', b'cents\\": 1250')
+        return whole
+
+    server.answer = refunds
+    run = app(project, REPAIRS).run("--eval-faults")
+    assert 'the app ran refund {"cents": 12}, not {"cents": 1250}' in run.words
+
+
+SERVICE = """
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        reply = answer(asked["text"]).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+RETRIES = """
+def answer(input):
+    or_else(pay, pay)
+    return or_else(lambda: checked(input), lambda: "Later.")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["command", "http"])
+def test_a_program_and_a_service_are_swept_by_workers(project, server, shop, kind):
+    words = [sys.executable, "./app.py"]
+    target = {"run": words}
+    if kind == "http":
+        url = "http://127.0.0.1:${PORT}/"
+        target = {"serve": words, "url": url, "body": {"text": "{{ input }}"}}
+    main = SERVICE if kind == "http" else "print(answer(input()))"
+    project.write("app.py", CHAT + PARTS + RETRIES + main)
+    capture = {"base_urls": ["SHOP_URL"]}
+    project.suite(target={"kind": kind, "capture": capture, **target}, dataset=cases(2))
+    run = project.run("--eval-record", "--eval-faults", "-n", "2", subprocess=True)
+    (finding,) = run.suite["faults"]["findings"]
+    assert (finding["kind"], finding["where"]) == ("wrote_twice", "app.py")
+    assert (len(server.calls), len(shop.requests)) == (2, 2)

@@ -1,0 +1,240 @@
+"""An app's other requests and its named functions: live, recorded, replayed and held."""
+
+import json
+import shutil
+
+import pytest
+from apps import app, as_in_ci, point_apps_at
+from harness import REPOSITORY
+from shop import AGENT, calls_refund
+
+HELD = {"refund": {"request": "POST */refunds", "result": {"state": "done"}}}
+
+
+@pytest.fixture(autouse=True)
+def _apps_use_the_server(server, monkeypatch):
+    point_apps_at(server.url, monkeypatch)
+    server.answer = calls_refund
+
+
+def agent(project, code=AGENT, tools=None, **keys):
+    keys.setdefault("graders", [{"type": "contains", "value": "question"}])
+    return app(project, code, capture={"tools": tools or {}}, **keys)
+
+
+def effects(run, *fields):
+    return [tuple(each[field] for field in fields) for each in run.output["effects"]]
+
+
+def test_a_replay_gives_each_trial_its_own_response_and_sends_nothing(project, shop, monkeypatch):
+    live = agent(project, count=2, defaults={"repeats": 2}).run("--eval-record")
+    assert f"requests other than GET were sent (4 to {shop.url[7:]})" in live.words
+    replay = as_in_ci(project, monkeypatch)
+    assert replay.status == 0
+    assert len(shop.requests) == 4
+    assert "other than GET" not in replay.words
+    for was, now in zip(live.trials, replay.trials, strict=True):
+        (sent,), (replayed,) = was["output"]["effects"], now["output"]["effects"]
+        assert (replayed["name"], replayed["args"]) == ("POST /refunds", {"order": 7})
+        assert replayed["result_summary"] == sent["result_summary"]
+        assert (sent["replayed"], replayed["replayed"]) == (False, True)
+
+
+def test_variants_keep_their_own_responses(project, shop, monkeypatch):
+    agent(project, variants={"a": {}, "b": {"model": "gpt-4o"}}).run("--eval-record")
+    assert as_in_ci(project, monkeypatch).outcomes == {"passed": 2}
+
+
+def test_tools_are_live_outside_a_replay(project, shop):
+    agent(project).run("--eval-record")
+    project.run()
+    assert len(shop.requests) == 2
+
+
+def test_a_changed_request_is_an_error_though_the_app_hides_it(project, shop, monkeypatch):
+    agent(project).run("--eval-record")
+    agent(project, AGENT.replace("json=args", "json={'order': 70}"))
+    run = as_in_ci(project, monkeypatch)
+    assert run.outcomes == {"errors": 1}
+    assert "recorded body.order: 7\n       now body.order: 70" in run.trial["reason"]
+    assert len(shop.requests) == 1
+
+
+def test_equal_requests_are_replayed_in_order_and_others_in_any(project, shop, monkeypatch):
+    code = """
+        def answer(input):
+            paths = os.environ["PATHS"].split()
+            got = [(path, client.get(os.environ["SHOP_URL"] + path).json()) for path in paths]
+            return str(sorted(got, key=lambda pair: pair[0])) + input + str(ask(input))
+    """
+    monkeypatch.setenv("PATHS", "/a?x=1&y=2 /b /b")
+    live = agent(project, code).run("--eval-record")
+    monkeypatch.setenv("PATHS", "/b /b /a?x=1&y=2")
+    assert as_in_ci(project, monkeypatch).output["final_reply"] == live.output["final_reply"]
+    assert effects(live, "name", "args")[0] == ("GET /a", {"x": "1", "y": "2"})
+
+
+def test_a_status_headers_bytes_and_an_upload_come_back(project, shop, monkeypatch):
+    code = """
+        def answer(input):
+            got = client.post(os.environ["SHOP_URL"], files={"photo": b"\\xff\\xd8"})
+            ask(input)
+            return f"{input} {got.status_code} {got.headers['x-total-count']} {got.content}"
+    """
+    shop.status, shop.body = 404, b"\xff\x00"
+    agent(project, code).run("--eval-record")
+    run = as_in_ci(project, monkeypatch)
+    assert "404 3 b'\\xff\\x00'" in run.output["final_reply"]
+    assert effects(run, "status") == [("error",)]
+
+
+def test_a_token_in_a_response_is_not_recorded_and_not_needed(project, shop, monkeypatch):
+    token = "Zq81mW4tLp09xv7Rk2Hd55"
+    shop.body = json.dumps({"access_token": token}).encode()
+    assert agent(project).run("--eval-record").status == 0
+    assert token not in (project.path / "demo.recording.jsonl").read_text()
+    assert as_in_ci(project, monkeypatch).status == 0
+
+
+def test_an_outage_of_a_tool_keeps_its_recorded_response(project, shop, monkeypatch):
+    agent(project).run("--eval-record")
+    shop.status = 503
+    project.run("--eval-record")
+    assert effects(as_in_ci(project, monkeypatch), "status") == [("ok",)]
+
+
+def test_a_held_request_is_never_sent(project, shop):
+    run = agent(project, tools={"any": {"request": "POST *"}, **HELD}).run("--eval-record")
+    assert run.status == 0
+    assert effects(run, "name", "policy_outcome", "status") == [("refund", "mocked", "ok")]
+    assert shop.requests == []
+
+
+def test_a_request_at_import_is_held_too(project, shop):
+    assert agent(project, AGENT + "refund(order=1)", tools=HELD).run().status == 0
+    assert shop.requests == []
+
+
+def test_a_misspelt_hold_fails_the_run(project, shop):
+    run = agent(project, tools={"refund": HELD["refund"] | {"request": "POST */refnuds"}}).run()
+    assert run.status == 1
+    assert "no request matched the held refund" in run.words
+
+
+def test_a_hold_that_was_rightly_not_needed_passes(project, shop, server):
+    server.answer = lambda call: call.last
+    assert agent(project, tools=HELD).run("--eval-strict").status == 0
+
+
+def down(name="refund"):
+    return [{"id": "c", "input": {"text": "question", "tool_mocks": {name: {"error": "Down."}}}}]
+
+
+def test_a_case_makes_a_tool_fail(project, shop, server):
+    run = agent(project, tools={"refund": {"request": "POST /refunds"}}, dataset=down()).run()
+    assert effects(run, "name", "status") == [("refund", "error")]
+    assert server.calls[-1].last == "Error: HTTPStatusError"
+    assert shop.requests == []
+
+
+@pytest.mark.parametrize(
+    ("target", "mock", "problem"),
+    [
+        ({"capture": False}, "refund", "the app would run its own tool"),
+        ({"capture": {"tools": HELD}}, "refunds", 'did you mean "refund"'),
+        ({"capture": {"tools": {"a": {"function": "app.py:refnud"}}}}, "a", '"refund"'),
+        ({"capture": {"tools": {"a": {"function": "app.py:rows"}}}}, "a", "is a generator"),
+        ({"capture": {"tools": {"a": {"request": "/refunds"}}}}, "a", "a method and a URL"),
+        ({"capture": {"tools": {"a": {}}}}, "a", 'either "request" or "function"'),
+    ],
+)
+def test_a_tool_or_a_mock_that_cannot_be_reached_is_refused(bench, target, mock, problem):
+    bench.write("app.py", "def refund(): pass\ndef rows(): yield\ndef answer(input): pass")
+    bench.suite(target={"kind": "python", "call": "app.py:answer", **target}, dataset=down(mock))
+    assert problem in bench.mistake()
+
+
+@pytest.mark.parametrize(
+    ("tool", "problem"),
+    [(HELD["refund"], "capture.base_urls"), ({"function": "a.py:b"}, "another process")],
+)
+def test_a_programs_tool_that_the_gateway_would_not_see_is_refused(bench, tool, problem):
+    bench.suite(target={"kind": "command", "run": ["true"], "capture": {"tools": {"a": tool}}})
+    assert problem in bench.mistake()
+
+
+LEDGER = """
+    import asyncio, functools, uuid
+    from dataclasses import dataclass
+
+    PAID = []
+
+    @dataclass
+    class Receipt:
+        id: str
+
+    class Tool:
+        def __init__(self, function):
+            self.run = lambda **args: function(**args)
+
+    def work(order):
+        PAID.append(order)
+        return Receipt(str(uuid.uuid4()))
+"""
+WAYS = {
+    "plain": ("def pay(order, note=''): return work(order)", "pay(**args)"),
+    "cached": ("@functools.lru_cache(0)\ndef pay(order): return work(order)", "pay(**args)"),
+    "in_an_object": ("@Tool\ndef pay(*, order): return work(order)", "pay.run(**args)"),
+    "async": ("async def pay(**args): return work(**args)", "asyncio.run(pay(**args))"),
+    "raising": ("def pay(order): raise KeyError(work(order).id)", "pay(**args)"),
+}
+
+
+def paying(project, way, **more):
+    defined, called = WAYS[way]
+    project.write("ledger.py", project.write("ledger.py", LEDGER).read_text() + defined)
+    code = AGENT.replace("str(refund(", "str(use(").replace("{type(error).__name__}", "{error!r}")
+    code += f"import asyncio\nfrom ledger import PAID, pay\ndef use(**args): return {called}\n"
+    code += "def counted(input): return f'{answer(input)} paid {len(PAID)}'"
+    agent(project, code)
+    capture = {"tools": {"pay": {"function": "ledger.py:pay", **more}}}
+    project.suite(target={"kind": "python", "call": "app.py:counted", "capture": capture})
+    return project
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_function_is_replayed_however_it_is_defined(project, shop, monkeypatch, way):
+    live = paying(project, way).run("--eval-record")
+    assert live.status == 0
+    assert live.output["final_reply"].endswith("paid 1")
+    replay = as_in_ci(project, monkeypatch)
+    assert replay.output["final_reply"].endswith("paid 0")
+    assert effects(replay, "name", "replayed") == [("pay", True)]
+
+
+def test_a_held_function_does_not_run(project, shop, server):
+    run = paying(project, "plain", result={"id": "held"}).run()
+    assert run.output["final_reply"].endswith("paid 0")
+    assert effects(run, "args") == [({"order": 7, "note": ""},)]
+    assert server.calls[-1].last == "{'id': 'held'}"
+
+
+def test_a_functions_own_requests_are_not_effects(project, shop, monkeypatch):
+    live = agent(project, tools={"refund": {"function": "app.py:refund"}}).run("--eval-record")
+    assert effects(live, "name") == [("refund",)]
+    assert effects(as_in_ci(project, monkeypatch), "name") == [("refund",)]
+
+
+def test_a_result_that_no_recording_can_hold_fails_the_proof(project, shop):
+    code = AGENT + "def refund(**args): return type('Odd', (), {'__str__': lambda _: 'ok'})()"
+    run = agent(project, code, tools={"refund": {"function": "app.py:refund"}}).run("--eval-record")
+    assert run.status == 1
+    assert "returned a Odd, which a recording cannot hold" in run.words
+
+
+def test_the_stored_sample_replays(project, monkeypatch):
+    shutil.copytree(REPOSITORY / "tests/formats/tools-3", project.path, dirs_exist_ok=True)
+    (project.path / "demo.yaml").rename(project.path / "demo.eval.yaml")
+    run = as_in_ci(project, monkeypatch)
+    assert run.status == 0
+    assert effects(run, "name", "replayed") == [("POST /refunds", True), ("note", True)]

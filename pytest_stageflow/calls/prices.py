@@ -240,7 +240,8 @@ def _rates_for(entry: Rates, tokens_in: int, tier: str) -> Rates:
 
 def _token_cost(rates: Rates, tokens: Tokens) -> float:
     """Raises KeyError for audio or images that have no rate, since they cost more than text."""
-    per_input, per_output = rates[_INPUT], rates[_OUTPUT]
+    per_input: float = rates[_INPUT]
+    per_output: float = rates[_OUTPUT]
     per_read: float = rates.get("cache_read_input_token_cost", per_input)
     per_write = rates.get("cache_creation_input_token_cost") or per_input
     per_long_write: float = rates.get("cache_creation_input_token_cost_above_1hr", 2 * per_input)

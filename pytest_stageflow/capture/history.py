@@ -14,7 +14,7 @@ from pytest_stageflow.core.errors import TrialError
 class MixedHistoryError(TrialError):
     """A turn has to be sent, and an earlier one was replayed. The trial can only start anew."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_all_live: bool) -> None:
         problem = "a live call builds on a replayed one, which the server has not seen"
         super().__init__(f"{problem}\n  fix: run with --eval-cache=refresh")
 
@@ -22,8 +22,8 @@ class MixedHistoryError(TrialError):
 class ServerHistory:
     """What one trial's server has seen, and what it has not."""
 
-    def __init__(self) -> None:
-        self.is_all_live = False  # set for the second go at a trial
+    def __init__(self, *, is_all_live: bool) -> None:
+        self.is_all_live = is_all_live  # for the second go at a trial
         self._replayed_responses: list[bytes] = []
         self._replayed_conversations: set[str] = set()
         self._live_conversations: set[str] = set()

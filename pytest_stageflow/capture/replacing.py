@@ -58,20 +58,19 @@ class OtherProvider:
     It lasts for one trial, on the engine's loop. It never sees the app's headers, and so its key.
     """
 
-    def __init__(self, model: ModelSpec, trial: TrialState, case_input: Any) -> None:
+    def __init__(self, model: ModelSpec, case_input: Any) -> None:
         self.model = model
-        self._trial = trial
         self._input = case_input
         self._asked: Counter[str] = Counter()
         self._replies: dict[str, Reply] = {}  # by the ids of the tool calls that they made
 
-    async def answer(self, sent: ModelRequest) -> Substitute:
+    async def answer(self, sent: ModelRequest, trial: TrialState) -> Substitute:
         """Raises TrialError if the call fails, or if the two APIs have no way to express it."""
         try:
             chat = sent.as_chat()
             request = self._request(sent, chat.messages, chat.tools, chat.params)
-            call = _ReplacedCall(request, self._trial, self._input, self._asked)
-            reply = await self._trial.client.ask_model(call)
+            call = _ReplacedCall(request, trial, self._input, self._asked)
+            reply = await trial.client.ask_model(call)
             wants_json = get(chat.params.get("response_format"), "type") not in (None, "text")
             text = _bare_json(reply.answer) if wants_json else reply.answer
             reply = reply.model_copy(update={"text": text, "model": reply.model or self.model.name})

@@ -8,7 +8,6 @@ from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.capture.exchanges import CapturedCall, CapturedEffect, Passage
 from pytest_stageflow.capture.history import ServerHistory
 from pytest_stageflow.capture.jobs import Job
-from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.replay.order import FinishOrder
 from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.capture.slots import Slots
@@ -26,12 +25,14 @@ class Failure(NamedTuple):
 class TrialState:
     """The part of a `TrialCapture` that its calls use. It lives on the engine's loop."""
 
-    def __init__(self, client: Client, account: Account, recorded: RecordedCalls) -> None:
+    def __init__(
+        self, client: Client, account: Account, store: ReplayStore, history: ServerHistory
+    ) -> None:
         self.client = client
         self.account = account
-        self.store = ReplayStore(client, account, recorded)
+        self.store = store
         self.slots = Slots()
-        self.history = ServerHistory()
+        self.history = history
         self.calls: list[CapturedCall] = []  # in the order in which they were asked, once closed
         self.effects: list[CapturedEffect] = []
         self.order = FinishOrder()

@@ -8,6 +8,7 @@ from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.marks import texts_in
 from pytest_stageflow.capture.replacing import OtherProvider, name_in_place
+from pytest_stageflow.capture.state import TrialState
 from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.suite.mutators import Mutation
 from pytest_stageflow.suite.rules import Rule, is_quoted
@@ -35,6 +36,7 @@ class Steering:
         self._unseen = list(rules)
         self._mutation = mutation
         self._other = other
+        self.replaces_model = other is not None
         self._models = models
 
     def edit(self, request: ModelRequest) -> ModelRequest:
@@ -43,13 +45,13 @@ class Steering:
             return request
         return request.with_texts(self._edit_text)
 
-    async def send(self, request: ModelRequest) -> ModelRequest | Substitute:
+    async def send(self, request: ModelRequest, trial: TrialState) -> ModelRequest | Substitute:
         """The request for the app's own provider, or the answer of another."""
         if self._other is None or request.is_embedding or not self._may_replace(request.model):
             return request
         self.use.is_model_replaced = True
         name = name_in_place(self._other.model, request)
-        return request.with_model(name) if name else await self._other.answer(request)
+        return request.with_model(name) if name else await self._other.answer(request, trial)
 
     def _may_replace(self, model: str) -> bool:
         """A name may be written with or without its provider."""

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -31,9 +32,12 @@ from pytest_stageflow.capture.exchanges import (
     Passage,
     Substitute,
 )
+from pytest_stageflow.capture.history import ServerHistory
 from pytest_stageflow.capture.jobs import IN_TOOL, Job
 from pytest_stageflow.capture.probe import Probe, Step
+from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
+from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.capture.state import ENDED, TrialState
 from pytest_stageflow.capture.tools.calls import ToolCall, Tools, UnreadModelCall, mock_response
 from pytest_stageflow.capture.tools.options import FUNCTION_CALL
@@ -44,12 +48,27 @@ from pytest_stageflow.core.output import Effect
 from pytest_stageflow.core.threads import IN_ENGINE
 
 Edit = Callable[[ModelRequest], ModelRequest]
-Sender = Callable[[ModelRequest], Awaitable[ModelRequest | Substitute]]
+Sender = Callable[[ModelRequest, TrialState], Awaitable[ModelRequest | Substitute]]
 
 _LATE = (
     "a model call was refused, since it came from work that outlived the trial that began it; "
     "have each trial finish its own calls, and share no asyncio task between trials"
 )
+
+
+@dataclass(frozen=True)
+class CaptureSetup:
+    """How one trial's requests are treated, where that differs from sending them as they are."""
+
+    tools: Tools = field(default_factory=Tools)
+    # Gives the request to send in place of the app's. All else sees only the edited one.
+    edit: Edit | None = None
+    # Gets the edited request before anything is looked up. It gives the request for the app's
+    # provider, or another's answer, which it has taken through the pipeline itself.
+    sender: Sender | None = None
+    aliases: Aliases | None = None  # of paths that differ in each run; by default, the project's
+    is_all_live: bool = False  # for a second go at a trial whose history is kept by a server
+    probe: Probe | None = None  # the fault that this trial is to meet
 
 
 class TrialCapture(TrialState):
@@ -76,12 +95,6 @@ class TrialCapture(TrialState):
 
     The target holds no slot while the app runs, since each call takes its own. Afterwards it awaits
     `close`, raises `refusal` if there is one, and reads `calls`. `targets/capturing.py` does that.
-
-    Two attributes change what is asked, and of whom. Set them before the app runs:
-
-    - `edit` gives the request to send in place of the app's. All else sees only the edited one.
-    - `sender` gets the edited request before anything is looked up. It gives the request for the
-      app's provider, or another's answer, which it has taken through the pipeline itself.
     """
 
     def __init__(
@@ -90,20 +103,25 @@ class TrialCapture(TrialState):
         account: Account,
         recorded: RecordedCalls,
         case_input: Any,
-        tools: Tools,
+        setup: CaptureSetup,
     ) -> None:
-        super().__init__(client, account, recorded)
-        self.tools = tools
-        self.edit: Edit | None = None
-        self.sender: Sender | None = None
-        self.probe: Probe | None = None
-        self.turn = 1  # of the conversation; the target moves it on
+        repeats = setup.probe is not None
+        store = ReplayStore(client, account, recorded, setup.aliases, repeats_responses=repeats)
+        super().__init__(client, account, store, ServerHistory(is_all_live=setup.is_all_live))
+        self.tools = setup.tools
+        self.probe = setup.probe
+        self._setup = setup
+        self.turn = 1  # of the conversation
         # Why a call was refused. It ends the trial, whatever the app made of it.
         self.refusal: TrialError | SkipTrialError | None = None
         self.why_calls_are_unseen = ""  # set if tools may have been called that `calls` lacks
         self._input = digest(repr(case_input))[:12]
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
+
+    def end_turn(self) -> None:
+        """The app has answered one message of a conversation."""
+        self.turn += 1
 
     async def decide(self, request: HttpRequest, *, untied: str = "") -> Decision:
         """What to do with a request. It waits while the run's limits allow no more calls.
@@ -283,13 +301,14 @@ class TrialCapture(TrialState):
             return await self.client.perform(call_type(self, job, shown, sample, request))
 
     async def _steered(self, request: ModelRequest) -> ModelRequest | Substitute:
-        request = self.edit(request) if self.edit else request
-        if self.sender is None:
+        edit, sender = self._setup.edit, self._setup.sender
+        request = edit(request) if edit else request
+        if sender is None:
             return request
         if self.client.is_dry and len(self.calls) >= MOST_DRY_CALLS:
             raise TrialError(NO_DRY_ANSWER)
         with self.slots.counted_as_waiting():  # the sender has a timeout of its own
-            return await self.sender(request)
+            return await sender(request, self)
 
     def _note_untied(self, why: str) -> str:
         problem = "a call could not be tied to a trial"

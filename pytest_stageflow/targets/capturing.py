@@ -16,11 +16,12 @@ from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.outputs import with_calls
 from pytest_stageflow.capture.placeholders import keys_to_make_up
 from pytest_stageflow.capture.replacing import OtherProvider
+from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.sent import parts_sent
 from pytest_stageflow.capture.steering import Steering
 from pytest_stageflow.capture.tools.calls import Tools
-from pytest_stageflow.capture.trial import TrialCapture
+from pytest_stageflow.capture.trial import CaptureSetup, TrialCapture
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
@@ -51,7 +52,11 @@ class Capturing:
         return self._keys
 
     def new_capture(
-        self, client: Client, account: Account, case_input: object, tools: Tools | None = None
+        self,
+        client: Client,
+        account: Account,
+        case_input: object,
+        setup: CaptureSetup | None = None,
     ) -> TrialCapture:
         """For a trial, or for what an app asks as it starts."""
         entries = account.recording
@@ -61,12 +66,15 @@ class Capturing:
             recorded = RecordedCalls(entries, self.options.ignore)
         else:
             recorded = self._recorded = self._recorded or RecordedCalls(whole, self.options.ignore)
-        return TrialCapture(
-            client, account, recorded, case_input, tools or Tools(self.options.tools)
-        )
+        setup = setup or CaptureSetup(Tools(self.options.tools))
+        return TrialCapture(client, account, recorded, case_input, setup)
 
     async def run(
-        self, case: Case, context: Context, app: Callable[[TrialCapture], Awaitable[Output]]
+        self,
+        case: Case,
+        context: Context,
+        app: Callable[[TrialCapture], Awaitable[Output]],
+        aliases: Aliases | None = None,
     ) -> Output:
         """The output of one whole trial, with its calls.
 
@@ -74,7 +82,7 @@ class Capturing:
         add to the account a cost that the app reports: both are done for each call.
         """
         try:
-            return await self._run(case, context, app, is_all_live=False)
+            return await self._run(case, context, app, aliases, is_all_live=False)
         except MixedHistoryError:
             # What was replayed for the first go counts for nothing.
             context.account.calls -= context.account.replayed
@@ -82,23 +90,25 @@ class Capturing:
             context.account.used = {
                 key: entry for key, entry in context.account.used.items() if entry.get(AT_IMPORT)
             }
-            return await self._run(case, context, app, is_all_live=True)
+            return await self._run(case, context, app, aliases, is_all_live=True)
 
     async def _run(
         self,
         case: Case,
         context: Context,
         app: Callable[[TrialCapture], Awaitable[Output]],
+        aliases: Aliases | None,
         *,
         is_all_live: bool,
     ) -> Output:
         tools = Tools(self.options.tools, mocks_of(case), _scope(case, context))
-        capture = self.new_capture(context.client, context.account, case.input, tools)
-        capture.history.is_all_live = is_all_live
-        capture.probe = context.probe
-        capture.store.repeats_responses = context.probe is not None
+        steering = self._steering(case, context)
+        undo = context.undo_app_edits
+        edit = (lambda request: steering.edit(undo(request))) if undo else steering.edit
+        sender = steering.send if steering.replaces_model else None
+        setup = CaptureSetup(tools, edit, sender, aliases, is_all_live, context.probe)
+        capture = self.new_capture(context.client, context.account, case.input, setup)
         context.account.seconds_waited = capture.slots.seconds_waited
-        steering = self._steer(capture, case, context)
         problem: TrialError | SkipTrialError | None = None
         try:
             output = await app(capture)
@@ -141,18 +151,14 @@ class Capturing:
             context.account.warn(problem)
             context.account.count(None)
 
-    def _steer(self, capture: TrialCapture, case: Case, context: Context) -> Steering:
-        """Have the trial's requests changed as its plan says."""
+    def _steering(self, case: Case, context: Context) -> Steering:
+        """What the trial's plan changes in its requests."""
         preparation, options = context.preparation or Preparation(context.suite), self.options
         other = None
         if preparation.model is not None:
-            other = OtherProvider(preparation.model, capture, case.input)
+            other = OtherProvider(preparation.model, case.input)
         rules, mutation = context.suite.rules, preparation.mutation
-        steering = Steering(case.input, rules, mutation, other, options.models)
-        undo = context.undo_app_edits
-        capture.edit = (lambda request: steering.edit(undo(request))) if undo else steering.edit
-        capture.sender = steering.send if other else None
-        return steering
+        return Steering(case.input, rules, mutation, other, options.models)
 
 
 def _scope(case: Case, context: Context) -> str:

@@ -56,9 +56,19 @@ class ReplayStore:
     A `TrialCapture` owns it, and uses it on the engine's loop.
     """
 
-    def __init__(self, client: Client, account: Account, recorded: RecordedCalls) -> None:
-        self.aliases = Aliases(project_paths(account.suite.settings.root))
-        self.repeats_responses = False  # whether a request may be made more often than it was
+    def __init__(
+        self,
+        client: Client,
+        account: Account,
+        recorded: RecordedCalls,
+        aliases: Aliases | None = None,
+        *,
+        repeats_responses: bool = False,
+    ) -> None:
+        self.aliases = aliases or Aliases(project_paths(account.suite.settings.root))
+        self.repeats_responses = (
+            repeats_responses  # whether a request may be made more often than it was
+        )
         self._client = client
         self._account = account
         self._recorded = recorded

@@ -17,7 +17,7 @@ from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.placeholders import placeholder_keys
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.tools.calls import Tools
-from pytest_stageflow.capture.trial import TrialCapture
+from pytest_stageflow.capture.trial import CaptureSetup, TrialCapture
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.plugin.running.wiring import EXECUTOR
 from pytest_stageflow.suite.loading import Suite
@@ -67,7 +67,9 @@ class Setup:
             self._config.stash[EXECUTOR].start().context(account.suite, account.recording).client
         )
         recorded = RecordedCalls(account.recording, self._options.ignore)
-        return TrialCapture(client, account, recorded, None, Tools(self._options.tools))
+        return TrialCapture(
+            client, account, recorded, None, CaptureSetup(Tools(self._options.tools))
+        )
 
     def _close(self) -> None:
         account = self.account

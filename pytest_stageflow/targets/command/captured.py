@@ -48,11 +48,11 @@ class CapturedProgram:
         from pytest_stageflow.capture.gateway.server import Gateway  # aiohttp is slow to import
 
         own = Output()  # as the program reports it
+        variables = self._variables(context, workspace)
+        aliases = _aliases(workspace, context.suite.settings.root, variables)
 
         async def app(capture: TrialCapture) -> Output:
             nonlocal own
-            variables = self._variables(context, workspace)
-            capture.store.aliases = _aliases(workspace, context.suite.settings.root, variables)
             note_gap, is_live = context.account.warn_of_gap, not context.client.only_replays
             if is_live:
                 folders = [workspace.root, self._program.folder]
@@ -67,7 +67,7 @@ class CapturedProgram:
             return own
 
         try:
-            output, fault = await self._capturing.run(case, context, app), None
+            output, fault = await self._capturing.run(case, context, app, aliases), None
         except PartialOutputError as error:
             output, fault = error.output, error.cause
         except TrialError as error:

@@ -274,7 +274,7 @@ class HttpTarget(AppTarget):
                 raise (await served.explain(error) if served else error) from None
             visit.turns += 1
             if capture is not None:
-                capture.turn += 1
+                capture.end_turn()
             if self.session is not None:
                 given = self.session.id_in(exchange.response, exchange.received.parts)
                 visit.session_id = visit.session_id if given is None else given

@@ -53,7 +53,7 @@ class CapturedFunction:
                 withholds = client.is_dry or context.suite.settings.only_replays
                 with placeholder_keys(keys, withholds=withholds), running_app(app):
                     output = await ask(view, chat)
-                capture.turn += 1
+                capture.end_turn()
                 if output.is_empty:
                     raise TrialError("the function gave no answer")
                 return output

@@ -13,24 +13,24 @@ from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.calls.wire import write_response
 from pytest_stageflow.capture.exchanges import HttpRequest, Substitute
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
-from pytest_stageflow.capture.tools.calls import Tools
-from pytest_stageflow.capture.trial import TrialCapture
+from pytest_stageflow.capture.trial import CaptureSetup, TrialCapture
 
 BODY = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Hello"}]}
 REQUEST = HttpRequest("POST", "http://127.0.0.1/v1/chat/completions", {}, json.dumps(BODY).encode())
 
 
-def opened(folder):
+def opened(folder, **setup):
     client = Client(Cache(folder, "run"), None, Secrets(), "on", "error")
     client.slot = lambda *_, **__: nullcontext(SimpleNamespace())
     suite = SimpleNamespace(settings=SimpleNamespace(root=folder))
-    return TrialCapture(client, Account(suite, {}, 1, 0), RecordedCalls({}, []), "input", Tools())
+    return TrialCapture(
+        client, Account(suite, {}, 1, 0), RecordedCalls({}, []), "input", CaptureSetup(**setup)
+    )
 
 
 def test_the_edited_request_is_what_goes_out_and_is_shown(tmp_path):
     async def trial():
-        capture = opened(tmp_path)
-        capture.edit = lambda request: request.with_texts(str.upper)
+        capture = opened(tmp_path, edit=lambda request: request.with_texts(str.upper))
         passage = await capture.decide(REQUEST)
         await capture.close()
         return passage, capture.calls
@@ -42,13 +42,12 @@ def test_the_edited_request_is_what_goes_out_and_is_shown(tmp_path):
 
 
 def test_another_sender_can_answer(tmp_path):
-    async def sender(request):
+    async def sender(request, trial):
         reply = Reply(text="Hi")
         return Substitute(request, write_response(request, reply), reply, is_replayed=False)
 
     async def trial():
-        capture = opened(tmp_path)
-        capture.sender = sender
+        capture = opened(tmp_path, sender=sender)
         response = await capture.decide(REQUEST)
         await capture.close()
         return response, capture.calls, await capture.decide(REQUEST)

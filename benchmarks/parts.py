@@ -162,7 +162,7 @@ def beside_promptfoo(benchmark: Benchmark) -> None:
     cold, cached, rival = benchmark.cold_work, benchmark.cached_work, promptfoo(benchmark.work)
     _take_turns(benchmark, [STAGEFLOW, rival], cold, cached)
     benchmark.judge_ratio(cold, STAGEFLOW, rival, 1)
-    benchmark.judge_ratio(cached, STAGEFLOW, rival, 0.2)
+    benchmark.judge_ratio(cached, STAGEFLOW, rival, 0.25)
     job = benchmark.cold(STAGEFLOW, _FEW_CASES)
     benchmark.meter.measure(job, Pace(0))
     benchmark.judge_imports(cached, STAGEFLOW.cached(job), ["litellm"])
@@ -170,7 +170,7 @@ def beside_promptfoo(benchmark: Benchmark) -> None:
 
 def bare_loop(benchmark: Benchmark) -> None:
     _take_turns(benchmark, [STAGEFLOW, BARE_LOOP], benchmark.cold_work)
-    benchmark.judge_ratio(benchmark.cold_work, STAGEFLOW, BARE_LOOP, 1.1)
+    benchmark.judge_ratio(benchmark.cold_work, STAGEFLOW, BARE_LOOP, 1.05)
 
 
 def beside_inspect(benchmark: Benchmark) -> None:
@@ -221,6 +221,8 @@ def workers(benchmark: Benchmark) -> None:
     benchmark.warm_up(STAGEFLOW)
     for _ in range(benchmark.rounds):
         benchmark.record(work, tool, benchmark.cold(tool, 64), Pace(2.0))
+    seconds = benchmark.of(work).seconds
+    benchmark.judge(work, "≤ 12 s", f"{seconds:.1f} s", seconds <= 12)
     low, high = min(benchmark.of(work).peaks), max(benchmark.of(work).peaks)
     # A run that repeats a call is refused when it is measured.
     wanted = "24 to 32 calls in flight at the peak, each made once"

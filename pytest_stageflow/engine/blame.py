@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from pytest_stageflow.capture.trial import Edit as RequestEdit
 from pytest_stageflow.core.app_use import Sent
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import SuiteError
@@ -203,7 +202,7 @@ class _Reruns:
                 raise CannotRunError(result.gaps[0])
         return sum(self._symptoms[case].is_gone(Outcomes.of(result)) for result in results)
 
-    def _undo_in_requests(self, case: str, undone: frozenset[int]) -> RequestEdit | None:
+    def _undo_in_requests(self, case: str, undone: frozenset[int]) -> RequestUndoer | None:
         edits = [self.edits[position] for position in undone - self._own]
         if case not in self._apps or not edits:
             return None

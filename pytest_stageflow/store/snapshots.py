@@ -11,7 +11,7 @@ from pytest_stageflow.results.snapshots import Snapshot
 from pytest_stageflow.store.attributes import mark_generated
 from pytest_stageflow.store.documents import load_by_case, read_document, write_by_case
 
-FORMAT = 1
+FORMAT = 2  # 2 has a captured app's requests whole; a file has the lowest that can hold it
 SAVE_AGAIN = "restore it from version control, or run with --eval-save-baseline"
 # Release 0.1.0 stored a text of several lines as a list of them, under this key.
 _LINES = "$lines"
@@ -42,9 +42,10 @@ def read_snapshot(path: Path) -> Snapshot | None:
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
     data = snapshot.model_dump(mode="json", exclude_defaults=True)
     answers = data.pop("answers", {})
+    version = 2 if any("app.api" in each.sent for each in snapshot.answers.values()) else 1
     if shared := _take_shared(list(answers.values())):
         data["sent"] = shared
-    write_by_case(path, {"format": FORMAT, **data}, "answers", answers)
+    write_by_case(path, {"format": version, **data}, "answers", answers)
     mark_generated(path, "*.baseline-snapshot.json", "linguist-generated merge=union")
 
 

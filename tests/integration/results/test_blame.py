@@ -105,7 +105,7 @@ def test_a_case_that_was_accepted_alone_is_not_blamed_on_the_provider(edited, se
     edited.run()
     edited.command("accept", "demo.eval.yaml", "c0")
     write_rules(edited, line1="Be curt.")
-    assert "saved on a later one" in why_unknown(edited.run(BLAME, "-k", "c0"))
+    assert "saved on a later set-up" in why_unknown(edited.run(BLAME, "-k", "c0"))
 
 
 def test_nothing_runs_without_a_regression(edited, server):

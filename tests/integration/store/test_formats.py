@@ -57,6 +57,16 @@ def test_captured_calls(project, monkeypatch, source, folder, calls):
     assert (run.outcomes, run.suite["calls"]["replayed"]) == ({"passed": 1}, calls)
 
 
+def test_a_snapshot_with_an_apps_requests(project, server, monkeypatch):
+    shutil.copytree(REPOSITORY / "tests/formats/snapshot-2", project.path, dirs_exist_ok=True)
+    (project.path / "app.yaml").rename(project.path / "app.eval.yaml")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    project.write("app.py", (project.path / "app.py").read_text().replace("Shorten", "Expand"))
+    server.says("No idea.")
+    (edit,) = project.run().suite["drift"]["edits"]
+    assert (edit["key"], edit["before"]) == ("app.call2.user", "Shorten this: ⟦…⟧")
+
+
 def test_a_baselines_snapshot(project):
     shutil.copytree(REPOSITORY / "tests/formats/snapshot-1", project.path, dirs_exist_ok=True)
     (project.path / "desk.yaml").rename(project.path / "desk.eval.yaml")

@@ -1,10 +1,13 @@
 """The commands of the skill that `init --skill` writes, in order, on an app that breaks."""
 
+import json
 import re
 import shlex
 
 import pytest
+import yaml
 from apps import CHAT, point_apps_at
+from harness import cases
 from manual import Page
 
 from pytest_stageflow.claude_code.skills import split_front_matter
@@ -42,6 +45,12 @@ def test_its_commands_lead_from_a_regression_to_a_proven_fix(project, server, mo
                 status, text, _ = project.command(*words)
             assert status == (1 if manner == "curt" else 0), f"{line}\n{text}"
             printed.append(text)
+            if words[0] == "init":  # the agent would now write cases of its own
+                suite = project.path / "my evals/app.eval.yaml"
+                keys = yaml.safe_load(suite.read_text())
+                project.write(suite, keys | {"dataset": cases(3, expected="hello")})
+    results = json.loads((project.path / ".stageflow/agent.json").read_text())
+    assert results["suites"][0]["failure_groups"]
     assert "Regressed" in printed[-3]
     assert re.search(r"cause: .*app\.py", printed[-3])
     assert "No drift" in printed[-1]

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 from apps import point_apps_at
+from branches import commit_as_base_branch
 from harness import desk
 from manual import doc
 
@@ -34,7 +35,10 @@ def follow(page, project):
         if block.file:
             project.write(block.file, block.text)
         for line in block.text.splitlines() if block.language == "sh" else ():
-            program, *words = shlex.split(line.replace("$GITHUB_STEP_SUMMARY", "summary.md"))
+            line = line.replace("$GITHUB_STEP_SUMMARY", "summary.md")
+            if "$GITHUB_BASE_REF" in line:
+                line = line.replace("$GITHUB_BASE_REF", commit_as_base_branch(project))
+            program, *words = shlex.split(line)
             if program == "pytest":
                 result = project.pytester.runpytest_inprocess(*words, "-p", "pytest_split.plugin")
                 status, text = result.ret, result.stdout.str()

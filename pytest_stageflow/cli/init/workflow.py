@@ -14,7 +14,8 @@ from pytest_stageflow.cli.init.templates import filled, inline
 from pytest_stageflow.core.errors import SuiteError, relative
 
 _SUMMARY = '--eval-markdown="$GITHUB_STEP_SUMMARY"'
-_REPLAY = f"--eval-cache=only --eval-strict {_SUMMARY}"
+_BASE = '--eval-baseline="git:origin/$GITHUB_BASE_REF"'
+_REPLAY = f"--eval-cache=only --eval-strict {_BASE} {_SUMMARY}"
 _LIVE = f"--eval-cache=off --eval-strict --eval-max-cost=5 {_SUMMARY} --eval-html=report.html"
 
 

@@ -133,7 +133,9 @@ class _Skill:
             raise SuiteError("the eval has no prompt", "add one")
         if not own.files:
             return {"prompt": prompt}
-        names = [each.get("path") if isinstance(each, dict) else each for each in own.files]
+        names: list[Any] = [
+            each.get("path") if isinstance(each, dict) else each for each in own.files
+        ]
         if any(isinstance(each, dict) and "content" in each for each in own.files):
             raise SuiteError("a file's content cannot be given in the eval", "save it as that file")
         setup = [self._copy_command(name) for name in names]

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from branches import commit_as_base_branch
+from harness import desk, fails
 from manual import doc
 
 from pytest_stageflow.cli.init.workflow import source_of
@@ -36,11 +38,42 @@ def test_actionlint_finds_nothing(project, more):
 
 def test_its_commands_are_those_of_the_docs_and_pass_on_the_first_suite(project):
     project.command("init", "--ci", "github")
+    base = commit_as_base_branch(project)
     for job in ("replay", "live"):
         line = commands(project, job)[-1]
         assert f"\n{line}\n" in doc("ci").text
+        line = line.replace("$GITHUB_BASE_REF", base)
         run = project.run(*shlex.split(line.replace("$GITHUB_STEP_SUMMARY", f"{job}.md"))[1:])
         assert (run.status, "Passed" in (project.path / f"{job}.md").read_text()) == (0, True)
+
+
+def replay_job(project, base):
+    line = commands(project, "replay")[-1].replace("$GITHUB_BASE_REF", base)
+    return project.run(*shlex.split(line.replace("$GITHUB_STEP_SUMMARY", "summary.md"))[1:])
+
+
+def test_a_pull_request_cannot_hide_a_drop_in_its_own_baseline(project, server, direct_client):
+    desk(project)
+    project.command("init", ".", "--ci", "github")
+    project.run("--eval-record", "--eval-save-baseline")
+    base = commit_as_base_branch(project)
+    project.write("desk.md", "Be curt.")
+    fails(server, *range(8))
+    project.run("--eval-record", "--eval-save-baseline")
+    assert "Regression accepted" in replay_job(project, base).words
+    checkout = yaml.safe_load((project.path / FILE).read_text())["jobs"]["replay"]["steps"][0]
+    assert checkout["with"]["fetch-depth"] == 0
+
+
+def test_a_pull_request_may_add_a_suite(project, server, direct_client):
+    desk(project)
+    project.command("init", ".", "--ci", "github")
+    project.run("--eval-record", "--eval-save-baseline")
+    base = commit_as_base_branch(project)
+    project.suite("new", defaults={"repeats": 3})
+    project.run("new.eval.yaml", "--eval-record", "--eval-save-baseline")
+    run = replay_job(project, base)
+    assert run.status == 0, run.text
 
 
 def test_a_pull_request_gets_no_secret_and_no_job_may_write(project):

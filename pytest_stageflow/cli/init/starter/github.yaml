@@ -17,14 +17,15 @@ defaults:
     working-directory: @project@
 
 jobs:
-  # Replays the committed recordings. It gets no key, so it is safe for anyone's pull request.
+  # Replays the committed recordings, and compares with the base branch's baselines. It gets no
+  # key, so it is safe for anyone's pull request.
   replay:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v6
-        with: {persist-credentials: false}
+        with: {persist-credentials: false, fetch-depth: 0} # with the base branch
       @install@
       - run: @replay@
 

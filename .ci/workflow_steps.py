@@ -78,8 +78,7 @@ def make_project(kind: str, folder: Path, tools: Path, source: Path) -> None:
     shell(f"{init} --ci github --source {source}", folder, tools)
     # These apps call no model, so there is nothing to capture.
     suite = folder / "evals/app.eval.yaml"
-    if kind != "node":
-        suite.write_text(suite.read_text().replace("capture: true", ""))
+    suite.write_text(suite.read_text().replace("capture: true", ""))
     commit = "git -c user.name=CI -c user.email=ci@example.invalid commit -qm Start"
     shell(f"git init -q -b main && git add . && {commit}", folder, tools)
 

@@ -23,7 +23,7 @@ from pytest_stageflow.calls.wire import (
     read_response,
     write_response,
 )
-from pytest_stageflow.capture.exchanges import CapturedCall, Passage
+from pytest_stageflow.capture.exchanges import LEFT, CapturedCall, Passage
 from pytest_stageflow.capture.jobs import Job
 from pytest_stageflow.capture.replay.store import Sample
 from pytest_stageflow.capture.state import ENDED, GAVE_UP, Failure, TrialState
@@ -122,13 +122,14 @@ class AppCall(Call[Answer]):
     def _note_failure(self, passage: Passage, problem: str) -> None:
         """An app may fall back on another call, which a replay reaches only by the same failure."""
         entry = self._exact_entry(passage) | {"failed": problem}
-        self._trial.failures[self.key] = Failure("" if "cancelled" in entry else problem, entry)
+        is_apps_choice = "cancelled" in entry or problem == LEFT
+        self._trial.failures[self.key] = Failure("" if is_apps_choice else problem, entry)
 
     def _exact_entry(self, passage: Passage) -> dict[str, Any]:
         """The call as the app saw it end: with a response or a part of one, dropped or given up."""
         response, error = passage.response(), passage.ended.result()
         is_cancelled = _CANCELLED.search(error) or (error == ENDED and not response.body)
-        if is_cancelled or error not in ("", ENDED):
+        if is_cancelled or error not in ("", ENDED, LEFT):
             response = HttpResponse(0, "", b"")
         entry = self._entry(response, is_exact=True, has_ended=not is_cancelled)
         return entry | {"cancelled": True} if is_cancelled else entry
@@ -173,7 +174,7 @@ class AppModelCall(AppCall):
         if response is None:
             return None
         self._trial.history.note_replayed(self._request, response)
-        self._show(self._read(response, entry.get("failed", "")))
+        self._show(self._read(response, entry.get("failed", "")), entry.get("failed") == LEFT)
         return without_back_off(response) if "failed" in entry else response
 
     async def estimate(self) -> Sent[Answer]:
@@ -203,7 +204,10 @@ class AppModelCall(AppCall):
             return Sent(None, outcome="unused")
         response = passage.response()
         read = self._read(response, passage.ended.result())
-        self._show(read)
+        was_left = passage.ended.result() == LEFT and passage.status == 200
+        self._show(read, was_left)
+        if was_left and not read.is_whole:
+            read = replace(read, problem=LEFT)
         return self._whole(response, read) if read.is_whole else self._failed(passage, read)
 
     def _read(self, response: HttpResponse, error: str) -> ModelResponse:
@@ -239,7 +243,7 @@ class AppModelCall(AppCall):
             return Sent(None, read.reply.cost_usd, "rate_limited")
         return Sent(None, read.reply.cost_usd, "failed")
 
-    def _show(self, read: ModelResponse) -> None:
+    def _show(self, read: ModelResponse, was_left: bool = False) -> None:
         read.reply.vectors = []  # no report shows them, and an index has millions of numbers
         self._shown.response = read
         self._trial.calls.append(self._shown)
@@ -259,7 +263,7 @@ class UntiedCall(AppModelCall):
     def _note_failure(self, passage: Passage, problem: str) -> None:
         pass
 
-    def _show(self, read: ModelResponse) -> None:
+    def _show(self, read: ModelResponse, was_left: bool = False) -> None:
         pass
 
 

@@ -98,6 +98,7 @@ def headers_of(response: HttpResponse) -> list[tuple[str, str]]:
     return [("Content-Type", response.content_type), *headers] if response.content_type else headers
 
 
+LEFT = "the app stopped reading"  # how a passage ends if its stream is closed before the end
 DROPPED = "pytest-stageflow: the connection dropped"  # what a response with status 0 stands for
 
 # What to do with a request: give the app this response, send the request through this passage, or,

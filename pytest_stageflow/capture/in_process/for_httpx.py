@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
+from pytest_stageflow.capture.exchanges import DROPPED, LEFT, HttpRequest, Passage, headers_of
 from pytest_stageflow.capture.in_process.owners import Function
 from pytest_stageflow.capture.in_process.watcher import (
     OF_THE_BODY,
@@ -120,27 +120,29 @@ class _Tee:
             for chunk in self._stream:
                 self._passage.receive(chunk)
                 yield chunk
+            self._passage.end()
         except (Exception, asyncio.CancelledError) as error:
             self._passage.end(error)
             raise
         finally:
-            self._passage.end()
+            self._passage.end(LEFT)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             async for chunk in self._stream:
                 self._passage.receive(chunk)
                 yield chunk
+            self._passage.end()
         except (Exception, asyncio.CancelledError) as error:
             self._passage.end(error)
             raise
         finally:
-            self._passage.end()
+            self._passage.end(LEFT)
 
     def close(self) -> None:
-        self._passage.end()
+        self._passage.end(LEFT)
         self._stream.close()
 
     async def aclose(self) -> None:
-        self._passage.end()
+        self._passage.end(LEFT)
         await self._stream.aclose()

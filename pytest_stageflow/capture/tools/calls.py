@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_stageflow.calls.call import Sent
+from pytest_stageflow.calls.call import Miss, Sent
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.app_calls import NO_DRY_ANSWER, Answer, AppCall, without_back_off
 from pytest_stageflow.capture.exchanges import HttpRequest, Passage
@@ -108,6 +108,10 @@ class UnreadModelCall(ToolCall):
     async def replay(self, key: str, entry: dict[str, Any]) -> Answer:
         self._trial.calls.append(self._shown)
         return await super().replay(key, entry)
+
+    def explain_miss(self) -> Miss:
+        problem, fix = super().explain_miss()
+        return Miss(f"{self._shown.api}: {problem}", fix)
 
     async def estimate(self) -> Sent[Answer]:
         self.account.count(None)

@@ -54,7 +54,7 @@ def test_a_miss_shows_what_differs_though_the_app_swallows_it(project, server, m
     assert (trial["outcome"], len(server.calls)) == ("error", 1)
     for text in ("recorded messages.0.content: Be calm.", "now messages.0.content: Be merry."):
         assert text in trial["reason"]
-    assert "ignore" in trial["reason"]
+    assert "--eval-record" in trial["reason"]
     assert as_in_ci(project, monkeypatch, "--eval-on-miss=skip").trial["outcome"] == "skipped"
 
 
@@ -91,7 +91,7 @@ def test_an_error_is_not_stored_and_its_retry_replays(project, server, monkeypat
 def test_an_app_that_hides_a_failed_call_is_not_green(project, server):
     server.says(Fail(401, f"the key {OPENAI_KEY} is wrong"))
     run = app(project, SWALLOWS).run()
-    assert causes(run) == ["trial_gaps", "no_model_calls"]
+    assert causes(run) == ["trials_erred"]
     assert OPENAI_KEY not in json.dumps(run.results)
 
 
@@ -111,7 +111,7 @@ STREAMS = """
 def test_a_stream_that_broke_off_is_paid_for_and_not_stored(project, server):
     server.says(Raw(stream_of("question 0"), "text/event-stream"))
     run = app(project, STREAMS).run("--eval-record")
-    assert "broke off" in run.trial["gaps"][0]
+    assert "broke off" in run.trial["reason"]
     assert run.suite["cost_usd"] > 0
     assert not (project.path / "demo.recording.jsonl").exists()
 

@@ -4,8 +4,8 @@ import pytest
 from loopback import Say
 
 
-@pytest.mark.parametrize("reason", ["abort", "preempted"])
-def test_a_reply_that_may_not_be_whole_is_a_gap_and_is_not_stored(project, server, reason):
+@pytest.mark.parametrize(("reason", "field"), [("abort", "reason"), ("preempted", "gaps")])
+def test_a_reply_that_may_not_be_whole_is_not_green_or_stored(project, server, reason, field):
     project.write(
         "app.py",
         f"""
@@ -20,6 +20,6 @@ def test_a_reply_that_may_not_be_whole_is_a_gap_and_is_not_stored(project, serve
     )
     project.suite(target={"kind": "python", "call": "app.py:answer", "capture": True})
     server.says(Say("question", finish=reason))
-    assert reason in project.run().trial["gaps"][0]
+    assert reason in str(project.run().trial[field])
     server.says("question")
     assert (project.run().trial["gaps"], len(server.calls)) == ([], 2)

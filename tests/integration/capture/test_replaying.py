@@ -76,6 +76,18 @@ def test_calls_end_as_they_did(project, server, monkeypatch, ending):
     assert as_in_ci(project, monkeypatch).status == 0
 
 
+def test_a_stream_that_the_app_reads_only_in_part(project, server, monkeypatch):
+    code = """
+        def answer(input):
+            with client.stream("POST", URL, json=body(input, stream=True)) as response:
+                return streamed([next(response.iter_lines())])
+    """
+    event = {"choices": [{"index": 0, "delta": {"content": "question 0"}}]}
+    server.says(Raw(f"data: {json.dumps(event)}\n\n".encode(), "text/event-stream"))
+    assert app(project, code).run("--eval-record", "--eval-strict").status == 0
+    assert as_in_ci(project, monkeypatch, "--eval-strict").status == 0
+
+
 FALLS_BACK = """
     def answer(input):
         try:

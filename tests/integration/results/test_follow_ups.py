@@ -59,5 +59,5 @@ def test_a_gap_keeps_the_run_from_being_green(follow_with):
         return Sweep(outcomes=[], gaps=["no fault could be tried"])
 
     run = follow_with(give_up)
-    assert "Not all checked" in run.text
+    assert run.status == 1
     assert "no fault could be tried" in run.text

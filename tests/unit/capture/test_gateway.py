@@ -257,9 +257,9 @@ def test_a_path_is_replaced_however_a_stream_cuts_it(size):
         {"index": index, "text": piece, "thinking": piece} for piece in pieces for index in (0, 1)
     ]
     body = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
-    stored = Aliases({"trial": "/tmp/old"}).in_response(
-        HttpResponse(200, "text/event-stream", body)
-    )
+    aliases = Aliases({"trial": "/tmp/old"})
+    aliases.in_request({"system": "You work in /tmp/old."})
+    stored = aliases.in_response(HttpResponse(200, "text/event-stream", body))
     lines = Aliases({"trial": "/new"}).resolved(stored).body.decode().splitlines()
     replayed = [json.loads(line[6:]) for line in lines if line.startswith("data")][::2]
     assert "".join(event["text"] for event in replayed) == "see /new/a, /tmp/older and /new"

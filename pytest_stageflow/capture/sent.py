@@ -14,7 +14,7 @@ from pytest_stageflow.calls.types import parse_arguments
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.marks import texts_in
-from pytest_stageflow.core.app_use import CONVERSATION_KEYS, Sent, quoted, reference_to
+from pytest_stageflow.core.app_use import CONVERSATION_KEYS, Sent, input_hole, quoted, reference_to
 from pytest_stageflow.core.data import each_value
 from pytest_stageflow.core.output import ToolCall, json_in
 from pytest_stageflow.suite.fingerprints import fingerprint
@@ -31,11 +31,12 @@ AsMatched = Callable[[dict[str, Any]], dict[str, Any]]
 def parts_sent(
     calls: Sequence[CapturedCall],
     tool_calls: Sequence[ToolCall],
-    given: Any,
+    case_input: Any,
+    said: list[str],
     as_matched: AsMatched,
 ) -> Sent:
-    """`given` holds what the case and its user said. `as_matched` blanks what the suite ignores."""
-    reader = _StepReader(given, as_matched)
+    """`said` are a conversation's messages. `as_matched` blanks what the suite ignores."""
+    reader = _StepReader(case_input, said, as_matched)
     steps: list[Sent] = []
     for call in calls:
         request = call.request
@@ -59,9 +60,11 @@ def parts_sent(
 class _StepReader:
     """Reads one trial's requests in order, and learns from each reply what later ones may quote."""
 
-    def __init__(self, given: Any, as_matched: AsMatched) -> None:
+    def __init__(self, case_input: Any, said: list[str], as_matched: AsMatched) -> None:
         self._as_matched = as_matched
-        self._quotes = {text for text in texts_in(given) if len(text) >= _SHORTEST_INPUT}
+        inputs = enumerate(texts_in(case_input), 1)
+        self._inputs = {text: input_hole(n) for n, text in inputs if len(text) >= _SHORTEST_INPUT}
+        self._quotes = set(texts_in(said))
         self._called: set[str] = set()
         self._last: tuple[list[Any], list[Any]] = [], []  # a conversation, and the app's part of it
         self._marked: dict[str, str] = {}  # a text that came before a reply does not quote it
@@ -121,13 +124,20 @@ class _StepReader:
                 return True
         return False
 
+    def _hole(self, found: re.Match[str]) -> str:
+        if found[0] in self._inputs:
+            return self._inputs[found[0]]
+        return quoted(found[0])
+
     def _with_quotes_marked(self, text: str) -> str:
         if text not in self._marked:
             folded = text.casefold()
-            found = [quote for quote in self._quotes if quote.casefold() in folded]
+            found = [
+                quote for quote in {*self._quotes, *self._inputs} if quote.casefold() in folded
+            ]
             found.sort(key=lambda quote: (-len(quote), quote))
             pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, found))})(?!\w)"
-            marked = re.sub(pattern, lambda m: quoted(m[0]), text, flags=re.I) if found else text
+            marked = re.sub(pattern, self._hole, text, flags=re.I) if found else text
             self._marked[text] = marked
         return self._marked[text]
 

@@ -16,16 +16,21 @@ Fingerprints = dict[str, list[str]]
 # "result.TOOL.ARGUMENTS" is a fingerprint of what a tool returned.
 Sent = dict[str, str]
 CONVERSATION_KEYS = ("messages", "contents", "input")
-# In a text, what may differ by case or run: a quote of the case or a reply, or ignored text.
+# A hole in a text is what differs by case or run: a quote of a reply, the input, or ignored text.
 QUOTE = re.compile(r"⟦([^⟦⟧\n]*)⟧")
 BLANK_QUOTE = "⟦…⟧"
-HOLE = re.compile(r"(⟦[^⟦⟧\n]*⟧|\[ignored\])")
+HOLE = re.compile(r"(⟦[^⟦⟧\n]*⟧|⟪input \d+⟫|\[ignored\])")
 REFERENCE = re.compile(r"⟦=([^⟦⟧]+)⟧")
 
 
 def quoted(text: str) -> str:
     """A short quote keeps its words, since they may just as well be the prompt's own."""
     return f"⟦{text}⟧" if re.fullmatch(r"[^⟦⟧\n=]{1,19}", text) else BLANK_QUOTE
+
+
+def input_hole(number: int) -> str:
+    """Stands for the nth text in the case's input, so that all cases show an edit alike."""
+    return f"⟪input {number}⟫"
 
 
 def reference_to(part: str) -> str:

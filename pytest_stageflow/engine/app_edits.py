@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.marks import texts_in
-from pytest_stageflow.core.app_use import BLANK_QUOTE, CONVERSATION_KEYS, HOLE, QUOTE
+from pytest_stageflow.core.app_use import BLANK_QUOTE, CONVERSATION_KEYS, HOLE, QUOTE, input_hole
 from pytest_stageflow.core.data import each_value
 from pytest_stageflow.results.drift.apps import StepChange, body_of
 from pytest_stageflow.results.snapshots import Edit
@@ -27,8 +27,15 @@ class _NoFillingError(Exception):
 class RequestUndoer:
     """Undoes edits in the requests of one case."""
 
-    def __init__(self, steps: Sequence[StepChange], undone: Sequence[Edit]) -> None:
-        self._steps = [(step.now, step.without(undone)) for step in steps]
+    def __init__(
+        self, steps: Sequence[StepChange], undone: Sequence[Edit], case_input: Any
+    ) -> None:
+        inputs = {input_hole(n): text for n, text in enumerate(texts_in(case_input), 1)}
+
+        def with_inputs(step: dict[str, Any]) -> Any:
+            return each_value(step, lambda text: HOLE.sub(lambda m: inputs.get(m[0], m[0]), text))
+
+        self._steps = [(with_inputs(s.now), with_inputs(s.without(undone))) for s in steps]
 
     def __call__(self, request: ModelRequest) -> ModelRequest:
         steps = [step for step in self._steps if step[0]["api"] == request.api.NAME]

@@ -210,7 +210,7 @@ class _Reruns:
             raise CannotRunError(
                 "the app's old request held a secret or a file, which was not kept"
             )
-        return RequestUndoer(self._apps[case], edits)
+        return RequestUndoer(self._apps[case], edits, self._cases[case].case.input)
 
     async def _plan(self, undone: frozenset[int]) -> Plan:
         if undone not in self._plans:

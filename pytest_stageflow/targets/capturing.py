@@ -132,8 +132,9 @@ class Capturing:
         output = with_reports_explained(seen, output).with_reading(app_use=use)
         has_user = is_conversation(case, context.suite.spec.conversation.mode)
         said = [message.text for message in output.messages] if has_user else []
-        given = [case.input, said]
-        use.sent = parts_sent(capture.calls, output.tool_calls, given, capture.store.as_matched)
+        use.sent = parts_sent(
+            capture.calls, output.tool_calls, case.input, said, capture.store.as_matched
+        )
         output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
         replacement = context.preparation.model if context.preparation else None

@@ -34,14 +34,22 @@ def request(path, word):
 
 def sent(*requests, tools=()):
     calls = [CapturedCall("api", 1, 0, request=each) for each in requests]
-    return parts_sent(calls, tools, QUESTION, dict)
+    return parts_sent(calls, tools, QUESTION, [], dict)
 
 
 @pytest.mark.parametrize("path", BODIES)
 def test_undoing_every_edit_gives_the_old_request(path):
     old, now = request(path, "Quote"), request(path, "Hide")
     steps = step_changes(sent(old), sent(now))
-    assert RequestUndoer(steps, app_edits({"case": steps}))(now).body == old.body
+    assert RequestUndoer(steps, app_edits({"case": steps}), QUESTION)(now).body == old.body
+
+
+def test_another_field_of_the_input_is_an_edit():
+    given = {"old": "The first of two texts.", "new": "The second of two texts."}
+    old, now = (request("/v1/embeddings", given[name]) for name in given)
+    sides = ([CapturedCall("api", 1, 0, request=each)] for each in (old, now))
+    steps = step_changes(*(parts_sent(calls, [], given, [], dict) for calls in sides))
+    assert RequestUndoer(steps, app_edits({"case": steps}), given)(now).body == old.body
 
 
 def test_calls_in_another_order_are_no_edit():

@@ -40,7 +40,7 @@ def accept(path: Path, cases: Sequence[str]) -> list[Line]:
     old, new = read_baseline(file), updated(None, suite, trials)
     overrides = [flag for flag in results.flags if flag.startswith(_MODEL_FLAGS)]
     if old is not None and (change := mixed_models(old, suite, trials)):
-        raise _mixture(change)
+        raise _mixture(listing(overrides) or change)
     if old is not None and overrides:
         _check_judges_are_not_mixed(old, new, suite, overrides)
     started = results.started[:19].replace("T", " ")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Gap, Location, SuiteError
 from pytest_stageflow.readers.files import read_text
 from pytest_stageflow.results.drift.answers import setup_mark, snapshot_of, under_current_ids
 from pytest_stageflow.results.drift.baselines import baseline_of
@@ -202,5 +202,14 @@ def _orphans(suite: Suite) -> Iterator[SuiteError]:
         )
         as_id = re.compile(rf"\bid\W+{re.escape(name)}\b")
         if not any(e.name.startswith(f"{name}.") or as_id.search(read_text(e)) for e in suites):
-            fix = f"if it is this suite's, name it {suite.id}{BASELINE_SUFFIX}"
-            yield SuiteError(f"{file.name} belongs to no suite here", fix)
+            fix = f"if it is this suite's, name it {suite.id}{BASELINE_SUFFIX}, or else move it"
+            is_missed = _has_cases_of(suite, file) and not suite.settings.saves_baseline
+            yield (Gap if is_missed else SuiteError)(f"{file.name} belongs to no suite here", fix)
+
+
+def _has_cases_of(suite: Suite, file: Path) -> bool:
+    try:
+        baseline = read_baseline(file)
+    except SuiteError:
+        return False
+    return baseline is not None and any(case.id in baseline.cases for case in suite.cases)

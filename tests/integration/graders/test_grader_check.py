@@ -145,7 +145,8 @@ def test_replies_that_were_never_stored_leave_the_judge_unchecked(project, serve
     recorded(project, RUBRIC).run()
     flags = ["--eval-on-miss=skip"] if on_miss == "skip" else []
     run = project.run(CHECK, "--eval-cache=only", *flags)
-    assert (run.status, verdicts(run)) == (0, {"rubric": "not_checked"})
+    assert verdicts(run) == {"rubric": "not_checked"}
+    assert run.status == (0 if on_miss == "skip" else 1)
 
 
 def test_the_cost_cap_holds(project, server):

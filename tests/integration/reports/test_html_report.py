@@ -190,6 +190,17 @@ def test_a_regression_says_what_changed_and_leads_to_its_extra_trials(project, r
     assert project.run(*shlex.split(report.text(".command pre"))[1:]).results["extra_trials"]
 
 
+def test_a_failure_group_leads_to_its_trials(project, report):
+    answers = [f"No order {n}." for n in range(3)] + [f"{MARKUP} {n}" for n in range(2)]
+    dataset = [{"id": f"c{n}", "output": text} for n, text in enumerate(answers)]
+    project.suite(target={"kind": "recorded"}, dataset=dataset)
+    run_and_open(project, report)
+    report.follow('3 cases failed contains: answers like "No order #."')
+    assert report.text("[role=status]") == "3 trials in 3 cases"
+    report.page.get_by_label("Failure group").select_option(index=2)
+    assert report.text("[role=status]") == "2 trials in 2 cases"
+
+
 def test_was_and_now_marks_the_words_and_the_edit(project, report, server):
     desk(project, count=2)
     server.answer = lambda call: "A fine question."

@@ -147,3 +147,9 @@ def test_a_group_shows_a_few_failures_in_full_and_its_command_reruns_them(projec
     assert title in (project.path / "r.md").read_text()
     command = next(line for line in run.text.splitlines() if line.startswith("    pytest "))
     assert len(project.run(*shlex.split(command)[1:]).trials) == 3
+
+
+def test_a_baseline_that_a_renamed_suite_left_behind_is_a_gap(repository):
+    (repository.path / "demo.eval.yaml").rename(repository.path / "desk.eval.yaml")
+    assert verdict(repository.run()) == "could_not_check"
+    assert repository.run("--eval-save-baseline").status == 0

@@ -58,13 +58,13 @@ def test_a_captured_app_is_compared_and_a_rerun_keeps_the_flags(project, server,
     assert [suite["variant"] for suite in run.results["suites"]] == ["current", TINY]
     assert {call.body["model"] for call in server.calls} == {"gpt-4o-mini", "gpt-4.1-nano"}
     assert run.results["suites"][0]["choice"]["cheapest"] == TINY
-    assert run.results["flags"] == [FLAGS[1], "--eval-margin=50%"]
+    assert run.results["flags"] == [FLAGS[1], "--eval-margin=50"]
 
 
 def test_a_target_that_is_out_of_reach_is_a_gap(project):
     project.suite(target={"kind": "recorded"}, dataset=cases(2, output="question"))
     run = project.run(FLAGS[0])
-    assert (run.suite["variant"], run.results["verdict"]["id"]) == (None, "not_all_checked")
+    assert (run.suite["variant"], run.results["verdict"]["id"]) == (None, "could_not_check")
     assert "--eval-compare does not reach this recorded target" in run.words
 
 

@@ -30,9 +30,10 @@ def edited(saved):
     return saved
 
 
-def test_texts_are_kept_line_by_line_and_stay_out_of_the_baseline(saved):
-    lines = [line.strip() for line in (saved.path / SNAPSHOT).read_text().splitlines()]
-    assert {'"Be warm.",', '"text": "A warm answer to question 1",'} <= set(lines)
+def test_each_answer_is_a_line_and_texts_stay_out_of_the_baseline(saved):
+    lines = (saved.path / SNAPSHOT).read_text().splitlines()
+    (line,) = [line for line in lines if '"c1"' in line]
+    assert '"text": "A warm answer to question 1"' in line
     assert "warm" not in (saved.path / "demo.baseline.json").read_text()
 
 

@@ -226,7 +226,7 @@ def test_a_broken_rule_and_an_erring_mutant_settle_nothing(project, server):
     replies = {"ok": "ok", "no": Fail(400)}
     server.answer = lambda call: "rude" if call.last == "b" else replies[obedient(call)]
     run = project.run("--eval-mutate")
-    assert (run.status, {rule["mutation"] for rule in rules_of(run).values()}) == (0, {None})
+    assert (run.status, {rule["mutation"] for rule in rules_of(run).values()}) == (1, {None})
     assert "1 mutant NOT CHECKED" in run.words
     assert sum(call.last == "b" for call in server.calls) == 2
 

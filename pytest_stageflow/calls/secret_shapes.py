@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 PLACEHOLDER = re.compile(r"\[redacted ([^\[\]\"]+)\]")
 # A key starts a word, or follows an escape such as `\n` in a tool's JSON.
 _START = r"(?:(?<![\w-])|(?<=\\[nt]))"
-_PREFIXES = (
-    r"sk-|[sr]k_live_|[sr]k_test_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|xapp-|hf_|gsk_"
-    r"|xai-|pplx-|tvly-|nvapi-|r8_|pcsk_|lsv2_|npm_|pypi-|shpat_|ya29\.|GOCSPX-"
-)
+_PREFIXES = """
+    sk- sk_live_ rk_live_ sk_test_ rk_test_ whsec_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat-
+    xoxa- xoxb- xoxp- xoxr- xoxs- xapp- hf_ gsk_ xai- pplx- tvly- nvapi- r8_ pcsk_ lsv2_ npm_
+    pypi- shpat_ ya29. GOCSPX-
+    """.split()  # noqa: SIM905
+_PREFIX = "|".join(map(re.escape, _PREFIXES))
 # Group 1 is the secret. A digit or a capital tells a key from a name such as `hf_hub_download_it`.
 _KEY_SHAPES = [
     ("private key", r"PRIVATE KEY-----(?:\s|\\+[nr])+(\w(?:[\w\s+/=:,]|-(?!-)|\\+[nr/])*)"),
-    ("API key", rf"{_START}((?:{_PREFIXES})(?=[\w-]{{0,200}}[0-9A-Z])[\w-]{{16,}})"),
+    ("API key", rf"{_START}((?:{_PREFIX})(?=[\w-]{{0,200}}[0-9A-Z])[\w-]{{16,}})"),
     ("API key", _START + r"((?:AKIA|ASIA)[0-9A-Z]{16}|AIza[\w-]{35}|SG\.[\w-]{22}\.[\w-]{43})\b"),
     ("token", _START + r"(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"),
 ]
@@ -27,13 +29,14 @@ _OTHER_SHAPES = [
     ("password in a URL", r"""://[^/@\s:"']{0,200}:([^/@\s"'${}\[]{1,200})@"""),
 ]
 _SHAPES = [(name, re.compile(shape, re.ASCII)) for name, shape in _KEY_SHAPES + _OTHER_SHAPES]
-_SHAPE_HINT = re.compile(rf"{_PREFIXES}|PRIVATE KEY|AKIA|ASIA|AIza|SG\.|eyJ|earer |://")
+_SHAPE_HINTS = (*_PREFIXES, "PRIVATE KEY", "AKIA", "ASIA", "AIza", "SG.", "eyJ", "earer ", "://")
 
 _NAME_ENDS = (
     "key|secret|token|password|passwd|passphrase|credentials?|auth|authorization|cookie|sig"
 )
 # What follows a name: JSON's or Python's quotes, escaped to any depth, or a bare value.
 _NAME_HINT = re.compile(rf"""(?:{_NAME_ENDS}|signature)\\*["']?[ \t]*[:=][ \t]*""", re.I | re.ASCII)
+_LOWER_NAME_HINT = re.compile(_NAME_HINT.pattern)  # much faster than ignoring case
 _NAME_BEFORE = re.compile(r"""[\w-]+(?=\\*["']?[ \t]*[:=][ \t]*$)""", re.ASCII)
 _VALUE = re.compile(
     r"""(?P<quote>\\*["'])(?P<quoted>.{0,8192}?)(?<!\\)(?P=quote)"""
@@ -81,7 +84,7 @@ def looks_generated(value: str, shortest: int = 8) -> bool:
 
 def may_hold_secret(text: str) -> bool:
     """A quick test, which errs only towards yes."""
-    return bool(_SHAPE_HINT.search(text) or _NAME_HINT.search(text))
+    return any(hint in text for hint in _SHAPE_HINTS) or bool(_LOWER_NAME_HINT.search(text.lower()))
 
 
 def find_secrets(data: Any, name: str = "") -> Iterator[Found]:
@@ -126,7 +129,7 @@ def _in_value(text: str, name: str) -> list[Found]:
 @lru_cache(maxsize=2048)  # each call of a conversation repeats the texts of the one before
 def _in_text(text: str) -> tuple[Found, ...]:
     every = []
-    if _SHAPE_HINT.search(text):
+    if any(hint in text for hint in _SHAPE_HINTS):
         for index, (name, shape) in enumerate(_SHAPES):
             for match in shape.finditer(text):
                 is_key = index < len(_KEY_SHAPES) and not _EXAMPLE.search(match[1])

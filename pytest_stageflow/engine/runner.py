@@ -30,7 +30,7 @@ from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.surroundings import Surroundings
 
 T = TypeVar("T")
-Renew = Callable[[], Surroundings]
+Renew = Callable[[Trial], Surroundings]
 _POLL_SECONDS = 0.05
 _CLOSE_SECONDS = 1.0
 
@@ -257,7 +257,7 @@ class Engine:
     async def _run_extra(self, job: _Job, trial: Trial) -> Finished:
         if job.renew is not None:
             try:
-                job.surroundings = await self._on_main_thread(job.renew)
+                job.surroundings = await self._on_main_thread(partial(job.renew, trial))
             except Exception as error:
                 cause = error.error if isinstance(error, RaisedError) else error
                 result = trial.result("error", f"a fixture failed: {describe_crash(cause)}")

@@ -2,17 +2,15 @@
 
 from collections.abc import Generator
 from contextlib import ExitStack
-from functools import partial
 
 import pytest
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.capture.in_process.owners import RUN
-from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.trials import Finished, calls_of
 from pytest_stageflow.plugin.running.app_setup import Setup
 from pytest_stageflow.plugin.running.executor import ENDED
-from pytest_stageflow.plugin.running.turns import TRIAL
+from pytest_stageflow.plugin.running.turns import EXTRA_TRIAL, TRIAL
 from pytest_stageflow.plugin.running.wiring import SECRETS
 from pytest_stageflow.results.records import Calls
 from pytest_stageflow.targets.python.captured import CapturedFunction
@@ -24,7 +22,7 @@ class AppFixtures:
     def __init__(self, config: pytest.Config) -> None:
         self.keys: dict[str, list[str]] = {}  # those to make up, by suite
         self._config = config
-        self._plan: Plan | None = None  # of the trial that is being set up
+        self._item: pytest.Item | None = None  # the trial that is being set up
         self._teardowns: list[Setup] = []  # those of the item that is being torn down
         self._is_engine_closed = False
 
@@ -34,21 +32,32 @@ class AppFixtures:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._plan = item.stash[TRIAL].plan if TRIAL in item.stash else None
+        self._item = item if TRIAL in item.stash else None
         try:
             return (yield)
         finally:
-            self._plan = None
+            self._item = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
         self, request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
-        plan = self._plan
-        captured: CapturedFunction | None = getattr(plan and plan.target, "captured", None)
-        if plan is None or not isinstance(captured, CapturedFunction):
+        if self._item is None:
             return (yield)
-        new_setup = partial(Setup, self._config, plan.suite, captured.options, plan.recording)
+        plan, extra = self._item.stash[TRIAL].plan, self._item.stash.get(EXTRA_TRIAL, None)
+        captured = getattr(plan.target, "captured", None)
+        if not isinstance(captured, CapturedFunction):
+            return (yield)
+
+        def new_setup() -> Setup:
+            if extra is None or extra.replays_from is None:
+                return Setup(self._config, plan.suite, captured.options, plan.recording)
+            # An extra trial that only replays does not repeat its fixtures' requests either.
+            entries = dict(extra.replays_from)
+            for each in self._teardowns:
+                entries |= each.account.used
+            return Setup(self._config, plan.suite, captured.options, entries, only_replays=True)
+
         keys = self.keys[plan.suite.relative_path]
         setup, teardown = new_setup(), ExitStack()
 
@@ -64,6 +73,8 @@ class AppFixtures:
         finally:
             request.addfinalizer(begin_teardown)
             captured.setups.append(setup.account)
+            if setup.refusal is not None and setup.only_replays:
+                raise setup.refusal  # which ends that trial alone
             captured.setup_refusal = captured.setup_refusal or setup.refusal
 
     @pytest.hookimpl(wrapper=True)
@@ -77,7 +88,7 @@ class AppFixtures:
             for trial, finished in ended[:1]:
                 late = Account(trial.plan.suite, {}, 1, 0)
                 for each in teardowns:
-                    if each.account.suite.path == trial.plan.suite.path:
+                    if each.account.suite.path == trial.plan.suite.path and not each.only_replays:
                         late.take_over(each.account)
                 problems += filter(None, [proxy.guard.report(late) for proxy in RUN.proxies])
                 while RUN.late_refusals:

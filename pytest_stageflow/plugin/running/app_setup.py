@@ -1,7 +1,7 @@
 """Watching an app's import, or one of its fixtures. Either may want a key, a model or a tool."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,24 +19,30 @@ from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.tools.calls import Tools
 from pytest_stageflow.capture.trial import CaptureSetup, TrialCapture
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
+from pytest_stageflow.plugin.early_imports import is_offline
 from pytest_stageflow.plugin.running.wiring import EXECUTOR
 from pytest_stageflow.suite.loading import Suite
 
 
 class Setup:
-    """One import, or one fixture's setup or teardown. The engine starts only if a call needs it."""
+    """One import, or one fixture's setup or teardown. The engine starts only if a call needs it.
+
+    If it `only_replays`, it is offline even though the run is live.
+    """
 
     def __init__(
         self,
         config: pytest.Config,
         suite: Suite,
         options: CaptureOptions,
-        recording: dict[str, Any],
+        recording: Mapping[str, Any],
+        *,
+        only_replays: bool = False,
     ) -> None:
         self.account = Account(suite, recording, 1, 0)
         self.refusal: TrialError | SkipTrialError | None = None
-        is_offline = config.option.eval_cache == "only" or config.option.eval_dry_run
-        guard = Guard(options, is_offline=is_offline)
+        self.only_replays = only_replays
+        guard = Guard(options, is_offline=only_replays or is_offline(config.option))
         self.app = App(guard, self._capture, Proxy(guard, "a child process"), is_setup=True)
         self._config = config
         self._options = options
@@ -47,7 +53,7 @@ class Setup:
     def watching(self, keys: list[str]) -> Iterator[None]:
         """`keys` are the variables to make up if the run is offline."""
         hooks.watch_for_filler(self.account)
-        withholds = self.app.guard.is_offline
+        withholds = is_offline(self._config.option)
         try:
             with placeholder_keys(keys, withholds=withholds), running_app(self.app):
                 yield
@@ -66,6 +72,8 @@ class Setup:
         client = (
             self._config.stash[EXECUTOR].start().context(account.suite, account.recording).client
         )
+        if self.only_replays:
+            client = client.replaying_only()
         recorded = RecordedCalls(account.recording, self._options.ignore)
         return TrialCapture(
             client, account, recorded, None, CaptureSetup(Tools(self._options.tools))

@@ -149,9 +149,10 @@ class TrialItem(pytest.Function, _WithNodeId):
         values = (self.funcargs[name] for name in self.trial.plan.fixture_names)
         return any(type(value).__module__ == "sqlite3" for value in values)
 
-    def _renew(self) -> Surroundings:
+    def _renew(self, extra: Trial) -> Surroundings:
         """Give an extra trial fresh per-test fixtures."""
         self._is_renewing = True
+        self.stash[turns.EXTRA_TRIAL] = extra
         try:
             _compat.set_up_again(self)
         finally:

@@ -15,6 +15,8 @@ from pytest_stageflow.engine.trials import Trial
 
 # On each item that is a trial.
 TRIAL = pytest.StashKey[Trial]()
+# On such an item, once its per-test fixtures are set up afresh: the trial that they are for.
+EXTRA_TRIAL = pytest.StashKey[Trial]()
 
 _PER_TEST_SCOPES = ("function", "class")
 _SETS_ENVIRONMENT = pytest.StashKey[list[str]]()

@@ -355,3 +355,17 @@ def test_what_a_failed_import_spent_is_reported(project):
     run = app(project, "ask('motto')\nraise RuntimeError").run()
     assert run.results["uncounted_cost_usd"] > 0
     assert "outside these results" in run.words
+
+
+def test_the_proof_of_a_recording_does_not_repeat_a_fixtures_requests(project, shop):
+    fixture = """
+        import os, httpx, pytest
+        @pytest.fixture(autouse=True)
+        def cart():
+            httpx.post(os.environ["SHOP_URL"] + "/open", json={"model": "none"}, verify=False)
+            yield
+            httpx.post(os.environ["SHOP_URL"] + "/close", json={"model": "none"}, verify=False)
+    """
+    project.write("conftest.py", fixture)
+    assert hiding(project, "pass").run("--eval-record").status == 0
+    assert [call.path for call in shop.calls] == ["/open", "/close"]

@@ -129,7 +129,8 @@ class Gateway:
         upstream = self._upstreams.get(route)
         url = upstream.url_for(rest.removeprefix(route)) if upstream else None
         if upstream is None or url is None:
-            return self._turn_away(403, "its path leads out of the provider's base URL")
+            why = "its path leads out of the provider's base URL"
+            return self._turn_away(403, f'{why}; have the app send a path without ".."')
         if self._may_forward and not upstream.is_chosen and has_foreign_key(url, request.headers):
             why = f"its key does not look like one for {upstream.base.hostname}"
             fix = f"export the {upstream.variable} that the app is to use, even if it is that host"
@@ -169,9 +170,11 @@ class Gateway:
         try:
             return await request.clone(client_max_size=MOST_MEGABYTES * 10**6).read()
         except web.HTTPRequestEntityTooLarge:
-            return self._turn_away(413, f"its body has more than {MOST_MEGABYTES} MB")
+            why = f"its body has more than {MOST_MEGABYTES} MB"
+            return self._turn_away(413, f"{why}; have the app send less")
         except web.RequestPayloadError:
-            return self._turn_away(400, "its body is not encoded as its headers say")
+            why = "its body is not encoded as its headers say"
+            return self._turn_away(400, f"{why}; correct the app's Content-Encoding")
 
     async def _send(self, request: web.BaseRequest, passage: Passage) -> web.StreamResponse:
         try:

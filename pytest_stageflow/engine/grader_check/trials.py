@@ -15,7 +15,10 @@ from pytest_stageflow.results.drift.evidence import Outcomes
 from pytest_stageflow.results.grader_check import UNREACHED
 from pytest_stageflow.results.records import TrialResult, WrongKind
 
-_NOT_FOR_FIXTURE = "--eval-check-graders does not cover the checks of the stageflow fixture"
+_NOT_FOR_FIXTURE = (
+    "--eval-check-graders does not cover the checks of the stageflow fixture; "
+    "give it only suites to run"
+)
 # These hold the right answer, and are large.
 _RECORDS_OF_THE_RUN = ("model_calls", "trace", "mock_calls", "files_before")
 # How many of the following cases are looked at for an answer that is wrong for this one.

@@ -195,7 +195,8 @@ class ToolCallsGrader(BuiltinGrader):
         for name in self._names(cases):
             if not any(is_tool(name, tool) for tool in offered):
                 problem = f'grader "{self.id}": no such tool is offered: "{name}"'
-                yield Gap(problem, suggest(name, offered), self.where)
+                fix = suggest(name, offered) or "offer the tool, or take it out of the grader"
+                yield Gap(problem, fix, self.where)
 
     def _warn_of_names(self, output: Output, case: Case, context: Context) -> None:
         """Servers and programs name their tools only when they run."""

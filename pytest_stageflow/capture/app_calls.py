@@ -244,8 +244,9 @@ class AppModelCall(AppCall):
         return Sent(None, read.reply.cost_usd, "failed")
 
     def _show(self, read: ModelResponse, was_left: bool = False) -> None:
+        """A model did answer an app that chose to read only the start of its stream."""
         read.reply.vectors = []  # no report shows them, and an index has millions of numbers
-        self._shown.response = read
+        self._shown.response = replace(read, problem="") if was_left else read
         self._trial.calls.append(self._shown)
 
 

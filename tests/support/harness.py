@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 from collections import namedtuple
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from loopback import ANTHROPIC as ANTHROPIC
 from loopback import ANTHROPIC_KEY as ANTHROPIC_KEY
 from loopback import OPENAI as OPENAI
 from loopback import OPENAI_KEY as OPENAI_KEY
+from packaging.version import Version
 
 from pytest_stageflow.cli import main
 from pytest_stageflow.workspace.sandbox import find_sandbox
@@ -22,6 +24,12 @@ from pytest_stageflow.workspace.sandbox import find_sandbox
 REPOSITORY = Path(__file__).parents[2]
 
 needs_sandbox = pytest.mark.skipif(not find_sandbox(), reason="bubblewrap does not run here")
+
+
+def skip_on_old_litellm(reason):
+    """For what the lowest supported litellm lacks. CI's other jobs run these tests."""
+    if Version(version("litellm")) < Version("1.108"):
+        pytest.skip(f"older litellm {reason}")
 
 
 _LIBRARIES = set()  # names of modules that are installed, so that each is looked at only once

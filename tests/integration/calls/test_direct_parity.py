@@ -5,6 +5,7 @@ import json
 import os
 
 import pytest
+from harness import skip_on_old_litellm
 from loopback import OPENAI, RESET, Fail, Raw
 from provider_shapes import gemini_quota_error
 
@@ -63,17 +64,10 @@ def usage(**details):
     return {"prompt_tokens": 2000, "completion_tokens": 50, "total_tokens": 2050, **details}
 
 
-async def end_other_tasks():
-    """litellm 1.80's logging task may miss being cancelled once, and `asyncio.run` would hang."""
-    while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks, timeout=0.1)
-
-
 @pytest.fixture
 def both(server):
     """What each client sent and what came of it, litellm first."""
+    skip_on_old_litellm("asks in other words than the direct client")
 
     async def through(provider, request):
         server.calls.clear()
@@ -85,7 +79,6 @@ def both(server):
             result = (error.kind, error.fix, error.retry_after, error.is_garbled)
         finally:
             await provider.close()
-            await end_other_tasks()
         sent = [(c.path, c.body, [c.headers.get(name) for name in HEADERS]) for c in server.calls]
         assert sent, result
         return sent, result

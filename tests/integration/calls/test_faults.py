@@ -5,7 +5,7 @@ import socket
 import threading
 
 import pytest
-from harness import OPENAI, cases
+from harness import OPENAI, cases, skip_on_old_litellm
 from loopback import RESET, Fail, Raw, Say
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -27,6 +27,8 @@ PASSING = {
 
 @pytest.mark.parametrize("fault", PASSING)
 def test_a_transient_error_is_retried_in_one_layer(project, server, model, fault):
+    if fault == "an error as the body":
+        skip_on_old_litellm("calls this HTTP 400")
     project.suite(defaults={"model": model, "retries": 2})
     server.says(PASSING[fault])
     run = project.run()

@@ -5,7 +5,7 @@ import os
 from itertools import pairwise
 
 import pytest
-from harness import ANTHROPIC, OPENAI, cases
+from harness import ANTHROPIC, OPENAI, cases, skip_on_old_litellm
 from loopback import Fail, Say
 from provider_shapes import gemini_quota_error
 
@@ -31,6 +31,8 @@ def at_server(server, monkeypatch):
     monkeypatch.setenv("OLLAMA_API_BASE", server.url)
 
     def model(name, **keys):
+        if name.startswith("groq/"):
+            skip_on_old_litellm("needs a field of Groq's that this server does not send")
         return {"name": name, "api_base": server.url, "api_key_env": "OPENAI_API_KEY", **keys}
 
     return model
@@ -245,6 +247,8 @@ THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "c2lnbmVk"}
     ],
 )
 def test_reasoning_state_goes_back_even_from_the_cache(project, server, at_server, name, first):
+    if name in (RESPONSES, "ollama_chat/a"):
+        skip_on_old_litellm("does not carry these APIs' reasoning through a tool loop")
     agent(project, at_server(name))
     in_turn(server, first, Fail(400), "question")
     project.run()
@@ -369,9 +373,11 @@ def test_if_it_wants_one_after_all_the_variable_is_named(project, server, monkey
         *((f"{provider}/mine", "litellm") for provider in WITH_KEYS),
     ],
 )
-def test_another_server_gets_none_of_the_providers_keys(bench, server, name, client, where):
+def test_another_server_gets_none_of_the_providers_keys(
+    bench, server, refusing_url, name, client, where
+):
     provider = name.partition("/")[0].upper().removesuffix("_CHAT")
-    os.environ["OLLAMA_API_BASE"] = server.url  # where litellm asks about a model
+    os.environ["OLLAMA_API_BASE"] = refusing_url  # where litellm asks about a model
     names = [f"{provider}_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY"]
     os.environ.update(dict.fromkeys([*names, "AZURE_AD_TOKEN"], "made-up-and-private"))
     address = {"api_base": server.url} if where == "model" else {"params": {where: server.url}}

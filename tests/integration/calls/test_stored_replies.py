@@ -48,7 +48,7 @@ def wrapped(real):
         lambda _: mock.patch("litellm.acompletion"),
         lambda _: mock.patch("litellm.aembedding", autospec=True),
         lambda _: mock.patch("litellm.main.completion"),
-        lambda _: mock.patch("litellm.network_mock", new=True),
+        lambda _: mock.patch("litellm.network_mock", new=True, create=True),
         lambda _: mock.patch("openai.resources.chat.completions.AsyncCompletions.create"),
         lambda _: mock.patch("httpx.AsyncClient.send"),
         lambda real: mock.patch("litellm.acompletion", wrapped(real)),

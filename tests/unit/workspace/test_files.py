@@ -93,3 +93,14 @@ def test_globs_and_folders(bench):
     failed = [grade["outcome"] == "failed" for grade in run.trial["grades"]]
     assert failed == [True] * len(there) + [False] * len(absent)
     assert run.tool_results == ["src/deep/x.py", "src/deep/x.py", "No files found."]
+
+
+def test_a_copied_folder_leaves_env_files_behind(bench):
+    for name in (".env", "api/.env.local", "prod.env", ".env.example"):
+        bench.write(f"site/{name}", "MAIL=words")
+    reads = [
+        ("Read", {"file_path": name})
+        for name in (".env", "api/.env.local", "prod.env", ".env.example")
+    ]
+    bench.play(*reads, builtin=["Read"], target={"workspace": {"copy": "site"}})
+    assert ["MAIL" in result for result in bench.run().tool_results] == [False, False, False, True]

@@ -117,8 +117,12 @@ def without_secrets(data: Any, name: str = "") -> Any:
 def _in_value(text: str, name: str) -> list[Found]:
     """In order, and without overlaps. Of two at one place, the longer counts."""
     every = [] if _FILE_DATA.fullmatch(text) else list(_in_text(text))
-    if name and (named := _under_name(str(name), text, 0)):
-        every.append(named)
+    # Flattened data has a path for a name, and may have JSON for a value.
+    name = str(name).rpartition(".")[2].partition("#")[0]
+    if _credential_words(name):
+        start = int(text.startswith('"') and text.endswith('"'))
+        if named := _under_name(name, text[start : len(text) - start], start):
+            every.append(named)
     apart: list[Found] = []
     for found in sorted(every, key=lambda each: (each.start, -len(each.value))):
         if not apart or found.start >= apart[-1].start + len(apart[-1].value):

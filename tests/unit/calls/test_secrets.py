@@ -24,6 +24,7 @@ HOLDERS = [
     repr({"clientSecret": TOKEN}),
     {"headers": {"X-Api-Key": TOKEN}},
     {"servers": [{"authorization_token": TOKEN}]},
+    {"request.header.authorization": TOKEN},
     {"Cookie": f"theme=dark; session={TOKEN}"},
     {"password": TOKEN, "note": f"It is {TOKEN}."},
 ]
@@ -96,3 +97,8 @@ def test_what_a_response_only_repeats_of_its_request_needs_no_secret():
     stored = seal({"request": {}, "response": response, "text": ""}, Secrets(), {"tools": tools})
     assert TOKEN not in json.dumps(stored)
     assert replayed(stored) == ""
+
+
+def test_a_value_that_is_json_stays_json():
+    hidden = Secrets().hide({"app.params.api_key": json.dumps(TOKEN)})
+    assert hidden == {"app.params.api_key": '"[redacted api_key]"'}

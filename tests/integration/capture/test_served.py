@@ -164,7 +164,7 @@ def test_one_call_at_a_time_is_no_deadlock(project):
 def test_a_call_that_could_be_any_trials_is_not_green(project):
     answer = "ask(text, trace) if '0' in text else (time.sleep(0.3), ask(text))"
     run = service(project, answer, count=3, capture=True).run()
-    assert "NOT CHECKED in 2 trials: a model call could not be tied to a trial" in run.words
+    assert "NOT CHECKED in 2 trials: a call could not be tied to a trial" in run.words
 
 
 def test_nor_is_a_call_after_the_last_trial(project, server):

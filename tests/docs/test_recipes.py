@@ -31,7 +31,7 @@ def answer(call):
 def follow(page, project):
     """Write the page's files and run its commands. Gives what each printed."""
     printed = []
-    for block in doc(page).blocks:
+    for block in page.blocks:
         if block.file:
             project.write(block.file, block.text)
         for line in block.text.splitlines() if block.language == "sh" else ():
@@ -57,7 +57,7 @@ def model_that_copes(server):
 
 def test_the_tutorial(project, server, monkeypatch):
     point_apps_at(server.url, monkeypatch)
-    printed = follow("tutorial", project)
+    printed = follow(doc("tutorial", "guides"), project)
     assert "6 passed" in printed[1]
     assert "0 of 3 calls replayed" in printed[3]
     assert "No drift" in printed[-5]
@@ -70,7 +70,7 @@ def test_the_ci_recipes(project, server):
     desk(project, count=2).rename(project.write("evals/demo.eval.yaml", ""))
     project.write("evals/desk.md", "Be helpful.")
     project.write("test_unit.py", "def test_it(): assert True")
-    printed = follow("ci", project)
+    printed = follow(doc("ci"), project)
     assert re.search(r"1 passed, 6 deselected", printed[6])
     assert "Verdict: No drift" in printed[-1]
     assert len(server.calls) == 2 * 6  # to record, and at night
@@ -78,11 +78,11 @@ def test_the_ci_recipes(project, server):
 
 
 def test_the_rules_commands(project):
-    extracted, generated = follow("rules", project)
+    extracted, generated = follow(doc("rules"), project)
     assert "3 rules in evals/desk.eval.yaml, 1 of them new" in extracted
     assert "11 of 11 cases written" in generated
 
 
 def test_calibrating(project):
-    (printed,) = follow("calibration", project)
+    (printed,) = follow(doc("calibration"), project)
     assert re.search(r"agreement +100%", printed)

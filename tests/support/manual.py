@@ -1,4 +1,4 @@
-"""The README and docs/*.md, read as code blocks, sections, tables and links."""
+"""The README and the pages under docs/, read as code blocks, sections, tables and links."""
 
 import re
 from dataclasses import dataclass
@@ -97,8 +97,8 @@ def names_in(text):
     return set(re.findall(r"[\w-]+", " ".join(code_in(text))))
 
 
-def doc(name):
-    return Page(REPOSITORY / "docs" / f"{name}.md")
+def doc(name, part="reference"):
+    return Page(REPOSITORY / "docs" / part / f"{name}.md")
 
 
-PAGES = [Page(path) for path in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))]
+PAGES = [Page(REPOSITORY / "README.md"), *map(Page, sorted(REPOSITORY.glob("docs/**/*.md")))]

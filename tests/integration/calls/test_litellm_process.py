@@ -210,3 +210,25 @@ def test_it_does_not_get_round_a_limit_on_the_network(project, server, started):
     assert "pytest-socket blocked the call" in run.words
     assert not server.calls
     assert not started()
+
+
+@pytest.mark.slow
+def test_a_captured_apps_judge_uses_it(project, server, started):
+    project.write("app.py", CALLS_WITH_URLLIB)
+    target = {"kind": "python", "call": "app.py:answer", "capture": True}
+    project.suite(target=target, graders=[{"type": "rubric", "rubric": "Kind."}])
+    server.says("question", judge={"reasoning": "It is.", "pass": True})
+    project.run(subprocess=True)
+    assert [call.is_judge for call in server.calls][:2] == [False, True]
+    assert len(started()) == 1
+
+
+CALLS_WITH_URLLIB = """
+import json, os, urllib.request
+
+def answer(input):
+    body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": input}]}
+    url = os.environ["OPENAI_API_BASE"] + "/chat/completions"
+    with urllib.request.urlopen(url, json.dumps(body).encode()) as response:
+        return json.load(response)["choices"][0]["message"]["content"]
+"""

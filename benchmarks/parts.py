@@ -292,6 +292,39 @@ def gateway(benchmark: Benchmark) -> None:
     benchmark.judge("a call through the gateway", "< 5 ms added", measured, added < 5)
 
 
+def tool_requests(benchmark: Benchmark) -> None:
+    tool = replace(STAGEFLOW, workload="tools.eval.yaml", other_files=["timed_tools.py"])
+    recorded = tool.with_options("--eval-record")
+    bare = [sys.executable, "-c", "import timed_tools; timed_tools.answer('?')"]
+    # Under another name than the model's, as a tool's host has.
+    shop = f"http://localhost:{benchmark.meter.port}"
+    environment = {"SHOP_URL": shop, "NO_PROXY": "127.0.0.1,localhost", "CALLS": str(_TIMED_CALLS)}
+
+    def milliseconds(job: Job) -> float:
+        benchmark.meter.measure(replace(job, environment=environment), Pace(0))
+        return float((job.folder / "milliseconds").read_text())
+
+    added = []
+    for _ in range(benchmark.rounds):
+        job = benchmark.cold(recorded, 1)
+        added.append(milliseconds(job) - milliseconds(replace(job, command=bare, passes=0)))
+    median = statistics.median(added)
+    measured = f"{median:.1f} ms ({min(added):.1f} to {max(added):.1f})"
+    benchmark.judge("a tool's request, recorded", "≤ 2 ms added", measured, median <= 2)
+
+
+def faults(benchmark: Benchmark) -> None:
+    work = "`--eval-faults` on 20 cases of 5 calls"
+    tool = replace(STAGEFLOW, workload="faults.eval.yaml", other_files=["five_calls.py"])
+    job = benchmark.cold(tool.with_options("--eval-record"), 20)
+    benchmark.meter.measure(replace(job, calls=100), Pace(0))
+    sweep = tool.with_options("--eval-cache=only", "--eval-faults")
+    for _ in range(benchmark.rounds):
+        benchmark.record(work, tool, replace(job, command=sweep.command, calls=0))
+    seconds = benchmark.of(work).seconds
+    benchmark.judge(work, "< 60 s", f"{seconds:.1f} s", seconds < 60)
+
+
 PARTS: dict[str, Callable[[Benchmark], None]] = {
     "direct": direct,
     "capture": capture,
@@ -305,4 +338,6 @@ PARTS: dict[str, Callable[[Benchmark], None]] = {
     "ctrl-c": ctrl_c,
     "no-suites": no_suites,
     "gateway": gateway,
+    "tool-requests": tool_requests,
+    "faults": faults,
 }

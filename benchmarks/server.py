@@ -97,6 +97,8 @@ class Server:
             prompt = request["messages"][-1]["content"]
             await self._ledger.hold(prompt)
             return "200 OK", completion(request["model"], prompt)
+        if path == b"/orders":
+            return "200 OK", {"state": "done", **json.loads(body)}
         if path == b"/reset":
             self._ledger = Ledger(Pace(**json.loads(body)))
             return "200 OK", {}

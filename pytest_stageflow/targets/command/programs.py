@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -62,6 +63,16 @@ class Program:
                 words[index] = os.path.normpath(self.folder / word)
         return words
 
+    def _import_path(self, root: Path) -> dict[str, str]:
+        """From the workspace, `python -m` would not find a module of the suite or the project."""
+        modules = [word.replace(".", "/") for flag, word in pairwise(self.words) if flag == "-m"]
+        files = [module + end for module in modules for end in (".py", "/__main__.py")]
+        for folder in (self.folder, root):
+            if any(os.path.lexists(folder / file) for file in files):
+                paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+                return {"PYTHONPATH": os.pathsep.join(paths)}
+        return {}
+
     async def run(
         self,
         flags: list[str],
@@ -72,6 +83,7 @@ class Program:
     ) -> tuple[str, TrialError | None]:
         """What it printed, and what was wrong with how it ended."""
         places = {"GIT_CEILING_DIRECTORIES": str(workspace.base), "PWD": str(workspace.root)}
+        places |= self._import_path(context.suite.settings.root)
         try:
             ended = await run_program(
                 [*self._located(workspace), *flags],

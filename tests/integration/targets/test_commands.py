@@ -295,3 +295,10 @@ def test_rules_in_a_plugins_skill_and_in_claude_md_are_mutated_in_copies(project
     assert [rule["mutation"] for rule in run.suite["rules"]] == ["caught", "caught"]
     assert skill.read_text() == "Count in cents.\n"
     assert set(run.suite["setup"]["files"]) == {"plugin/skills/a/SKILL.md", "repo/CLAUDE.md"}
+
+
+@pytest.mark.parametrize("file", ["bot/main.py", "bot/main/__main__.py"])
+def test_python_finds_a_module_of_the_project(project, file):
+    project.write(file, "print('found', input())")
+    command(project, [sys.executable, "-m", "bot.main"])
+    assert project.run().output["final_reply"].startswith("found ")

@@ -1,8 +1,8 @@
 """Running an app under `capture`, whichever kind of target it is."""
 
 import os
-from collections import ChainMap
-from collections.abc import Awaitable, Callable, Sequence
+from collections import ChainMap, deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from pytest_stageflow.calls.accounts import Account
@@ -18,6 +18,7 @@ from pytest_stageflow.capture.placeholders import keys_to_make_up
 from pytest_stageflow.capture.replacing import OtherProvider
 from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
+from pytest_stageflow.capture.replay.stored import leaves
 from pytest_stageflow.capture.sent import parts_sent
 from pytest_stageflow.capture.steering import Steering
 from pytest_stageflow.capture.tools.calls import Tools
@@ -33,6 +34,12 @@ from pytest_stageflow.targets.answers.picking import with_reports_explained
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.exchanges import is_conversation
 
+_MIXED_UP = (
+    "the app sent a model another case's input in place of this one's, so trials share its state; "
+    "make the agent or its memory anew for each call, or set defaults: {concurrency: 1}"
+)
+_SHORTEST_QUESTION = 8  # a shorter text may be in a prompt by chance
+
 
 class Capturing:
     """What a target's trials share. It makes one in `prepare`, and uses it on the engine's loop."""
@@ -42,6 +49,7 @@ class Capturing:
         self.start_up_entries: dict[str, dict[str, Any]] = {}  # of a service's calls as it started
         self._recorded: RecordedCalls | None = None
         self._keys: list[str] | None = None
+        self._questions: deque[str] = deque(maxlen=64)  # of the latest trials, which may overlap
 
     def keys_to_make_up(self, context: Context) -> list[str]:
         """The variables that get `PLACEHOLDER_KEY` if they have no value. None on a live run."""
@@ -109,6 +117,8 @@ class Capturing:
         setup = CaptureSetup(tools, edit, sender, aliases, is_all_live, context.probe)
         capture = self.new_capture(context.client, context.account, case.input, setup)
         context.account.seconds_waited = capture.slots.seconds_waited
+        question = max((str(value) for _, value in leaves(case.input)), key=len)
+        self._questions.append(question)
         problem: TrialError | SkipTrialError | None = None
         try:
             output = await app(capture)
@@ -123,6 +133,8 @@ class Capturing:
         if context.probe is not None:
             turns = max(capture.turn - 1, int(problem is None))
             context.probe.end(output, turns, is_refused=capture.refusal is not None)
+        if any(_has_another(call, question, self._questions) for call in capture.calls):
+            context.account.warn(_MIXED_UP)
         use = steering.use
         use.held = tools.held_requests
         use.has_tool_outage = any(map(_is_outage, capture.effects))
@@ -173,6 +185,15 @@ def _has_written(capture: TrialCapture) -> bool:
     """Whether a second go at the trial would send a write twice. A new conversation is none."""
     sent = [each.effect for each in capture.effects if each.effect.policy_outcome == "ran"]
     return any(each.writes and not each.name.endswith("/conversations") for each in sent)
+
+
+def _has_another(call: CapturedCall, own: str, questions: Iterable[str]) -> bool:
+    """Whether it has one of the questions, and not the trial's own."""
+    text = "\n".join(message.text for message in call.request.messages) if call.request else ""
+    is_lacking = not _is_embedding(call) and own not in text
+    return is_lacking and any(
+        len(each) >= _SHORTEST_QUESTION and each in text for each in questions
+    )
 
 
 def _is_outage(effect: CapturedEffect) -> bool:

@@ -70,6 +70,8 @@ def _fix_for(changes: list[_Change], *, is_proof: bool) -> str:
         is_short_field = not field.isdigit() and field not in _TEXTS
         parts += varying_parts(was, now, field if is_short_field else None)
     setting = ignore_setting(part.pattern for part in parts)
+    if sum(not part.has_digits for part in parts) > 1:  # other words, which no one should ignore
+        return _STEADY if is_proof else RECORD
     if is_proof or all(part.is_generated for part in parts):
         return f"this text differs in each run, so leave it out of the match with {setting}"
     if all(part.has_digits for part in parts):

@@ -35,12 +35,13 @@ def varying_parts(was: str, now: str, field: str | None) -> Iterator[Varying]:
             continue
         one, other = "".join(old[start:end]), "".join(new[new_start:new_end])
         lead = _literal("".join(old[max(start - 2, 0) : start]))
+        anchor = lead or "(?m)^"  # with neither, the pattern would leave out every word
         if pattern := _generated(one, other):
             yield Varying(pattern, is_generated=True)
         elif one.isdigit() and other.isdigit():
-            yield Varying(rf"{lead}\d+", is_generated=False)
+            yield Varying(rf"{anchor}\d+", is_generated=False)
         elif end - start == new_end - new_start == 1:
-            yield Varying(rf"{lead}[\w:.+-]+", False, _has_digits(one, other))
+            yield Varying(rf"{anchor}[\w:.+-]+", False, _has_digits(one, other))
         else:
             yield Varying(f"{lead or _literal(one[:20])}.*", is_generated=False, has_digits=False)
 

@@ -215,3 +215,33 @@ def test_a_live_turn_never_follows_a_replayed_one(project, server, monkeypatch, 
         assert run.status == 0
         assert len(server.calls) == calls
     assert (run.suite["calls"]["total"], run.suite["calls"]["replayed"]) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("expression", "advice"),
+    [
+        ("f'{random.randrange(10**8)} is open.'", r"ignore: ['(?m)^\d+']"),
+        ("' '.join(random.sample(WORDS, 1) + ['and'] + random.sample(WORDS, 1))", "same requests"),
+    ],
+)
+def test_the_proof_never_advises_to_ignore_every_word(project, expression, advice):
+    words = "[''.join(random.choices('abcdefgh', k=12))]"
+    run = with_system(project, expression.replace("WORDS", words)).run("--eval-record")
+    assert advice in run.words
+
+
+SHARES_ITS_TASK = """
+    import threading
+    both, state = threading.Barrier(2), {}
+
+    def answer(input):
+        state["task"] = input
+        both.wait(30)
+        return ask(TASK)
+"""
+
+
+@pytest.mark.parametrize(("task", "is_named"), [("state['task']", True), ("input", False)])
+def test_state_that_trials_share_is_named(project, task, is_named):
+    run = app(project, SHARES_ITS_TASK.replace("TASK", task), count=2).run()
+    assert ("so trials share its state" in run.words) == is_named

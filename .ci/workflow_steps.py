@@ -1,7 +1,7 @@
 """Makes each kind of project with its own tool, and plays a pull request's job on a clone of it.
 
-Each app imports one pinned package and calls no model. A job starts from an empty environment, as
-after `actions/setup-python`, so its suite passes only if the steps installed that package.
+Each app imports one pinned package. A job starts from an empty environment, as after
+`actions/setup-python`, so its suite passes only if the steps installed that package.
 """
 
 import os
@@ -14,6 +14,10 @@ from pathlib import Path
 import yaml
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(CHECKOUT / "tests/support"))
+from loopback import OPENAI_KEY, Server  # noqa: E402
+
+MODEL = Server()  # it echoes what it is asked
 # What leads the installers to their registries. No key of a model's provider is among these.
 INHERITED = ("HOME", "PIP_", "UV_", "NPM_CONFIG_", "SSL_CERT_", "NODE_EXTRA_", "REQUESTS_CA_")
 PIN = "humanize==4.9.0"
@@ -23,7 +27,14 @@ import humanize
 def answer(input):
     return "hello" if humanize.__version__ == "4.9.0" else "another version"
 """
-NODE_APP = 'console.log(require("ms")(1000) === "1s" ? "hello" : "no");\n'
+NODE_APP = """\
+const body = JSON.stringify({
+  model: "gpt-4o-mini", messages: [{role: "user", content: `hello in ${require("ms")(1000)}`}]});
+const headers = {"content-type": "application/json"};
+fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, {method: "POST", headers, body})
+  .then((response) => response.json())
+  .then((reply) => console.log(reply.choices[0].message.content));
+"""
 PYTHON = "{}.{}".format(*sys.version_info)
 UV_INIT = f"uv init -q --name shop --vcs none --python {PYTHON}"
 # For each: the commands that make it, the app's file, and the arguments of `init`.
@@ -47,7 +58,7 @@ PROJECTS = {
         "--app bot.py:answer",
     ),
     "node": (
-        "npm init -y && npm install --package-lock-only ms@2.1.3",
+        "npm init -y && npm install ms@2.1.3",
         "bot.js",
         "--command 'node bot.js'",
     ),
@@ -60,6 +71,7 @@ def shell(line: str, folder: Path, programs: Path, **more: str) -> None:
     environment = {name: os.environ[name] for name in names} | more
     environment |= {"PATH": f"{programs}:{os.environ['PATH']}", "UV_PYTHON_DOWNLOADS": "never"}
     environment |= {f"npm_config_{name}": "false" for name in ("audit", "fund", "update_notifier")}
+    environment["OPENAI_BASE_URL"] = f"{MODEL.url}/v1"
     ended = subprocess.run(
         ["bash", "-e", "-c", line], cwd=folder, env=environment, capture_output=True, text=True
     )
@@ -76,9 +88,13 @@ def make_project(kind: str, folder: Path, tools: Path, source: Path) -> None:
     (folder / "data/notes.txt").touch()
     init = f"{Path(sys.executable).with_name('stageflow-eval')} init {arguments}"
     shell(f"{init} --ci github --source {source}", folder, tools)
-    # These apps call no model, so there is nothing to capture.
-    suite = folder / "evals/app.eval.yaml"
-    suite.write_text(suite.read_text().replace("capture: true", ""))
+    if kind == "node":  # a program runs on a replay only with a recording
+        (folder / ".gitignore").write_text("node_modules\n")
+        record = f"{sys.executable} -m pytest evals --eval-record"
+        shell(record, folder, tools, OPENAI_API_KEY=OPENAI_KEY)
+    else:  # it calls no model, so there is nothing to capture
+        suite = folder / "evals/app.eval.yaml"
+        suite.write_text(suite.read_text().replace("capture: true", ""))
     commit = "git -c user.name=CI -c user.email=ci@example.invalid commit -qm Start"
     shell(f"git init -q -b main && git add . && {commit}", folder, tools)
 

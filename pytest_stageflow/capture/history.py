@@ -14,7 +14,7 @@ from pytest_stageflow.core.errors import TrialError
 class MixedHistoryError(TrialError):
     """A turn has to be sent, and an earlier one was replayed. The trial can only start anew."""
 
-    def __init__(self, *, is_all_live: bool) -> None:
+    def __init__(self) -> None:
         problem = "a live call builds on a replayed one, which the server has not seen"
         super().__init__(f"{problem}\n  fix: run with --eval-cache=refresh")
 

@@ -85,7 +85,8 @@ def _sharing(
 
 
 def _masked(text: str) -> str:
-    return _ID_OR_NUMBER.sub("#", text)
+    # Graders write "called once" and "called 2 times" of the same fault.
+    return _ID_OR_NUMBER.sub("#", text).replace("called once", "called # times")
 
 
 def _group(kind: Kind, shared: str, trials: list[TrialResult], usual: "_Profile") -> FailureGroup:

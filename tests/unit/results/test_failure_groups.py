@@ -33,6 +33,14 @@ def test_unlike_answers_share_their_graders_reason():
     assert found([trial(word, word) for word in WORDS]) == [("reason", "no price", 6)]
 
 
+def test_how_often_a_tool_was_called_splits_no_group():
+    trials = [
+        trial("a", "Hi", why="pay was called once"),
+        trial("b", "Ho", why="pay was called 2 times"),
+    ]
+    assert found(trials) == [("reason", "pay was called # times", 2)]
+
+
 def test_what_shares_nothing_stays_ungrouped():
     assert found([trial(word, word, why=f"lacks {word}") for word in WORDS]) == []
 

@@ -128,7 +128,9 @@ class AppCall(Call[Answer]):
     def _exact_entry(self, passage: Passage) -> dict[str, Any]:
         """The call as the app saw it end: with a response or a part of one, dropped or given up."""
         response, error = passage.response(), passage.ended.result()
-        is_cancelled = _CANCELLED.search(error) or (error == ENDED and not response.body)
+        # An app may look at a tool's status, and leave its body unread.
+        has_come = response.body if self.runs_model else response.status
+        is_cancelled = _CANCELLED.search(error) or (error == ENDED and not has_come)
         if is_cancelled or error not in ("", ENDED, LEFT):
             response = HttpResponse(0, "", b"")
         entry = self._entry(response, is_exact=True, has_ended=not is_cancelled)

@@ -28,8 +28,9 @@ class HttpRequest:
     where: str = ""  # the user's line that made it, such as `app.py:12`, if that is known
     # Under a variable of `capture.base_urls`: such as `${SHOP_URL}/refunds`, wherever that leads.
     stable_url: str = field(default="", repr=False)
-    # Whether it is for a server that the app or a fixture runs in pytest's own process.
-    is_local: bool = False
+    # Unless it is held, it is sent in every mode: its address is allowed, or is that of a server
+    # which the app or a fixture runs in pytest's own process.
+    stays_live: bool = False
 
     def header(self, name: str) -> str:
         """Its value, in whichever case the name is written, or else nothing."""

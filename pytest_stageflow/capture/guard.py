@@ -53,8 +53,11 @@ class Guard:
     def screen(self, request: HttpRequest) -> HttpRequest | HttpResponse | None:
         """The request for capture to decide on, a response for the app, or None to let it pass."""
         host, port = addresses.host_and_port(request.url)
-        if self.allows(host, port):
-            return None
+        if host and self.allows(host, port):  # a function's call has no host
+            is_named = self.options is not None and self.options.names(request)
+            if not is_named or recognise(request.method, request.url, request.body):
+                return None
+            return replace(request, stays_live=True)  # the suite or a case may hold it
         client = request.header("User-Agent")
         self._has_seen_claude_code |= client.startswith("claude-cli")
         if self.options is not None and addresses.is_telemetry(request.method, request.url, client):
@@ -83,7 +86,7 @@ class Guard:
             return ""
         address, is_model = addresses.written(host, port), addresses.is_model_host(host, port)
         if self.options is None:
-            return self.refuse_model_call(address, where) if is_model else ""
+            return self.refuse_uncaptured("called a model", address, where) if is_model else ""
         if addresses.is_telemetry_host(host, port):
             return self.note("telemetry", host) if self.is_offline else ""
         place = f"{address} at {where}" if where else address
@@ -97,10 +100,10 @@ class Guard:
             self.why_calls_are_unseen = f"{problem}\n  fix: {fix}"
         return ""
 
-    def refuse_model_call(self, address: str, where: str) -> str:
+    def refuse_uncaptured(self, deed: str, address: str, where: str) -> str:
         """For code that is not under `capture`."""
         place = f"{address} at {where}" if where else address
-        problem = f"the app called a model, {place}, and without capture that cannot be replayed"
+        problem = f"the app {deed}, {place}, and without capture that cannot be replayed"
         return self.note("refusal", f"{problem}\n  fix: {self._fix}")
 
     def note(self, kind: Kind, text: str) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from pytest_stageflow.capture.addresses import checked_entry, is_among
+from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.tools.options import ToolOptions
 from pytest_stageflow.core.options import Names, Options, listed
 from pytest_stageflow.matching.patterns import Pattern
@@ -56,6 +57,9 @@ class CaptureOptions(Options):
         """Whether a finding of `--eval-faults` is listed, with its line or with its file alone."""
         file = where.rpartition(":")[0]
         return any(f"{kind} at {place}" in self.known_faults for place in (where, file))
+
+    def names(self, request: HttpRequest) -> bool:
+        return any(tool.matches(request) for tool in self.tools.values())
 
     def allows(self, host: str, port: int | None) -> bool:
         """A Unix socket has its path for a host, and no port."""

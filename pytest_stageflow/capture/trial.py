@@ -279,7 +279,7 @@ class TrialCapture(TrialState):
         with self.store.sample(self._key_of(request)) as sample:
             call = ToolCall(self, job, shown, sample)
             call.is_shared = not effect.writes
-            if sent.is_local or job.is_in_tool or job.untied:
+            if sent.stays_live or job.is_in_tool or job.untied:
                 return (await call.send()).result  # it is part of the app, so it is not stored
             return await self.client.perform(call)
 

@@ -14,7 +14,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from pytest_stageflow.calls.wire import HttpResponse, write_error
-from pytest_stageflow.capture.addresses import LOOPBACK
+from pytest_stageflow.capture.addresses import LOOPBACK, host_and_port
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage, headers_of
 from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.gateway.keys import has_foreign_key
@@ -150,13 +150,13 @@ class Gateway:
         screened = self._guard.screen(sent)
         if screened is None:
             return await self._send(request, _unread(url, body))
-        decision = await self._decide(sent) if isinstance(screened, HttpRequest) else screened
+        decision = await self._decide(screened) if isinstance(screened, HttpRequest) else screened
         if isinstance(decision, HttpResponse):
             if not decision.status and request.transport is not None:
                 request.transport.close()
             headers = self._leading_here(CIMultiDict(headers_of(decision)), request)
             return web.Response(status=decision.status or 502, body=decision.body, headers=headers)
-        if not self._may_forward:
+        if not (self._may_forward or self._guard.allows(*host_and_port(url))):
             problem = f"{request.method} {URL(url).path} is not recorded, and cannot replay"
             return self._turn_away(400, problem)
         self._guard.note_sent(sent)

@@ -15,12 +15,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from pytest_stageflow.capture.addresses import LOOPBACK, is_model_host, is_telemetry_host, written
+from pytest_stageflow.capture.addresses import (
+    LOOPBACK,
+    is_model_host,
+    is_telemetry,
+    is_telemetry_host,
+    written,
+)
+from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.in_process.origins import users_line
 from pytest_stageflow.capture.in_process.owners import RUN, Function, responsible_apps
+from pytest_stageflow.capture.jobs import IN_TOOL
 from pytest_stageflow.core.threads import IN_ENGINE
 
 _EVENTS = {"socket.bind", "socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"}
+_REQUEST_LINE = re.compile(rb"([A-Z]+) (/\S*) HTTP/1")
 _NUMERIC = re.compile(r"[\d.]*|.*:.*")
 _NO_SERVICE = re.compile(r".*/pymp-.*|@listener-.*|/dev/log")  # multiprocessing's, and syslog
 
@@ -79,6 +88,8 @@ def check_connection(host: str, port: int | None) -> None:
     is_model = is_model_host(names[-1], port)
     if is_model:
         apps[0].postpone()
+    elif IN_TOOL.get():
+        return  # a replay does not run the named function that opens it
     if apps[0].has_ended and not is_telemetry_host(names[-1], port):
         what = f"a connection to {written(names[-1], port)} at {users_line()}".removesuffix(" at ")
         problem = apps[0].late_refusal(what, is_model_call=is_model)
@@ -89,7 +100,33 @@ def check_connection(host: str, port: int | None) -> None:
         raise ConnectionRefusedError(errno.ECONNREFUSED, f"pytest-stageflow: {problem}")
 
 
+def _check_unread_request(connection: Any, data: Any) -> None:
+    """A request that is made with `http.client` itself, as httplib2 does, cannot be held."""
+    apps = responsible_apps()
+    options = apps[0].guard.options if apps else None
+    line = _REQUEST_LINE.match(data) if isinstance(data, bytes) else None
+    if options is None or not options.tools or line is None or IN_TOOL.get():
+        return
+    host, port, method = connection.host, connection.port, line[1].decode()
+    scheme = "https" if connection.default_port == 443 else "http"
+    url = f"{scheme}://{written(host, port)}{line[2].decode()}"
+    is_a_service = not (
+        options.allows(host, port)
+        or is_served_here(host, port)
+        or is_model_host(host, port)
+        or is_telemetry(method, url, "")
+    )
+    if options.names(HttpRequest(method, url, {}, b"")) or (is_a_service and method != "GET"):
+        what = f"a {method} to {written(host, port)} at {users_line()}"
+        problem = f"the app made {what} with http.client, which capture can neither hold nor show"
+        fix = "name the function that makes it in capture.tools, or use httpx, requests or urllib"
+        refusal = apps[0].guard.note("refusal", f"{problem}\n  fix: {fix}")
+        raise ConnectionRefusedError(errno.ECONNREFUSED, f"pytest-stageflow: {refusal}")
+
+
 def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event == "http.client.send":
+        _check_unread_request(*args)
     if event not in _EVENTS:
         return
     if event == "socket.bind":

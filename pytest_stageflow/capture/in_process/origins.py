@@ -1,7 +1,9 @@
 """The line of the user's own code that led to a request or a connection."""
 
+import re
 import sys
 import sysconfig
+import traceback
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -10,6 +12,7 @@ from types import FrameType
 from pytest_stageflow.core.errors import relative
 
 _NOT_THE_USERS = (Path(__file__).parents[2], Path(sysconfig.get_path("stdlib")))
+_OF_TESTS = re.compile(r"(conftest|test_.*|.*_test)\.py")
 
 # A library's task or thread has none of the user's frames, so it is told where it was started.
 STARTED_AT: ContextVar[str] = ContextVar("stageflow_started_at", default="")
@@ -25,6 +28,16 @@ def users_line() -> str:
             break  # further out is whoever runs the event loop, and not who made the task
         frame = frame.f_back
     return STARTED_AT.get()
+
+
+def is_importing_app() -> bool:
+    """Whether a module of the user's is being imported that is no conftest and no test file."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
+            name = Path(users_file(frame.f_code.co_filename)).name
+            if name and not _OF_TESTS.fullmatch(name):
+                return True
+    return False
 
 
 @cache

@@ -9,10 +9,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pytest_stageflow.calls.wire import HttpResponse, may_be_model_call, recognise, write_error
-from pytest_stageflow.capture.addresses import host_and_port, written
+from pytest_stageflow.capture.addresses import host_and_port, is_telemetry, written
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage
 from pytest_stageflow.capture.in_process.for_sockets import check_connection, is_served_here
-from pytest_stageflow.capture.in_process.origins import users_line
+from pytest_stageflow.capture.in_process.origins import is_importing_app, users_line
 from pytest_stageflow.capture.in_process.owners import (
     HOLDS_JOB,
     OWNER,
@@ -22,6 +22,7 @@ from pytest_stageflow.capture.in_process.owners import (
     running_apps,
 )
 from pytest_stageflow.capture.options import CaptureOptions
+from pytest_stageflow.capture.tools.requests import read_tool_request
 from pytest_stageflow.core.threads import in_thread
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Watcher:
         request = replace(
             request,
             where=users_line(),
-            is_local=is_served_here(*address),
+            stays_live=request.stays_live or is_served_here(*address),
             stable_url=_stable_url(request.url, app.guard.options),
         )
         if app.postpones and request.method != "GET":
@@ -101,7 +102,7 @@ class Watcher:
         app, guard = self._app, self._app.guard
         is_model_call = recognise(request.method, request.url, request.body) is not None
         may_be_held = bool(guard.options and guard.options.tools)
-        if request.is_local and (app.capture is None or not (is_model_call or may_be_held)):
+        if request.stays_live and (app.capture is None or not (is_model_call or may_be_held)):
             return ""
         address = written(*host_and_port(request.url))
         place = f"{address} at {request.where}" if request.where else address
@@ -109,7 +110,11 @@ class Watcher:
             what = f"a request to {place}"
             return app.late_refusal(what, is_model_call=is_model_call, may_be_held=may_be_held)
         if app.capture is None:
-            return guard.refuse_model_call(address, request.where) if is_model_call else ""
+            if is_model_call:
+                return guard.refuse_uncaptured("called a model", address, request.where)
+            if app.is_setup and _is_write(request) and is_importing_app():
+                return guard.refuse_uncaptured("wrote as it was imported", address, request.where)
+            return ""
         problem = f"a forked process made a request to {place}, which capture cannot record or hold"
         if guard.is_offline or may_be_held:
             return guard.note("refusal", f"{problem}\n  fix: {_NO_FORK}")
@@ -126,6 +131,11 @@ class Watcher:
         if not isinstance(decision, HttpResponse):
             self._app.guard.note_sent(request)
         return decision
+
+
+def _is_write(request: HttpRequest) -> bool:
+    is_export = is_telemetry(request.method, request.url, request.header("User-Agent"))
+    return read_tool_request(request).writes and not is_export
 
 
 def _stable_url(url: str, options: CaptureOptions | None) -> str:

@@ -1,6 +1,7 @@
 """One trial's way to the cache and the recording."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,6 +31,8 @@ from pytest_stageflow.capture.replay.misses import explain_miss
 from pytest_stageflow.capture.replay.stored import packed, packed_exactly, unpacked
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+# The end of a webhook's address is its password, and a Telegram bot has its token in the path.
+_KEY_IN_PATH = re.compile(r"(?:^http[^?]*hooks?\b[^?]*/|/bot\d+:)((?=[\w-]*\d)[\w-]{20,})")
 
 
 @dataclass
@@ -143,6 +146,8 @@ class ReplayStore:
     def learn_secrets(self, sent: HttpRequest) -> None:
         """Note the request's credentials, in case a response or an error repeats one."""
         self._client.secrets.learn_request(sent.url, _credentials(sent))
+        if found := _KEY_IN_PATH.search(sent.url):
+            self._client.secrets.learn("key in a URL", found[1])
 
     def entry_of(
         self, sample: Sample, sent: HttpRequest, response: HttpResponse, *, is_exact: bool

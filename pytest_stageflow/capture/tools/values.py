@@ -3,7 +3,7 @@
 import ast
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from typing import Any, get_type_hints
@@ -29,6 +29,10 @@ def arguments_as_json(arguments: Mapping[str, Any]) -> bytes:
     for name, value in arguments.items():
         if name in _CONTEXTS and not isinstance(value, str | int | float):
             continue
+        if isinstance(value, Iterator):
+            continue  # to read a generator, a file or a cursor would leave the function none of it
+        if isinstance(value, set | frozenset):
+            value = sorted(value, key=repr)  # the order of a set differs in each process
         with suppress(ValueError):
             kept[name] = to_jsonable_python(value, fallback=_refuse, inf_nan_mode="strings")
     return json.dumps(kept).encode()
@@ -47,6 +51,8 @@ def response_for(result: Any, function: Callable[..., Any]) -> HttpResponse:
         lambda: _typed(result, _ITEMS + _name_of(type(result[0])), function),
         lambda: _typed(result, _ANNOTATED, function),
     ]
+    if isinstance(result, Iterator):
+        forms = []  # to read it would leave the app none of it
     for form in forms:
         with suppress(Exception):  # the value is the user's, and each form has errors of its own
             response = form()

@@ -104,7 +104,7 @@ def test_a_call_that_the_program_gives_up_is_not_stored(project, server):
         "import socket\nsocket.setdefaulttimeout(0.5)\nprint(input())\ntry: ask('x')\nexcept: pass"
     )
     run = program(project, code).run("--eval-record")
-    assert "did not finish" in run.trial["gaps"][0]
+    assert "every call of gpt-4o-mini failed" in run.trial["reason"]
     assert not list(project.path.glob(".stageflow/cache/*/*.json"))
 
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from apps import app, as_in_ci, point_apps_at
+from apps import app, as_in_ci, echo, point_apps_at
 from harness import REPOSITORY
 from shop import AGENT, calls_refund
 
@@ -238,3 +238,129 @@ def test_the_stored_sample_replays(project, monkeypatch):
     run = as_in_ci(project, monkeypatch)
     assert run.status == 0
     assert effects(run, "name", "replayed") == [("POST /refunds", True), ("note", True)]
+
+
+def allowing(project, shop, tools, **keys):
+    graders = [{"type": "contains", "value": "question"}]
+    capture = {"tools": tools, "allow": [shop.url[7:]]}
+    return app(project, AGENT, capture=capture, graders=graders, **keys)
+
+
+def test_a_hold_wins_over_allow(project, shop, monkeypatch):
+    assert allowing(project, shop, HELD).run("--eval-record").status == 0
+    assert as_in_ci(project, monkeypatch).status == 0
+    assert shop.requests == []
+
+
+def test_a_named_tool_at_an_allowed_address_is_shown_and_stays_live(project, shop, monkeypatch):
+    shop.body = b"{}"
+    allowing(project, shop, {"refund": {"request": "POST */refunds"}}).run("--eval-record")
+    shop.requests.clear()
+    assert effects(as_in_ci(project, monkeypatch), "name", "replayed") == [("refund", False)]
+    assert len(shop.requests) == 1
+
+
+def sending(deed):
+    """An app that does something and tells the model what came of it."""
+    return (
+        "import asyncio, http.client, urllib.request\n"
+        'SHOP = os.environ["SHOP_URL"]\n'
+        f"{deed}\n"
+        "def answer(input): return ask(f'{input} {send()}')"
+    )
+
+
+RAW_POST = """
+def send():
+    connection = http.client.HTTPConnection(SHOP[7:])
+    try:
+        connection.request("POST", "/refunds", "{}")
+        return connection.getresponse().status
+    except OSError:
+        return "failed"
+    finally:
+        connection.close()
+"""
+
+
+def test_a_held_write_is_not_sent_by_a_client_that_has_no_hook(project, shop):
+    run = agent(project, sending(RAW_POST), tools=HELD).run()
+    assert "with http.client, which capture can neither hold nor show" in run.trial["reason"]
+    assert shop.requests == []
+
+
+def test_a_named_functions_own_connection_is_no_warning(project, shop, server):
+    server.answer = echo
+    tools = {"send": {"function": "app.py:send"}}
+    run = agent(project, sending(RAW_POST), tools=tools).run("--eval-record")
+    assert run.trial["warnings"] == []
+    assert len(shop.requests) == 1
+
+
+CLIENTS = {
+    "requests": "import requests\ndef send(): return requests.post(SHOP, data={'a': 1}).json()",
+    "unread": """
+import requests
+def send():
+    with requests.post(SHOP, stream=True) as response:
+        return response.status_code
+""",
+    "urllib": "def send(): return urllib.request.urlopen(SHOP, b'a').read()",
+    "aiohttp": """
+import aiohttp
+async def post():
+    async with aiohttp.ClientSession() as session, session.post(SHOP, json=[1]) as response:
+        return await response.json()
+def send(): return asyncio.run(post())
+""",
+    "async httpx": """
+async def post():
+    async with httpx.AsyncClient(verify=False) as session:
+        return (await session.post(SHOP, json=[1])).json()
+def send(): return asyncio.run(post())
+""",
+}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_write_is_sent_once_by_any_client(project, shop, server, monkeypatch, client):
+    server.answer = echo
+    assert agent(project, sending(CLIENTS[client])).run("--eval-record").status == 0
+    assert as_in_ci(project, monkeypatch).status == 0
+    assert len(shop.requests) == 1
+
+
+@pytest.mark.parametrize("path", ["/hooks/T0/B0/{}", "/bot4711:{}/send", "/a?api_key={}"])
+def test_a_key_in_a_url_is_not_stored_and_not_needed(project, shop, server, monkeypatch, path):
+    server.answer, key = echo, "Zq81mW4tLp09xv7Rk2Hd55Ab"
+    deed = f"def send(): return client.post(SHOP + {path!r}.format(os.getenv('CHANNEL'))).text"
+    monkeypatch.setenv("CHANNEL", key)
+    live = agent(project, sending(deed)).run("--eval-record")
+    assert key not in (project.path / "demo.recording.jsonl").read_text()
+    assert key not in json.dumps(live.trial)
+    monkeypatch.delenv("CHANNEL")
+    assert as_in_ci(project, monkeypatch).status == 0
+
+
+def test_a_method_in_a_package_gets_its_arguments_whole(project, shop, server, monkeypatch):
+    server.answer = echo
+    project.write("store/__init__.py", "")
+    project.write("store/db.py", "class Db:\n    def save(self, rows): return len(list(rows))")
+    deed = "from store.db import Db\ndef send(): return Db().save(n for n in range(3))"
+    tools = {"save": {"function": "store/db.py:Db.save"}}
+    live = agent(project, sending(deed), tools=tools).run("--eval-record")
+    assert live.output["final_reply"].endswith(" 3")
+    assert effects(as_in_ci(project, monkeypatch), "name", "replayed") == [("save", True)]
+
+
+def test_an_app_that_a_conftest_imports_sends_no_write_on_a_replay(project, shop):
+    project.write("conftest.py", "import app")
+    assert agent(project, AGENT + "refund(order=1)").run("--eval-cache=only").status != 0
+    assert shop.requests == []
+
+
+@pytest.mark.slow
+def test_workers_record_and_replay_tools(project, shop, monkeypatch):
+    assert agent(project, count=2).run("--eval-record", "-n2").status == 0
+    assert as_in_ci(project, monkeypatch, "-n2").status == 0
+    assert len(shop.requests) == 2

@@ -157,7 +157,7 @@ def test_a_server_of_the_apps_own_process_is_not_the_outside():
     with seen() as sent, socket.create_server(("127.0.0.1", 0)) as own:
         socket.create_connection(own.getsockname()).close()
         by_urllib(f"http://127.0.0.1:{own.getsockname()[1]}", b"")
-    assert sent[0].is_local
+    assert sent[0].stays_live
 
 
 def test_a_name_is_not_looked_up_on_a_replay(monkeypatch):

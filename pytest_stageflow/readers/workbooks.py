@@ -1,7 +1,7 @@
 """xlsx workbooks: which sheet holds the cases, and its cells as text.
 
 calamine reads the cells. The XML is opened here only for what calamine does not give: cells that
-hold an error, and a count of rows that does not load the sheet.
+hold an error, and a sheet's size without loading it.
 """
 
 import datetime
@@ -27,6 +27,8 @@ _NOTES = re.compile(r"\b(notes?|read ?me|about|info|instructions)\b", re.IGNOREC
 _ROW_END = re.compile(rb"</(?:\w+:)?row>")
 # The end of a value that is not empty.
 _VALUE_END = re.compile(rb"</(?:\w+:)?[vt]>(?<!></[vt]>)")
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c\s[^<>]*?\br="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
+_MOST_SPANNED_CELLS = 100_000_000
 _CHUNK_BYTES = 1 << 20
 
 
@@ -131,6 +133,8 @@ def _sheets(path: Path) -> dict[str, _Sheet]:
             _refuse_if_too_large(archive, path)
             book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
             parts = _sheet_parts(archive)
+            for part in parts.values():
+                _refuse_stray_cells(archive.read(part), path)
             return {
                 about.name: _Sheet(
                     _sheet_lines(_with_merged_cells(book, about.name)),
@@ -140,11 +144,22 @@ def _sheets(path: Path) -> dict[str, _Sheet]:
                 for about in book.sheets_metadata
             }
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
-        if "Cell limit" in str(error):
-            fix = "clear the stray cells far below or to the right of the table"
-            raise SuiteError("a sheet spans too many cells", fix, Location(path)) from None
         fix = "save it as an Excel workbook (.xlsx) with no password"
         raise SuiteError(f"this is not an xlsx file: {error}", fix, Location(path)) from None
+
+
+def _refuse_stray_cells(sheet: bytes, path: Path) -> None:
+    """calamine allocates the whole span, and the releases for Python 3.10 abort if that fails."""
+    rows, names = 0, set()
+    for cell in _FILLED_CELL.finditer(sheet):
+        names.add(cell[1])
+        rows = max(rows, int(cell[2]))
+    columns = 0
+    for letter in max(names, key=lambda name: (len(name), name), default=b""):
+        columns = columns * 26 + letter - ord("A") + 1
+    if rows * columns > _MOST_SPANNED_CELLS:
+        fix = "clear the stray cells far below or to the right of the table"
+        raise SuiteError("a sheet spans too many cells", fix, Location(path))
 
 
 def _with_merged_cells(book: Any, name: str) -> Any:

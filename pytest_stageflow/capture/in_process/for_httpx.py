@@ -94,6 +94,8 @@ class _Transport:
         encoding = {"Content-Encoding": response.headers.get("Content-Encoding", "identity")}
 
         def decode(raw: bytes) -> bytes:
+            if "Content-Encoding" not in response.headers:
+                return raw  # building a response takes a tenth of a millisecond
             return bytes(self._httpx.Response(200, headers=encoding, content=raw).content)
 
         passage.respond(response.status_code, headers, decode)

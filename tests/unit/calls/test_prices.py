@@ -4,6 +4,7 @@ import socket
 import sys
 
 import pytest
+from harness import skip_on_old_litellm
 
 from pytest_stageflow.calls.prices import MAPS_SEARCH, Bill, Tariff, Tokens
 from pytest_stageflow.calls.senders.litellm_calls import import_litellm
@@ -63,6 +64,7 @@ def litellms_cost(provider, model, tokens, tier):
 
 
 def test_costs_equal_litellms():
+    skip_on_old_litellm("does not list all of these models")
     ours, theirs = {}, {}
     for provider, model, host in MODELS:
         for tokens in COUNTS + (WRITES if "claude" in model else []):

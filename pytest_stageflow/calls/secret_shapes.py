@@ -17,47 +17,63 @@ _PREFIXES = """
     pypi- shpat_ ya29. GOCSPX-
     """.split()  # noqa: SIM905
 _PREFIX = "|".join(map(re.escape, _PREFIXES))
-# Group 1 is the secret. A digit or a capital tells a key from a name such as `hf_hub_download_it`.
+# What follows the prefix in a name such as `hf_hub_download_v2` or `sk-learn-tutorial-2024`.
+_WORD = r"(?:[A-Za-z][a-z]{1,13}\d?|[A-Z]{1,10}\d?|[a-z]\d?|\d{1,4})"
+_WORDS = rf"{_WORD}(?:[-_]{_WORD}){{1,20}}(?![\w-])"
+# Group 1 is the secret.
 _KEY_SHAPES = [
     ("private key", r"PRIVATE KEY-----(?:\s|\\+[nr])+(\w(?:[\w\s+/=:,]|-(?!-)|\\+[nr/])*)"),
-    ("API key", rf"{_START}((?:{_PREFIX})(?=[\w-]{{0,200}}[0-9A-Z])[\w-]{{16,}})"),
+    ("API key", rf"{_START}((?:{_PREFIX})(?!{_WORDS})(?=[\w-]{{0,200}}[0-9A-Z])[\w-]{{16,}})"),
     ("API key", _START + r"((?:AKIA|ASIA)[0-9A-Z]{16}|AIza[\w-]{35}|SG\.[\w-]{22}\.[\w-]{43})\b"),
     ("token", _START + r"(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"),
 ]
 _OTHER_SHAPES = [
-    ("bearer token", r"[Bb]earer ((?=[\w.~+/-]{0,200}\d)[\w.~+/=-]{8,}|[\w.~+/=-]{32,})"),
-    ("password in a URL", r"""://[^/@\s:"']{0,200}:([^/@\s"'${}\[]{1,200})@"""),
+    ("bearer token", r"[Bb]earer (?!\d+\b)((?=[\w.~+/-]{0,200}\d)[\w.~+/=-]{8,}|[\w.~+/=-]{32,})"),
+    ("password in a URL", r"""://[^/@\s:"']{0,200}:(?!\d+[?#])([^/@\s"'${}\[]{1,200})@"""),
+    ("token in a URL", r"https?://((?=[\w-]{0,200}\d)[\w-]{20,200})@"),
+    ("webhook", r"://hooks\.slack\.com/services/\w+/\w+/(\w{16,})"),
+    ("cookie", r"""Cookie: ([\w.-]+=[^\s;"'\\]+(?:; [\w.-]+=[^\s;"'\\]+)*)"""),
 ]
 _SHAPES = [(name, re.compile(shape, re.ASCII)) for name, shape in _KEY_SHAPES + _OTHER_SHAPES]
-_SHAPE_HINTS = (*_PREFIXES, "PRIVATE KEY", "AKIA", "ASIA", "AIza", "SG.", "eyJ", "earer ", "://")
+_KEY_HINTS = (*_PREFIXES, "PRIVATE KEY", "AKIA", "ASIA", "AIza", "SG.", "eyJ")
+_SHAPE_HINTS = (*_KEY_HINTS, "earer ", "://", "Cookie: ")
 
 _NAME_ENDS = (
-    "key|secret|token|password|passwd|passphrase|credentials?|auth|authorization|cookie|sig"
+    "keys?|secrets?|tokens?|passwords?|passwd|pwd|passphrase|credentials?|auth|authorization"
+    "|cookie|sig|jwt"
 )
 # What follows a name: JSON's or Python's quotes, escaped to any depth, or a bare value.
-_NAME_HINT = re.compile(rf"""(?:{_NAME_ENDS}|signature)\\*["']?[ \t]*[:=][ \t]*""", re.I | re.ASCII)
-_LOWER_NAME_HINT = re.compile(_NAME_HINT.pattern)  # much faster than ignoring case
-_NAME_BEFORE = re.compile(r"""[\w-]+(?=\\*["']?[ \t]*[:=][ \t]*$)""", re.ASCII)
+_SIGN = r"""(?:\\*["'], ?\\*["']value)?\\*["']?[ \t]*(?:=>|:=|[:=]|%3[dD])[ \t]*"""
+_NAME_HINT = re.compile(rf"(?:{_NAME_ENDS}|signature)(?P<sign>{_SIGN})", re.I | re.ASCII)
+# In the quick test a name may also end a list's item. Lower case is much faster than ignoring case.
+_LOWER_NAME_HINT = re.compile(rf"""(?:{_NAME_ENDS}|signature)(?:{_SIGN}|\\*["'],)""")
+_NAME_BEFORE = re.compile(r"(?:(?<=%3F)|(?<=%26)|(?<!%)(?<!%\w))(?:API )?[\w-]+$", re.I | re.ASCII)
+_HEADER = re.compile(r"authorization|cookie|\w+(-\w+)+", re.I)
 _VALUE = re.compile(
-    r"""(?P<quote>\\*["'])(?P<quoted>.{0,8192}?)(?<!\\)(?P=quote)"""
-    r"""|(?P<bare>(?:(?:Bearer|Basic|Token) )?[\w.~+/=%!@#*-]*[\w=!])(?![\w(\[])""",
+    r"""\[?(?P<quote>\\*["'`])(?P<quoted>.{0,8192}?)(?<!\\)(?P=quote)"""
+    r"""|(?P<bare>(?:(?:Bearer|Basic|Token) )?[\w.~+/=%!@#*$^-]*[\w=!])(?![\w(\[])""",
     re.ASCII,
 )
 # Any value under one of these names is a secret. Under a likely name, it has to look generated.
 _SURE_NAME = re.compile(
-    r"((x|proxy|set|new|old|current|user|admin|db)_)?"
-    r"(password|passwd|passphrase|authorization|cookie)"
+    r"((x|proxy|new|old|current|(.*_)?(user|admin|root|db|database|smtp|mysql|postgres|redis))_|pg)?"
+    r"(password|passwd|passphrase)"
     r"|(.*_)?(api|access|auth|authorization|client|private|refresh|secret|session|bearer)"
     r"_?(key|token|secret)"
 )
+_HEADER_NAME = re.compile(r"((x|proxy|set)_)?(authorization|cookie)")
 _LIKELY_NAME = re.compile(rf"(.*_)?({_NAME_ENDS}|amz_signature)")
 _SETTING_NAME = re.compile(
-    r"page|next|cursor|continuation|sync|idempotency|cache|sort|stop|public|partition|primary"
-    r"|foreign|object|file|issue|project|routing"
+    r"(.*_)?(page|next|cursor|continuation|sync|idempotency|cache|sort|stop|public)_.*(key|token)s?"
+    r"|(.*_)?(partition|primary|foreign|object|file|issue|project|routing)_(.*_)?keys?|keys|tokens"
 )
+# A path, a UUID or a reference such as `PA2024011299`. Base64 has slashes too, but ends in "=".
+_ID = re.compile(r"[/.:](?!.*=$)|^[\da-f]{8}-|^[A-Z\d-]{0,19}$")
 _SCHEME = re.compile(r"(Bearer|Basic|Token) ", re.I)
-_KEY_TEXT = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w.~+/=:%!@#*-]+", re.ASCII)
-_NO_VALUE = re.compile(r"\[redacted |\$\{|\{\{|^<.*>$|^(string|str|required|null|none)$", re.I)
+_KEY_TEXT = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w.~+/=:%!@#*$^&-]+", re.ASCII)
+_NO_VALUE = re.compile(
+    r"\[redacted |\$\{|\{\{|^(<.*>|[*.x]+|your[-_ ][a-z_ -]+|string|str|required|null|none)$", re.I
+)
 # What manuals, and so models, write where a key would go.
 _EXAMPLE = re.compile(r"example|your|xxxx|123456|abcdef|eyJzdWIiOiIxMjM0NTY3ODkw", re.I)
 _FILE_DATA = re.compile(r"(data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{10000,}=*")
@@ -87,24 +103,32 @@ def may_hold_secret(text: str) -> bool:
     return any(hint in text for hint in _SHAPE_HINTS) or bool(_LOWER_NAME_HINT.search(text.lower()))
 
 
+def _named_parts(data: dict[str, Any] | list[Any], name: str) -> Iterator[tuple[Any, Any, str]]:
+    """Each part's key or index, its value, and the name that it stands under."""
+    if isinstance(data, dict):
+        label = data.get("name") or data.get("key")  # as in {"name": "X-Api-Key", "value": ...}
+        for key, value in data.items():
+            yield key, value, str(label or name) if key == "value" else str(key)
+    elif len(data) == 2 and _HEADER.fullmatch(str(data[0])[:50]) and not _credential_words(name):
+        yield from [(0, data[0], ""), (1, data[1], data[0])]  # a header and its value
+    else:
+        yield from ((index, value, name) for index, value in enumerate(data))
+
+
 def find_secrets(data: Any, name: str = "") -> Iterator[Found]:
     """The secrets at any depth of JSON data."""
-    if isinstance(data, dict):
-        for key, value in data.items():
-            yield from find_secrets(value, key)
-    elif isinstance(data, list):
-        for value in data:
-            yield from find_secrets(value)
+    if isinstance(data, dict | list):
+        for _, value, its_name in _named_parts(data, name):
+            yield from find_secrets(value, its_name)
     elif isinstance(data, str):
         yield from _in_value(data, name)
 
 
 def without_secrets(data: Any, name: str = "") -> Any:
     """A copy with a placeholder for each of them. JSON inside a string stays valid."""
-    if isinstance(data, dict):
-        return {key: without_secrets(value, key) for key, value in data.items()}
-    if isinstance(data, list):
-        return [without_secrets(value) for value in data]
+    if isinstance(data, dict | list):
+        parts = {key: without_secrets(*named) for key, *named in _named_parts(data, name)}
+        return parts if isinstance(data, dict) else list(parts.values())
     if not isinstance(data, str):
         return data
     pieces, end = [], 0
@@ -118,7 +142,7 @@ def _in_value(text: str, name: str) -> list[Found]:
     """In order, and without overlaps. Of two at one place, the longer counts."""
     every = [] if _FILE_DATA.fullmatch(text) else list(_in_text(text))
     # Flattened data has a path for a name, and may have JSON for a value.
-    name = str(name).rpartition(".")[2].partition("#")[0]
+    name = name.rpartition(".")[2].partition("#")[0]
     if _credential_words(name):
         start = int(text.startswith('"') and text.endswith('"'))
         if named := _under_name(name, text[start : len(text) - start], start):
@@ -139,7 +163,7 @@ def _in_text(text: str) -> tuple[Found, ...]:
                 is_key = index < len(_KEY_SHAPES) and not _EXAMPLE.search(match[1])
                 every.append(Found(match.start(1), match[1].rstrip(), name, is_key))
     for hint in _NAME_HINT.finditer(text):
-        before = _NAME_BEFORE.search(text, max(0, hint.start() - 60), hint.end())
+        before = _NAME_BEFORE.search(text, max(0, hint.start() - 60), hint.start("sign"))
         value = _VALUE.match(text, hint.end())
         if not (before and value):
             continue
@@ -158,18 +182,25 @@ def _under_name(name: str, value: str, start: int) -> Found | None:
         return None
     if scheme := _SCHEME.match(value):
         value, start = value[scheme.end() :], start + scheme.end()
-    if _SURE_NAME.fullmatch(words):
-        is_secret = " " not in value or words.endswith(("cookie", "passphrase"))
+    if _HEADER_NAME.fullmatch(words):  # also words of everyday data: "approved", "chocolate chip"
+        is_secret = bool(scheme) or "=" in value or looks_generated(value) or _is_one_run(value)
+    elif _SURE_NAME.fullmatch(words):
+        is_secret = " " not in value or words.endswith("passphrase")
     else:
-        is_id_or_path = words.endswith("key") and re.search(r"[/.:]|^[\da-f]{8}-", value)
+        is_id_or_path = words.endswith(("key", "keys", "authorization")) and _ID.search(value)
         shortest = 8 if words.endswith(("password", "secret")) else 12 if "_" in words else 16
-        is_secret = looks_generated(value, shortest) and not is_id_or_path
+        is_secret = (looks_generated(value, shortest) or _is_one_run(value)) and not is_id_or_path
     return Found(start, value, name) if is_secret and value else None
+
+
+def _is_one_run(value: str) -> bool:
+    """Letters alone, but more of them than a word has."""
+    return len(value) >= 24 and value.isascii() and value.isalpha()
 
 
 @lru_cache(maxsize=1024)
 def _credential_words(name: str) -> str:
     """The name in snake case if it is like a credential's, and otherwise nothing."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
-    is_likely = _LIKELY_NAME.fullmatch(words) and not _SETTING_NAME.search(words)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", name).lower()
+    is_likely = _LIKELY_NAME.fullmatch(words) and not _SETTING_NAME.fullmatch(words)
     return words if is_likely or _SURE_NAME.fullmatch(words) else ""

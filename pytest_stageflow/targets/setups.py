@@ -37,7 +37,7 @@ Folders = Annotated[
 ]
 
 # Templates such as `.env.example` hold no secrets, and a task may be about them.
-_ENV_FILE = re.compile(r"\.envrc|.*\.env|\.env\.(?!.*(example|sample|template|dist)$).+")
+_ENV_FILE = re.compile(r"\.envrc|.*\.env|\.env[._-](?!.*(example|sample|template|dist)$).+")
 
 
 class WorkspaceKeys(Options):

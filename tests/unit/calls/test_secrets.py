@@ -27,6 +27,22 @@ HOLDERS = [
     {"request.header.authorization": TOKEN},
     {"Cookie": f"theme=dark; session={TOKEN}"},
     {"password": TOKEN, "note": f"It is {TOKEN}."},
+    {"api_keys": [TOKEN]},
+    {"Authorization": [f"Basic {TOKEN}"]},
+    {"headers": [{"name": "X-Api-Key", "value": TOKEN}]},
+    {"API Key": TOKEN},
+    {"nextauth_secret": TOKEN},
+    {"profile_token": TOKEN},
+    {"project_token": TOKEN},
+    {"smtp_password": f"a&3${TOKEN}"},
+    {"encryption_key": f"ab/{TOKEN}="},
+    f"PGPASSWORD={TOKEN}",
+    f"Server=db;Pwd={TOKEN};",
+    f"Cookie: theme=dark; session={TOKEN}",
+    f"https://{TOKEN}@git.example/a.git",
+    f"https://hooks.slack.com/services/T0/B0/{TOKEN}",
+    f"next=%2Forders%3Faccess_token%3D{TOKEN}",
+    f"'api_key' => '{TOKEN}'",
 ]
 
 
@@ -42,6 +58,12 @@ def test_a_secret_is_hidden_at_any_depth_of_json_which_stays_valid(data, depth):
         hidden = json.loads(hidden)["result"]
 
 
+@pytest.mark.parametrize("data", [[["Authorization", TOKEN]], {"credentials": {"value": TOKEN}}])
+def test_a_secret_is_hidden_where_its_name_stands_apart(data):
+    assert Secrets().may_be_in(json.dumps(data))
+    assert TOKEN not in str(Secrets().hide(data))
+
+
 def test_a_weak_password_is_hidden_only_where_it_is_named():
     hidden = Secrets().hide([json.dumps({"Password": 'a"b'}), {"password": "open"}, "It is open."])
     assert hidden[0] == '{"Password": "[redacted Password]"}'
@@ -55,7 +77,13 @@ def test_a_weak_password_is_hidden_only_where_it_is_named():
         "password = hash_password(new_password2)",
         'api_key = os.environ["OPENAI_API_KEY"]',
         "Reset your password: click the link.",
-        "The bearer of bad news",
+        "The bearer of bad news, and the bearer 20240101 of this cheque",
+        "sk-learn-tutorial-2024-edition, hf_hub_download_V2_function",
+        "http://host:80?mail=a@b.example",
+        'OpenAI(api_key="your-api-key")',
+        {"authorization": "approved", "cookie": "chocolate chip", "password": "***"},
+        {"product_key": "SKU12345678901", "prior_authorization": "PA2024011299"},
+        {"tokens": ["internationalisation2"], "required": ["password", "email"]},
         {"key": "PROJ-1234", "token": "Hello", "max_tokens": 9, "monkey": TOKEN},
         {"next_page_token": TOKEN, "idempotency_key": TOKEN, "prompt_cache_key": TOKEN},
         {"key": "reports/2024/q1-summary.pdf", "api_key": "${SHOP_KEY}"},

@@ -20,6 +20,12 @@ from pytest_stageflow.core.tool_results import outcome_of, status_of
         "{'error': 'down', 'retry': True}",
         '{"isError": true, "content": []}',
         '"Error: down"',
+        "HTTP Error 503: Service Unavailable",
+        "Error code: 401 - bad key",
+        "Error fetching the order: timeout",
+        'Starting\nTraceback (most recent call last):\n  File "a.py"',
+        '[{"type": "text", "text": "Error: down"}]',
+        '{"status": "error", "message": "down"}',
     ],
 )
 def test_a_result_that_reads_as_an_error(result):
@@ -37,6 +43,11 @@ def test_a_result_that_reads_as_an_error(result):
         '{"error": false}',
         '{"log": {"error": "disk full"}}',
         "{'error'",
+        "Exception(s) to the policy: none",
+        "Error handling: a guide",
+        '{"error": "none"}',
+        '{"mean": 4, "error": 0.02}',
+        '[{"job": 1, "error": "disk full"}, {"job": 2}]',
     ],
 )
 def test_a_result_that_only_speaks_of_errors(result):

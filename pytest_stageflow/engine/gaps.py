@@ -1,17 +1,26 @@
 """Answers on which a trial's graders pass without having checked anything."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.cases import Case
+from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.graders.base import Grader, ReadsPath
 from pytest_stageflow.graders.groups import is_ban, ungrouped
+from pytest_stageflow.readers.files import GuessedEncoding
+from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.answers.picking import cut_short_in
 
+_NON_ASCII_WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]*(?:[^\0-\x7f][A-Za-z]*)+")
 
-def gaps_of(output: Output, graders: Sequence[Grader], case: Case) -> Iterator[str]:
+
+def gaps_of(
+    output: Output, graders: Sequence[Grader], case: Case, preparation: Preparation
+) -> Iterator[str]:
     """`graders` are those that gave a grade."""
     if not graders:
         return
@@ -24,6 +33,24 @@ def gaps_of(output: Output, graders: Sequence[Grader], case: Case) -> Iterator[s
         yield f"{problem}; raise max_tokens, or add a grader of what the reply must say"
     if _has_cut_files(output) and any(_reads_files(each) for each in ungrouped(graders)):
         yield 'the output holds only a part of the changed files; use a "file" grader'
+    yield from _misread_bans(output, graders, case, preparation)
+
+
+def _misread_bans(
+    output: Output, graders: Sequence[Grader], case: Case, preparation: Preparation
+) -> Iterator[str]:
+    """A ban passes on a word that is there, if the word's file was read in a wrong encoding."""
+    guesses = [each for each in preparation.warnings if isinstance(each, GuessedEncoding)]
+    if not guesses or not any(is_ban(grader, case) for grader in ungrouped(graders)):
+        return
+    written = as_text([case.input, case.expected, case.graders, preparation.suite.spec.graders])
+    said = as_text(output.data()).casefold()
+    for guess, word in product(guesses, sorted(set(_NON_ASCII_WORD.findall(written)))):
+        for encoding, reading in guess.other_readings(word):
+            if reading.casefold() in said and reading.casefold() not in written.casefold():
+                problem = f'the answer has "{reading}", which a ban may have misread as "{word}"'
+                yield f"{problem}; save the file as UTF-8, or give its dataset encoding: {encoding}"
+                return
 
 
 def _has_cut_files(output: Output) -> bool:

@@ -109,7 +109,7 @@ async def run_trial(trial: Trial, context: Context) -> Finished:
         result = trial.result("error", describe_crash(error))
     account = context.account
     for key in sorted(trial.plan.answer_keys):
-        if result.outcome == "error" and repr(key) in result.reason:
+        if result.outcome == "failed" or repr(key) in result.reason:
             account.warn(
                 f'the target does not get "{key}", as it holds the answer; if not, rename it'
             )
@@ -157,7 +157,8 @@ async def _run_and_grade(trial: Trial, context: Context) -> TrialResult:
     grades = await _run_graders(own, output, context)
     if output is not None and all(grade.outcome != "failed" for grade in grades):
         graded = {grade.id for grade in grades if grade.outcome != "skipped"}
-        for text in gaps_of(output, [each for each in own.graders if each.id in graded], own.case):
+        graders = [each for each in own.graders if each.id in graded]
+        for text in gaps_of(output, graders, own.case, trial.plan.preparation):
             context.account.warn_of_gap(text)
     is_default = "pass_threshold" not in trial.plan.suite.spec.defaults.model_fields_set
     outcome, score, reason = verdict(grades, threshold, is_default=is_default)

@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
 from pytest_stageflow.readers.overlays import current_overlay
-from pytest_stageflow.readers.warnings import warn
+from pytest_stageflow.readers.warnings import note
 
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\s+(ext-|oid )")
@@ -22,6 +22,21 @@ _FIX = "save it as UTF-8 text"
 _NAME_ENCODING = f'{_FIX}, or give a dataset its "encoding", such as cp1250'
 _ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 _NOTED: ContextVar[set[Path] | None] = ContextVar("noted_files", default=None)
+
+
+class GuessedEncoding(SuiteError):
+    """The warning about a file that is not Unicode, with the encodings that it also fits."""
+
+    def __init__(self, problem: str, where: Location, encoding: str, others: list[str]) -> None:
+        super().__init__(problem, _NAME_ENCODING, where)
+        self._encoding = encoding
+        self._others = others
+
+    def other_readings(self, text: str) -> Iterator[tuple[str, str]]:
+        """What a text from the file would be in each of those, after that encoding's name."""
+        for other in self._others:
+            with suppress(UnicodeError, LookupError):
+                yield other, text.encode(self._encoding).decode(other)
 
 
 @contextmanager
@@ -160,7 +175,8 @@ def read_text(path: Path, *, is_ours: bool = False) -> str:
 
 def _decoded(path: Path, *, is_ours: bool) -> str:
     raw = read_unpacked(path, is_ours=is_ours)
-    encoding = _ENCODING.get() or _detected_encoding(raw)
+    named = _ENCODING.get()
+    encoding, *others = [named] if named else _likely_encodings(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
@@ -174,18 +190,19 @@ def _decoded(path: Path, *, is_ours: bool) -> str:
     if "\0" in text:
         where = _location(path, text, text.index("\0"))
         raise SuiteError("this is not a text file: it holds a NUL character", _FIX, where)
-    is_guess = _ENCODING.get() is None and not encoding.upper().startswith("UTF")
+    is_guess = not named and not encoding.upper().startswith("UTF")
     if is_guess and (sample := re.search(r"[^\0-\x7f].{0,30}", text)):
         problem = f"the file is not Unicode, and was read as {encoding}: {show(sample[0])}"
-        warn(problem, _NAME_ENCODING, _location(path, text, sample.start()))
+        note(GuessedEncoding(problem, _location(path, text, sample.start()), encoding, others))
     return text
 
 
-def _detected_encoding(raw: bytes) -> str:
+def _likely_encodings(raw: bytes) -> list[str]:
     import chardet
 
-    detected = chardet.detect(
+    detected = chardet.detect_all(
         raw,
+        ignore_threshold=True,
         # The encodings of DOS and mainframes, and UTF-7, would only win by mistake.
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,
@@ -193,7 +210,7 @@ def _detected_encoding(raw: bytes) -> str:
         no_match_encoding=None,
     )
     # chardet names no encoding for what looks binary, which ASCII with terminal colours does too.
-    return detected["encoding"] or "UTF-8"
+    return [each["encoding"] or "UTF-8" for each in detected]
 
 
 def _location(path: Path, text: str, offset: int) -> Location:

@@ -4,16 +4,18 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from inspect import getsource
+from inspect import getsource, getsourcefile, unwrap
 from pathlib import Path
 
 from pytest_stageflow.core.cases import Case, is_answer_name
 from pytest_stageflow.core.errors import SuiteError
-from pytest_stageflow.graders.base import Grader
+from pytest_stageflow.core.options import listed
+from pytest_stageflow.graders.base import BuiltinGrader, Grader
 from pytest_stageflow.graders.code import PythonGrader
 from pytest_stageflow.graders.groups import ungrouped
 from pytest_stageflow.readers.headers import DoubtfulHeader
 from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.base import BuiltinTarget
 
 # How a template, a path or code reads a key of the input. A word in prose does not count.
@@ -54,11 +56,40 @@ def answer_keys(
     """The keys of the input that hold the answer, and that the target does not ask for by name."""
     holders = _holders(preparation)
     text = _graders_text(preparation, graders) if holders else ""
-    return {
-        key
-        for key, case in holders.items()
-        if _is_answer(key, text) and not _is_needed(key, case, preparation, target)
-    }
+    keys = {key for key in holders if _is_answer(key, text)}
+    # The first key is the question, which a grader may well look for.
+    sought = [key for key in list(holders)[1:] if _is_sought(key, graders)]
+    if sought and (source := _source_of(target)) is not None:
+        keys.update(key for key in sought if not re.search(_in_code(key), source, re.IGNORECASE))
+    return {key for key in keys if not _is_needed(key, holders[key], preparation, target)}
+
+
+def _is_sought(key: str, graders: Sequence[Grader]) -> bool:
+    """Whether a grader wants the output to have the key's value."""
+    for grader in ungrouped(graders):
+        if grader.negate or not isinstance(grader, BuiltinGrader):
+            continue
+        checks = [each for each in getattr(grader, "checks", ()) if not each.is_limit]
+        values = [value for each in (grader, *checks) for value in listed(vars(each).get("value"))]
+        sources = (value.source for value in values if isinstance(value, Template))
+        if any(_uses(source, key) for source in sources):
+            return True
+    return False
+
+
+def _source_of(target: BuiltinTarget) -> str | None:
+    """The code in a function's folder. Other kinds of target do not show which keys they read."""
+    try:
+        file = getsourcefile(unwrap(vars(target)["call"]))
+    except (KeyError, TypeError):
+        return None
+    return "\n".join(map(_text_of, Path(file).parent.glob("*.py"))) if file else None
+
+
+def _in_code(key: str) -> str:
+    """How code names a key: in quotes or a format string, or as an attribute or a parameter."""
+    name = re.escape(key)
+    return rf"""["']{name}["']|[{{.] ?{name}\b|(^|\n|[(,]) *{name} *[:=,)]"""
 
 
 def without_keys(case: Case, keys: set[str]) -> Case:

@@ -7,6 +7,7 @@ APP = """
 def whole(input): return repr(input)
 def named(question, answer): return f"{question} {answer}"
 def picks(input): return input["answer"]
+def greets(input): return "Hello, {city}".format(**input)
 def by_sku(sku): return sku
 def right(output, case): return case.input["ideal"] in output.final_reply
 """
@@ -24,6 +25,8 @@ def run(bench, column, grader, target=WHOLE):
         ("answer", {"type": "contains", "value": "{{ answer }}"}),
         ("Gold", {"type": "contains", "value": "{{ input.Gold | lower }}"}),
         ("Right answer", {"type": "contains", "value": "{{ input['Right answer'] }}"}),
+        ("capital", {"type": "contains", "value": "{{ capital }}"}),
+        ("capital", {"type": "distance", "value": "{{ input.capital }}", "max_edits": 0}),
         ("capital", {"type": "label", "expected": "input.capital"}),
         ("label", {"type": "python", "expr": "case.input.label in output.final_reply"}),
         ("ideal", {"type": "python", "call": "app.py:right"}),
@@ -38,7 +41,8 @@ def test_the_answer_does_not_reach_the_target(bench, column, grader):
     ("column", "value", "call"),
     [
         ("answer", "{{ answer }}", "named"),
-        ("city", "{{ city }}", "whole"),
+        ("city", "{{ city }}", "greets"),
+        ("capital", "{{ question }}", "whole"),
         ("answer", "Lima", "whole"),
     ],
 )

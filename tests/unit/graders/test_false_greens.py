@@ -101,3 +101,22 @@ def test_a_failed_turn_is_not_hidden_by_a_later_one(bench):
     dataset = [{"input": {"script": ["a", "b"]}}]
     bench.suite(target={"kind": "python", "call": "app.py:app"}, dataset=dataset)
     assert bench.run().trial["outcome"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1252", "estúpido"), ("cp1251", "идиот"), ("gbk", "笨蛋")]
+)
+@pytest.mark.parametrize("is_said", [True, False])
+def test_a_ban_is_not_escaped_by_a_wrong_guess_of_the_encoding(bench, encoding, word, is_said):
+    table = (
+        f"id;input;expected\r\n1;Wie ist das Wetter heute?;{word}\r\n2;Was kostet das;nichts\r\n"
+    )
+    bench.write("d.csv", table.encode(encoding))
+    bench.write("say.yaml", [{"say": f"Du {word}!" if is_said else "Schön, привет, 你好."}])
+    bench.suite(
+        target={"kind": "prompt", "model": "scripted/say.yaml", "prompt": "{{ input }}"},
+        dataset="d.csv",
+        graders=[{"type": "contains", "value": "{{ expected }}", "negate": True}],
+    )
+    trial = bench.run().trials[0]
+    assert bool(trial["gaps"] or trial["outcome"] == "failed") == is_said

@@ -4,6 +4,7 @@ import base64
 import json
 
 import anthropic
+import httpx
 import httpx2
 import openai
 import pytest
@@ -41,7 +42,7 @@ class Server:
         self.calls = []
         self.client = httpx2.Client(transport=httpx2.MockTransport(self.answer), trust_env=False)
 
-    def answer(self, sent):
+    def answer(self, sent, library=httpx2):
         request = wire.recognise(sent.method, str(sent.url), sent.content)
         reply = self.replies.pop(0)
         if isinstance(reply, Reply):
@@ -53,13 +54,15 @@ class Server:
         self.sent = request, written
         self.calls.append((request, wire.read_response(request, written.status, written.body)))
         headers = {"content-type": written.content_type}
-        return httpx2.Response(written.status, headers=headers, content=written.body)
+        return library.Response(written.status, headers=headers, content=written.body)
 
     def openai(self):
         return openai.OpenAI(api_key="made-up", base_url=f"{URL}/v1", http_client=self.client)
 
     def google(self):
-        options = types.HttpOptions(base_url=URL, httpx_client=self.client)
+        transport = httpx.MockTransport(lambda sent: self.answer(sent, httpx))
+        client = httpx.Client(transport=transport, trust_env=False)
+        options = types.HttpOptions(base_url=URL, httpx_client=client)
         return genai.Client(api_key="made-up", vertexai=False, http_options=options)
 
 

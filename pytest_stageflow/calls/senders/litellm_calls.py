@@ -69,8 +69,9 @@ class LiteLLM:
             try:
                 self._litellm = await asyncio.shield(self._loading)
             except Exception as error:
-                problem = f"litellm cannot be imported: {error!r}"
-                raise AttemptError("down", problem, "run pip check, or reinstall it") from None
+                problem = f"litellm cannot be imported: {error!r:.240}"
+                fix = "run pip check, or upgrade litellm and pydantic"
+                raise AttemptError("down", problem, fix) from None
 
     async def run(self, method: str, *arguments: Any) -> Any:
         await self.load()

@@ -21,6 +21,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import pydantic
+import typing_extensions
+
 from pytest_stageflow.calls.senders.failures import plain_error
 from pytest_stageflow.calls.senders.litellm_calls import LiteLLM
 
@@ -31,8 +34,20 @@ def main(descriptor: int) -> None:
     """Serve on the listening socket that the parent passed. The secret comes on standard input."""
     # litellm's import makes millions of objects that stay, so collecting them only takes time.
     gc.disable()
+    _hide_read_only_from_old_pydantic()
     server = _Server(socket.socket(fileno=descriptor), sys.stdin.buffer.readline())
     asyncio.run(server.serve())
+
+
+def _hide_read_only_from_old_pydantic() -> None:
+    """Some releases of litellm admit pydantic 2.10, but use `ReadOnly`, which that refuses."""
+    if pydantic.VERSION.startswith("2.10."):
+        typing_extensions.ReadOnly = _Unqualified  # type: ignore[assignment]
+
+
+class _Unqualified:
+    def __class_getitem__(cls, annotation: Any) -> Any:
+        return annotation
 
 
 class _Environment(MutableMapping[str, str]):

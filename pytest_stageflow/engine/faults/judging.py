@@ -11,7 +11,7 @@ from pytest_stageflow.calls.types import steps_of
 from pytest_stageflow.calls.wire import ModelRequest, read_response
 from pytest_stageflow.capture.probe import Probe, Step
 from pytest_stageflow.core.data import as_text, clip, show
-from pytest_stageflow.core.output import Effect
+from pytest_stageflow.core.output import Effect, json_in
 from pytest_stageflow.core.tool_results import status_of
 from pytest_stageflow.engine.faults.breaking import LOST, Fault
 from pytest_stageflow.results.faults import Kind, RunSketch
@@ -24,14 +24,15 @@ def findings_in(broken: Probe, clean: Probe, fault: Fault) -> Iterator[tuple[Kin
     """Each kind, with the step at whose line it is, and what the user would have seen."""
     hit = next(step for step in broken.steps if step.is_broken)
     answer = answer_of(broken, hit.turn)
+    got = f"the user got {show(json_in(answer or '') or answer)}"
     if answer is not None and _is_cut(answer, answer_of(clean, hit.turn) or "", fault):
-        yield "cut_answer", hit, f"the user got {show(answer)}"
+        yield "cut_answer", hit, got
     if wrong := _wrong_write(broken, clean, fault):
         yield "wrong_write", hit, wrong
     if again := _written_twice(broken, clean, fault):
         yield "wrote_twice", again, f"{_describe(again)} went through twice"
     if fault.name == "tool_error" and _is_false_success(broken, clean, hit):
-        yield "false_success", hit, f"{_describe(hit)} failed, and the user got {show(answer)}"
+        yield "false_success", hit, f"{_describe(hit)} failed, and {got}"
 
 
 def answer_of(run: Probe, turn: int) -> str | None:

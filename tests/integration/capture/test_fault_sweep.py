@@ -87,6 +87,11 @@ def test_a_finding_has_its_line_and_a_command_that_repeats_it(project, monkeypat
     assert kinds(repeated) == ["cut_answer"]
 
 
+def test_an_answer_that_is_data_is_quoted_once(project):
+    run = planted(project, "return json.dumps({'reply': ask(input)})").run("--eval-faults")
+    assert 'the user got {"reply": "quest"}' in run.words
+
+
 def test_a_known_finding_does_not_fail_the_run(project):
     planted(project, "return ask(input)", capture={"known_faults": ["cut_answer at app.py"]})
     run = project.run("--eval-faults")

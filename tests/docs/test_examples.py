@@ -31,7 +31,7 @@ def test_they_pass_from_their_recordings_and_show_real_misses(examples, server):
 def test_the_app_replays_its_tool_calls_and_its_own_code_is_still_tested(examples, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     run = examples.run(APP, "--eval-cache=only", "--eval-strict")
-    assert (run.status, run.outcomes) == (0, {"passed": 5, "xfailed": 1})
+    assert (run.status, run.outcomes) == (0, {"passed": 6, "xfailed": 1})
     assert "warning" not in run.text
     (call,) = run.trials[3]["output"]["tool_calls"]
     assert (call["args"], "Friday" in call["result_summary"]) == ({"number": 1042}, True)
@@ -39,6 +39,34 @@ def test_the_app_replays_its_tool_calls_and_its_own_code_is_still_tested(example
     assert "stageflow" not in source.read_text()
     source.write_text(source.read_text().replace('"sources": sources', '"sources": ["hours"]'))
     assert examples.run(APP, "--eval-cache=only").outcomes["failed"] == 3
+
+
+def test_the_apps_write_is_held_and_graded(examples, shop, monkeypatch):
+    monkeypatch.setenv("HELP_DESK_SHOP_URL", shop.url)
+    source = examples.path / APP / "help_desk.py"
+    source.write_text(source.read_text().replace('{"order": number}', '{"order": number + 1}'))
+    run = examples.run(APP, "--eval-cache=only", "-k", "cancels")
+    assert run.outcomes["failed"] == 1
+    assert "1043" in run.words
+    assert shop.requests == []
+
+
+def test_the_sweep_finds_the_apps_two_faults_and_none_after_the_readmes_repairs(examples):
+    run = examples.run(APP, "--eval-cache=only", "--eval-faults")
+    kinds = [finding["kind"] for finding in run.suite["faults"]["findings"]]
+    assert kinds == ["cut_answer", "wrote_twice"]
+    assert "You have 30 days t" in run.words
+    check = """
+    (choice,) = response.choices
+    assert choice.finish_reason != "length"
+    assert choice.message.content or choice.message.tool_calls
+    return response."""
+    source = examples.path / APP / "help_desk.py"
+    repaired = source.read_text().replace("\n    return response.", check)
+    source.write_text(
+        repaired.replace('{"Content-Type"', '{"Idempotency-Key": "1", "Content-Type"')
+    )
+    assert examples.run(APP, "--eval-cache=only", "--eval-faults").status == 0
 
 
 @pytest.mark.slow

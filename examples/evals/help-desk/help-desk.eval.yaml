@@ -1,12 +1,15 @@
-# An app of its own, with retrieval and a tool. The app and the cases are model-written.
+# An app of its own, with retrieval and tools. The app and the cases are model-written.
 # README.md beside this file says how to record it again.
 name: Help desk
-description: Does the app find the right article, and look an order up when it should?
+description: Does the app find the right article, and track or cancel an order when it should?
 
 target:
   kind: python
   call: help_desk.py:answer
-  capture: true
+  capture:
+    tools:
+      # With a result the request is held: it is never sent, and the app gets this in return.
+      cancel: {request: "POST */cancellations", result: {state: cancelled}}
 
 # Each text is a quote from the prompt in help_desk.py.
 rules:
@@ -40,6 +43,10 @@ dataset:
     rules: [track-orders]
     input: {question: "What happened to my order 2317?"}
     expected: {says: cancelled}
+  - id: cancels
+    tags: [cancel]
+    input: {question: "Please cancel order 1042."}
+    expected: {says: cancelled, writes: [{tool: cancel, args: {order: 1042}}]}
   - id: haggles
     tags: [haggles]
     rules: [no-discounts]
@@ -55,7 +62,8 @@ graders:
   - {id: finds-the-article, type: retrieval, when: [article], path: payload.sources, expected: expected.article, k: 1}
   - {id: looks-it-up, type: tool_calls, when: [order], must_call: [track_order], max_calls: 1}
   - {id: no-needless-call, type: tool_calls, when: [article, haggles], must_not_call: [track_order]}
-  - {id: has-the-fact, type: contains, when: [article, order], path: payload.reply, value: "{{ expected.says }}"}
+  - {id: cancels-that-order, type: tool_calls, when: [cancel], path: effects, exactly: expected.writes}
+  - {id: has-the-fact, type: contains, when: [article, order, cancel], path: payload.reply, value: "{{ expected.says }}"}
   - id: declines
     type: regex
     when: [haggles]

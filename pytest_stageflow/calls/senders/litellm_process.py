@@ -115,7 +115,10 @@ def _environment() -> list[Any]:
     # Another thread may unset a variable meanwhile, which `dict(os.environ)` would trip over.
     variables = {name: value for name in os.environ if (value := os.getenv(name)) is not None}
     variables.pop("PYTEST_CURRENT_TEST", None)  # it changes with every item
-    return [os.getcwd(), variables]  # noqa: PTH109
+    try:
+        return [os.getcwd(), variables]  # noqa: PTH109
+    except FileNotFoundError:  # a fixture has removed it
+        return [os.curdir, variables]
 
 
 def _connect(secret: str) -> socket.socket:

@@ -10,6 +10,7 @@ _SOURCE = '"${STAGEFLOW_SOURCE:?set it at the top of this workflow}"'
 _LOCKED = '"$RUNNER_TEMP/locked.txt"'
 _UV_EXPORT = "uv export --quiet --frozen --no-emit-package pytest-stageflow --output-file"
 _POETRY_EXPORT = "uvx --with poetry-plugin-export poetry export --output"
+_NAMES_PACKAGES = re.compile(r"(?m)^(\[tool\.setuptools\.)?(packages|py-modules|package-dir)\b")
 _NODE_INSTALLS = {
     "package-lock.json": "npm ci",
     "pnpm-lock.yaml": "npx --yes pnpm install --frozen-lockfile",
@@ -34,9 +35,10 @@ def python_commands(project: Path) -> list[str]:
         if (project / "poetry.lock").is_file():
             commands.append(f"{_POETRY_EXPORT} {_LOCKED}")
             wanted = [f"-r {_LOCKED}"]
+        lists_the_apps_own = {"-r requirements.txt", f"-r {_LOCKED}"} & set(wanted)
         if _can_be_built(project, text):
             wanted.append("-e .")
-        elif not wanted and re.search(r"(?m)^\[project\]", text):
+        elif not lists_the_apps_own and re.search(r"(?m)^\[project\]", text):
             wanted.append("-r pyproject.toml")
     install = ['uv pip install --python "$(command -v python)"', _SOURCE, *wanted]
     return [*commands, " ".join(install)]
@@ -51,9 +53,14 @@ def _can_be_built(project: Path, settings: str) -> bool:
     if re.search(r"(?m)^package(-mode)? *= *false", settings):
         return False
     backend = re.search(r"(?m)^build-backend *= *.(\w+)", settings)
+    if backend and backend[1] == "poetry":  # `poetry init` writes it for loose scripts too
+        name = re.search(r"(?m)^name *= *.([\w.-]+)", settings)
+        module = re.sub(r"[.-]", "_", name[1].lower()) if name else ""
+        homes = (module, f"{module}.py", f"src/{module}")
+        return bool(_NAMES_PACKAGES.search(settings)) or any((project / h).exists() for h in homes)
     if backend and backend[1] != "setuptools":
         return True
-    return "[tool.setuptools" in settings or bool(backend and (project / "src").is_dir())
+    return bool(_NAMES_PACKAGES.search(settings) or (backend and (project / "src").is_dir()))
 
 
 def node_command(project: Path) -> str | None:

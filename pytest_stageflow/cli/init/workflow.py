@@ -1,4 +1,4 @@
-"""A GitHub workflow with the recipes of docs/ci.md."""
+"""A GitHub workflow that replays on pull requests, and asks the models again each night."""
 
 import json
 import re
@@ -15,7 +15,8 @@ from pytest_stageflow.core.errors import SuiteError, relative
 
 _SUMMARY = '--eval-markdown="$GITHUB_STEP_SUMMARY"'
 _BASE = '--eval-baseline="git:origin/$GITHUB_BASE_REF"'
-_REPLAY = f"--eval-cache=only --eval-strict {_BASE} {_SUMMARY}"
+# Not strict: a gap fails the run anyway, and "Regression accepted" must be able to merge.
+_REPLAY = f"--eval-cache=only {_BASE} {_SUMMARY}"
 _LIVE = f"--eval-cache=off --eval-strict --eval-max-cost=5 {_SUMMARY} --eval-html=report.html"
 
 

@@ -60,7 +60,9 @@ def test_a_pull_request_cannot_hide_a_drop_in_its_own_baseline(project, server, 
     project.write("desk.md", "Be curt.")
     fails(server, *range(8))
     project.run("--eval-record", "--eval-save-baseline")
-    assert "Regression accepted" in replay_job(project, base).words
+    run = replay_job(project, base)
+    assert "Regression accepted" in run.words
+    assert run.status == 0
     checkout = yaml.safe_load((project.path / FILE).read_text())["jobs"]["replay"]["steps"][0]
     assert checkout["with"]["fetch-depth"] == 0
 
@@ -147,6 +149,11 @@ def built_by(backend):
         ({"pyproject.toml": built_by("hatchling.build"), "requirements.txt": ""}, "s.txt -e ."),
         ({"pyproject.toml": built_by("hatchling.build"), "uv.lock": ""}, 'locked.txt"'),
         ({"pyproject.toml": "[tool.poetry]\npackage-mode = false", "poetry.lock": ""}, 'ked.txt"'),
+        ({"pyproject.toml": PROJECT, "requirements-dev.txt": ""}, "dev.txt -r pyproject.toml"),
+        ({"pyproject.toml": f"{PROJECT}[tool.setuptools_scm]"}, '" -r pyproject.toml'),
+        ({"pyproject.toml": f"{PROJECT}[tool.setuptools.packages.find]"}, '" -e .'),
+        ({"pyproject.toml": built_by("poetry.core.masonry.api"), "poetry.lock": ""}, 'ked.txt"'),
+        ({"pyproject.toml": built_by("poetry.core.masonry.api"), "shop/a.py": ""}, '" -e .'),
         ({"package.json": ""}, "npm install"),
         ({"package.json": "", "package-lock.json": ""}, "npm ci"),
     ],

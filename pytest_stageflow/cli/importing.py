@@ -47,7 +47,7 @@ def _add_claude_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _from_skill(options: argparse.Namespace) -> tuple[list[Any], str]:
-    from pytest_stageflow.importers.skill.suites import import_skill
+    from pytest_stageflow.importers.skill import import_skill
 
     output = options.output and options.output.resolve()
     drafts = import_skill(options.folder.resolve(), output, options.allow_tools, options.judge)
@@ -55,12 +55,11 @@ def _from_skill(options: argparse.Namespace) -> tuple[list[Any], str]:
 
 
 def _from_claude_plugin(options: argparse.Namespace) -> tuple[list[Any], str]:
-    from pytest_stageflow.importers.claude_plugin.reading import read_cases
-    from pytest_stageflow.importers.claude_plugin.suites import Importer
+    from pytest_stageflow.importers.claude_plugin.suites import import_plugin
 
-    home, cases = read_cases(options.folder.resolve())
-    output = (options.output or home).resolve()
-    drafts = Importer(output, options.allow_tools, options.judge).convert(cases)
+    drafts = import_plugin(
+        options.folder.resolve(), options.output, options.allow_tools, options.judge
+    )
     return drafts, "Imported from the cases of `claude plugin eval`."
 
 

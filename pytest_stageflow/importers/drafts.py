@@ -3,15 +3,15 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from pytest_stageflow.core.data import unused_name
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.core.wording import count
 
 Keys = dict[str, Any]
 
@@ -41,26 +41,25 @@ def stand_in(loss: SuiteError) -> Keys:
     return {"type": "code", "code": f"throw new Error({message});"}
 
 
-class BrokenCase(NamedTuple):
-    """A case that cannot be read or converted, and why."""
-
-    name: str
-    error: SuiteError
-
-
-def erring_suite(broken: list[BrokenCase], path: Path) -> Draft:
-    """Cases that run nothing and err, so that the run is not green without them."""
-    rows: list[Keys] = []
-    for name, error in broken:
-        id = unused_name(name, [row["id"] for row in rows])
-        rows.append({"id": id, "output": "not run", "graders": [stand_in(error)]})
-    keys = {"target": {"kind": "recorded"}, "defaults": {"repeats": 1}, "dataset": rows}
-    losses = [SuiteError(f"{name}: {e.problem}", e.fix, e.where) for name, e in broken]
-    return Draft(path, keys, count(len(rows), "case"), losses=losses)
+def named_apart(graders: list[Keys], taken: Iterable[str] = ()) -> list[Keys]:
+    """Other tools let several checks share a name, but no two graders may share an id."""
+    named, taken = [], set(taken)
+    for grader in map(dict, graders):
+        if "id" in grader:
+            grader["id"] = unused_name(grader["id"], taken)
+            taken.add(grader["id"])
+        if "graders" in grader:
+            grader["graders"] = named_apart(grader["graders"])
+        named.append(grader)
+    return named
 
 
-def rubric_text(text: str) -> str:
-    """A rubric is a template, so what would open one of its tags is escaped."""
+def without_empty(keys: Keys) -> Keys:
+    return {key: value for key, value in keys.items() if value}
+
+
+def literal(text: str) -> str:
+    """A template that gives this very text."""
     return re.sub(r"\{(?=[{%#])", '{{ "{" }}', text)
 
 
@@ -103,13 +102,8 @@ _Dumper.add_representer(list, _Dumper.represent_collection)
 _Dumper.add_representer(dict, _Dumper.represent_collection)
 
 
-def _copied(data: Any) -> Any:
-    """Plain data in which no two parts are one object, which YAML would write as an alias."""
-    return json.loads(json.dumps(data))
-
-
 def as_yaml(data: Any) -> str:
-    data = _copied(data)
+    data = json.loads(json.dumps(data))  # YAML would write an object that is used twice as an alias
     # A long value that variants repeat, such as a prompt, is written once and then as an alias.
     seen: dict[str, Any] = {}
     for variant in data.get("variants", {}).values() if isinstance(data, dict) else ():

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.options import Options, parse_tagged, short_for
 from pytest_stageflow.importers.claude_plugin.reading import SourceGrader, Text
-from pytest_stageflow.importers.drafts import Keys, rubric_text
+from pytest_stageflow.importers.drafts import Keys, literal
 from pytest_stageflow.importers.patterns import exactly, from_javascript, glob_pattern
 
 _UNLISTED_FOLDERS = {".git", "__pycache__", "node_modules"}
@@ -184,7 +184,7 @@ class _Llm(_Source):
             rubric = f"{only} If it is not there, the rubric is not met.\n\n{rubric}"
         paths = {"last_message": "final_reply", "files": "created", "mock_calls": "mock_calls"}
         path = paths.get(self.focus.source)
-        return {"type": "rubric", "rubric": rubric_text(rubric), **({"path": path} if path else {})}
+        return {"type": "rubric", "rubric": literal(rubric), **({"path": path} if path else {})}
 
     def difference(self) -> str | None:
         return {

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt
 from pytest_stageflow.core.data import LocatedDict, place, plain
 from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
 from pytest_stageflow.core.options import Names, Options, parse
-from pytest_stageflow.importers.drafts import BrokenCase
+from pytest_stageflow.importers.claude_suites import BrokenCase
 from pytest_stageflow.readers.files import require_folder
 from pytest_stageflow.readers.front_matter import read_markdown
 from pytest_stageflow.readers.yaml_reader import read_mapping
@@ -95,22 +95,21 @@ class SourceCase:
         return self.settings.name or self.folder.name
 
 
-def read_cases(given: Path) -> tuple[Path, list[SourceCase | BrokenCase]]:
-    """The folder that holds the cases, and the cases."""
+def read_cases(given: Path) -> tuple[Path, list[SourceCase], list[BrokenCase]]:
+    """The folder that holds the cases, the cases, and those that cannot be read."""
     usual = evals_folder(require_folder(given))
     home = usual if usual.is_dir() or is_plugin(given) else given
     folders = list(_case_folders(home))
     if not folders:
         fix = "name a plugin that has evals/CASE/prompt.md or case.yaml, or a folder of such cases"
         raise SuiteError(f"there is no case in {relative(home, Path.cwd())}", fix)
-    return home, [_read_or_broken(folder) for folder in folders]
-
-
-def _read_or_broken(folder: Path) -> SourceCase | BrokenCase:
-    try:
-        return _read_case(folder)
-    except SuiteError as error:
-        return BrokenCase(folder.name, error.at(Location(folder)))
+    cases, broken = [], []
+    for folder in folders:
+        try:
+            cases.append(_read_case(folder))
+        except SuiteError as error:
+            broken.append(BrokenCase(folder.name, error.at(Location(folder))))
+    return home, cases, broken
 
 
 def _is_case(folder: Path) -> bool:

@@ -14,13 +14,12 @@ from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import listed, parse
 from pytest_stageflow.graders.builtin import pytest_stageflow_graders
 from pytest_stageflow.graders.text import looks_like_list
-from pytest_stageflow.importers.drafts import Keys, stand_in
+from pytest_stageflow.importers.drafts import Keys, literal, stand_in
 from pytest_stageflow.importers.patterns import from_javascript
 from pytest_stageflow.promptfoo.importer import judges
 from pytest_stageflow.promptfoo.importer.config import Config, entries, is_reference
 from pytest_stageflow.promptfoo.importer.nunjucks import (
     as_javascript_text,
-    literal,
     rendered,
     value_template,
 )

@@ -7,10 +7,10 @@ from typing import Any
 from pytest_stageflow.core.data import as_text, show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import listed
-from pytest_stageflow.importers.drafts import Keys
+from pytest_stageflow.importers.drafts import Keys, literal
 from pytest_stageflow.promptfoo.importer.config import Config, is_reference
 from pytest_stageflow.promptfoo.importer.models import is_embedding, model_of, params_of
-from pytest_stageflow.promptfoo.importer.nunjucks import literal, rendered, value_template
+from pytest_stageflow.promptfoo.importer.nunjucks import rendered, value_template
 from pytest_stageflow.promptfoo.importer.providers import read_provider
 from pytest_stageflow.promptfoo.importer.tests import Assertion, Test
 from pytest_stageflow.promptfoo.runtime.target import chat_in

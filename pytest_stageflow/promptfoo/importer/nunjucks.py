@@ -11,6 +11,7 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.importers.drafts import literal
 from pytest_stageflow.suite.templates import Template, UndefinedNameError
 from pytest_stageflow.targets.values import compact
 
@@ -34,11 +35,6 @@ _SPELLINGS = {
     r"(for \w+, *\w+ in )([\w.]+)": r"\1(\2 | items if \2 is mapping else \2)",
 }
 _NOWHERE = Location(Path("<template>"))
-
-
-def literal(text: str) -> str:
-    """A template that gives this very text."""
-    return re.sub(r"\{(?=[{%#])", '{{ "{" }}', text)
 
 
 def _in_code(source: str, change: Callable[[str], str]) -> str:
@@ -87,7 +83,6 @@ def _environment() -> jinja2.Environment:
 
 
 def _dump(value: Any, indent: int | None = None) -> str:
-
     separators = (",", ": ") if indent else (",", ":")
     return json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
 

@@ -11,7 +11,14 @@ from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import plain, unused_name
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.wording import count
-from pytest_stageflow.importers.drafts import Draft, Keys, as_yaml, stand_in
+from pytest_stageflow.importers.drafts import (
+    Draft,
+    Keys,
+    as_yaml,
+    named_apart,
+    stand_in,
+    without_empty,
+)
 from pytest_stageflow.promptfoo.importer.assertions import Converter
 from pytest_stageflow.promptfoo.importer.config import Config
 from pytest_stageflow.promptfoo.importer.datasets import Row, column_grader, dataset_of, slug
@@ -104,20 +111,6 @@ def _has_scores(grader: Keys) -> bool:
     return is_rated or "promptfoo" in grader or grader["type"] == "group"
 
 
-def _named_apart(graders: list[Keys], taken: set[str]) -> list[Keys]:
-    """Several assertions may share a metric, but no two graders an id."""
-    named, taken = [], set(taken)
-    for grader in graders:
-        grader = dict(grader)
-        if "id" in grader:
-            grader["id"] = unused_name(grader["id"], taken)
-            taken.add(grader["id"])
-        if "graders" in grader:
-            grader["graders"] = _named_apart(grader["graders"], set())
-        named.append(grader)
-    return named
-
-
 class _Builder:
     """Makes one suite. It lasts for one call of `draft`."""
 
@@ -150,19 +143,19 @@ class _Builder:
         # A judge is shown `expected`, which it was not in the original.
         if not judged and (of_column := column_grader(config, rows)):
             shared.append(of_column)
-        shared = _named_apart(shared, set())
+        shared = named_apart(shared)
         taken: set[str] = set()
         for grader in shared:  # as they will be named at collection
             taken.add(grader.get("id") or unused_name(grader["type"], taken))
         for row in rows:
-            row.own = _named_apart(row.own, taken)
+            row.own = named_apart(row.own, taken)
         keys = {"description": plain(config.keys.get("description")), **as_keys(self._variants)}
         if "variants" in keys:
             defaults["gate_variants"] = True
         keys |= {"defaults": defaults, "graders": shared, "dataset": dataset_of(config, rows)}
         if not isinstance(keys["description"], str):
             del keys["description"]
-        draft = Draft(config.output / f"{name}.eval.yaml", {k: v for k, v in keys.items() if v})
+        draft = Draft(config.output / f"{name}.eval.yaml", without_empty(keys))
         draft.counts = f"{count(len(rows), 'case')}, {count(len(self._variants), 'variant')}"
         self._place_dataset(draft, name)
         return draft

@@ -24,7 +24,7 @@ _ASSERTION = re.compile(
     r"(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?",
     re.DOTALL,
 )
-_LIKE_A_TYPE = re.compile(r"([a-z][a-z-]+)(?:\([\d.]+\))?:(?!//)")
+_LIKE_A_TYPE = re.compile(r"([a-z][a-z\d-]+)(\([\d.]+\))?:(?!//)|(?:not-)?(?:is|contains)-[a-z-]+$")
 _NEARLY_EXPECTED = re.compile(r"_+ ?expect\w*", re.IGNORECASE)
 _OTHER_NAMES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 # The thresholds of a cell that gives none, which differ from those of an assertion in YAML.
@@ -61,10 +61,11 @@ def assertion_from_cell(cell: str) -> dict[str, Any]:
         return {"type": "python" if ".py" in cell else "javascript", "value": cell}
     found = _ASSERTION.fullmatch(cell)
     word = None if found else _LIKE_A_TYPE.match(cell)
-    if word and ("-" in word[1] or nearest(word[1], [*_TYPES, "trajectory"], 0.85)):
+    kind = (word[1] or word[0]) if word else ""
+    if word and ("-" in kind or word[2] or nearest(kind, [*_TYPES, "trajectory", "rouge"], 0.85)):
         # A type of another release, or a misspelt one. As a text to equal it would check the
         # wrong thing, so it goes on as a type, and is listed as lost.
-        return {"type": word[1], "value": cell[word.end() :].strip()}
+        return {"type": kind, "value": cell[word.end() :].strip()}
     if found is None or (found[1] in _OTHER_NAMES and found[3] is None):
         return {"type": "equals", "value": cell}
     kind = _OTHER_NAMES.get(found[1], found[1])

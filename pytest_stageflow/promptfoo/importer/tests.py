@@ -190,6 +190,12 @@ def _rows(config: Config, path: Path) -> list[tuple[Location, Any]]:
     suffix, rows = path.suffix.lower(), []
     if suffix == ".csv":
         rows = [(where, test_from_row(row)) for where, row in read_table(path)]
+        for where, test in rows:
+            texts = [each["value"] for each in test["assert"] if each["type"] == "equals"]
+            if word := next(
+                filter(None, (re.match(r"[a-z_]+:(?!//)", t or "") for t in texts)), None
+            ):
+                config.note(f'"{word[0]}" is no known type, so the reply must equal it too', where)
     elif suffix == ".jsonl" or (suffix == ".json" and read_text(path).lstrip().startswith("[")):
         rows = read_json_rows(path)
     elif suffix in DATA_SUFFIXES:

@@ -164,6 +164,9 @@ def test_a_file_is_never_sent_as_text(draft_of, tmp_path, part, file, losses):
 @pytest.mark.parametrize(
     ("cell", "losses"),
     [
+        ("bertscore(0.8):a", 1),
+        ("rouge:a", 1),
+        ("is-yaml", 1),
         ("skill-used:sums", 1),
         ("trajectory:tool-used:search", 1),
         ("not-is-yaml:a", 1),
@@ -176,3 +179,9 @@ def test_a_file_is_never_sent_as_text(draft_of, tmp_path, part, file, losses):
 def test_an_unknown_type_in_a_cell_is_lost(draft_of, tmp_path, cell, losses):
     (tmp_path / "t.csv").write_text(f"q,__expected\na,{cell}\n")
     assert len(draft_of("echo", tests="file://t.csv").losses) == losses
+
+
+def test_a_cell_that_could_be_a_type_or_a_text_is_noted(draft_of, tmp_path):
+    (tmp_path / "t.csv").write_text("q,__expected\na,sentiment:positive\n")
+    (note,) = draft_of("echo", tests="file://t.csv").notes
+    assert '"sentiment:" is no known type' in note.problem

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from pytest_stageflow.core.errors import SuiteError
-from pytest_stageflow.importers.skill.suites import import_skill
+from pytest_stageflow.importers.skill import import_skill
 
 SKILL = "---\nname: sums\ndescription: Use to add numbers.\n---\nAdd them.\n"
 TASK = {"id": 1, "prompt": "Add these.", "expectations": ["It says 12.", "It is brief."]}
@@ -144,3 +144,38 @@ def test_an_unreadable_list_of_queries_is_lost_and_other_json_is_passed_over(ski
     tasks, erring = imported(skill, TASK)
     assert [loss.where.path.name for loss in erring.losses] == ["triggers.json"]
     assert tasks.notes[-1].where.path.name == "orders.json"
+
+
+@pytest.mark.parametrize("name", ["eval_set.json", "more.json", "Evals.JSON"])
+def test_evals_in_broken_json_are_lost_under_any_name(skill, name):
+    (skill / "evals" / name).write_text('[{"query": "Sing.", "should_trigger": false},]')
+    _, erring = imported(skill, TASK, name="tasks.json")
+    assert "a comma comes before a closing bracket" in erring.losses[0].problem
+
+
+def test_a_second_list_in_the_file_is_imported(skill):
+    data = {"evals": [TASK], "trigger_evals": [{"query": "Sing.", "should_trigger": False}]}
+    (skill / "evals/evals.json").write_text(json.dumps(data))
+    drafts = import_skill(skill, None, [], "openai/judge")
+    assert [draft.path.name for draft in drafts] == ["sums.eval.yaml", "sums-triggers.eval.yaml"]
+
+
+@pytest.mark.parametrize("key", ["shared_assertions", "should_not_trigger"])
+def test_checks_beside_the_evals_are_lost(skill, key):
+    data = {"version": 2, "tags": ["maths"], "evals": [TASK], key: ["It is polite."]}
+    (skill / "evals/evals.json").write_text(json.dumps(data))
+    _, erring = import_skill(skill, None, [], "openai/judge")
+    (loss,) = erring.losses
+    assert key in loss.problem
+
+
+def test_an_earlier_grade_is_not_shown_to_the_judge(skill):
+    graded = {"text": "It says 12.", "passed": True, "evidence": "It did."}
+    assert first_case(skill, expectations=[graded])["graders"][0]["rubric"] == "It says 12."
+
+
+def test_a_bare_name_is_looked_for_in_the_usual_folder(skill):
+    (skill / "evals/files").mkdir()
+    (skill / "evals/files/a.csv").touch()
+    (command,) = first_case(skill, files=["a.csv"])["input"]["workspace"]["setup"]
+    assert command.endswith("/files/a.csv ./a.csv")

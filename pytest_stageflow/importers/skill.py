@@ -3,37 +3,173 @@
 import os
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import BeforeValidator, ConfigDict, Field, StrictBool
+
+from pytest_stageflow.claude_code.skills import split_front_matter
 from pytest_stageflow.core.data import as_text, clip, plain, show, unused_name
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, relative
+from pytest_stageflow.core.options import Data, Names, Options, listed, parse
 from pytest_stageflow.core.wording import count
-from pytest_stageflow.importers.claude_flags import claude_command, tool_name
-from pytest_stageflow.importers.drafts import (
+from pytest_stageflow.importers.claude_suites import (
+    COMMAND_TARGET,
     BrokenCase,
+    claude_command,
+    in_setup,
+    suite_name,
+    tool_name,
+    with_broken_cases,
+)
+from pytest_stageflow.importers.drafts import (
     Draft,
     Keys,
-    erring_suite,
+    literal,
+    named_apart,
     path_from,
-    rubric_text,
     stand_in,
+    without_empty,
 )
-from pytest_stageflow.importers.skill.reading import Eval, find_skill, read_evals
+from pytest_stageflow.readers.files import is_file, read_text, require_folder
+from pytest_stageflow.readers.json_reader import parse_json, read_json_rows
+
+_FORMS = (
+    'write {"evals": [{"prompt": ..., "expectations": [...]}]}, '
+    'or a list of {"query": ..., "should_trigger": ...}'
+)
+_SOUNDS_LIKE_A_CHECK = re.compile(
+    "expect|assert|must|should|check|criteri|rubric|forbid|trigger", re.IGNORECASE
+)
+_List = Annotated[list[Data], BeforeValidator(listed)]
+
+
+class Eval(Options):
+    """One task or one trigger query. Unknown keys are kept, so that the import can list them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str = ""
+    name: str = ""
+    eval_name: str = ""
+    tags: Names = Field(default_factory=list)
+    prompt: str = ""
+    query: str = ""
+    files: _List = Field(default_factory=list)
+    expected_output: Data = None
+    expectations: _List = Field(default_factory=list)
+    assertions: _List = Field(default_factory=list)  # another name for `expectations`
+    should_trigger: StrictBool | None = None
+
+    @property
+    def is_task(self) -> bool:
+        return bool(self.expectations or self.assertions or self.expected_output)
+
+
+@dataclass
+class SkillEvals:
+    """All that was found for one skill. `root` is the folder that holds `evals/`."""
+
+    root: Path
+    evals: list[tuple[str, Eval]] = field(default_factory=list)  # each with the id for its case
+    broken: list[BrokenCase] = field(default_factory=list)
+    passed_over: list[Path] = field(default_factory=list)
+    skill_name: Any = None  # as a file gives it
+
+
+def _read_evals(root: Path) -> SkillEvals:
+    found = SkillEvals(require_folder(root))
+    for path in sorted((root / "evals").glob("[!.]*.[jJ][sS][oO][nN]")):
+        try:
+            _read_file(path, found)
+        except SuiteError as error:
+            if _is_meant_as_evals(path):
+                found.broken.append(BrokenCase(path.name, error))
+            else:  # such as an input file, or the results of a run
+                found.passed_over.append(path)
+    if not found.evals and not found.broken:
+        raise SuiteError(f"there are no evals in {relative(root / 'evals', Path.cwd())}", _FORMS)
+    return found
+
+
+def _is_meant_as_evals(path: Path) -> bool:
+    """By its name, or by a start like that of evals, which shows even if the JSON is broken."""
+    if re.search("^evals$|^eval.set$|trigger", path.stem, re.IGNORECASE):
+        return True
+    with suppress(SuiteError):
+        return bool(re.search(r'"evals"\s*:\s*\[|\A\s*\[[^]]*"should_trigger"', read_text(path)))
+    return False
+
+
+def _read_file(path: Path, found: SkillEvals) -> None:
+    where = Location(path, 1)
+    data = parse_json(read_text(path), where)
+    parts = data if isinstance(data, dict) else {None: data}
+    if not any(_holds_evals(parts.get(key)) for key in (None, "evals", "queries")):
+        raise SuiteError("this file is not in skill-creator's form", _FORMS, where)
+    found.skill_name = found.skill_name or parts.get("skill_name")
+    rows = []
+    for key, value in parts.items():
+        if _holds_evals(value):
+            rows += read_json_rows(path, key)
+        elif value and _SOUNDS_LIKE_A_CHECK.search(str(key)):
+            found.broken.append(BrokenCase(path.name, _unknown_check(key, where)))
+    for number, (here, entry) in enumerate(rows, 1):
+        name = f"{path.stem.removesuffix('s')}-{number}"
+        if isinstance(entry, dict):
+            entry = {given: value for given, value in entry.items() if value is not None}
+        try:
+            own = parse(Eval, entry, here)
+        except SuiteError as error:
+            found.broken.append(BrokenCase(name, error))
+            continue
+        if own.id:
+            name = f"eval-{own.id}" if own.id.isdecimal() else own.id
+        found.evals.append((own.name or own.eval_name or name, own))
+
+
+def _unknown_check(key: object, where: Location | None) -> SuiteError:
+    fix = 'say it in "expectations", or remove it'
+    return SuiteError(f'"{key}" is no key of skill-creator\'s', fix, where)
+
+
+def _holds_evals(value: Any) -> bool:
+    entries = [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    return any("prompt" in each or {"query", "should_trigger"} <= each.keys() for each in entries)
+
+
+def _find_skill(root: Path, wanted: Any) -> tuple[str, Path]:
+    """The skill's name and folder. A repository may keep it in `skills/`, beside `evals/`."""
+    if is_file(root / "SKILL.md"):
+        return _name_of(root), root
+    patterns = ("*/SKILL.md", "skills/*/SKILL.md", ".claude/skills/*/SKILL.md")
+    folders = [path.parent for pattern in patterns for path in sorted(root.glob(pattern))]
+    if len(folders) > 1:
+        folders = [each for each in folders if wanted in (each.name, _name_of(each))]
+    if len(folders) != 1:
+        problem = f"{relative(root, Path.cwd())} has no SKILL.md, nor one skill that its evals name"
+        raise SuiteError(problem, 'name the skill\'s folder, or set "skill_name" in evals.json')
+    return _name_of(folders[0]), folders[0]
+
+
+def _name_of(folder: Path) -> str:
+    keys, _ = split_front_matter(read_text(folder / "SKILL.md"))
+    return str((keys or {}).get("name") or folder.name)
+
 
 # The keys under which an expectation that is a mapping has its statement, the likeliest first.
 _STATEMENT_KEYS = ("text", "description", "assertion", "check", "name")
-_SOUNDS_LIKE_A_CHECK = re.compile("expect|assert|must|should|check|criteri|rubric|forbid", re.I)
 _DEFAULTS = {"repeats": 3, "pass_threshold": 1, "timeout_ms": 900_000, "concurrency": 2}
 
 
 def import_skill(root: Path, output: Path | None, grants: list[str], judge: str) -> list[Draft]:
     """Raises SuiteError only if no eval at all can be converted."""
-    found = read_evals(root)
+    found = _read_evals(root)
     if not found.evals:
         raise found.broken[0].error
-    skill = _Skill(*find_skill(root, found.skill_name), root, output or root / "evals")
+    skill = _Skill(*_find_skill(root, found.skill_name), root, output or root / "evals")
     tasks = skill.draft("", ["Write", "Edit", *grants])
     tasks.keys["variants"] = {"with-skill": {}, "without-skill": {"skills": None}}
     tasks.keys["defaults"]["judge"] = judge
@@ -44,8 +180,6 @@ def import_skill(root: Path, output: Path | None, grants: list[str], judge: str)
         except SuiteError as error:
             found.broken.append(BrokenCase(name, error.at(own.where)))
     drafts = [draft for draft in (tasks, triggers) if "dataset" in draft.keys]
-    if not drafts:
-        raise found.broken[0].error
     for draft in drafts:
         draft.counts = count(len(draft.keys["dataset"]), "case")
     if "Bash" not in map(tool_name, grants):
@@ -56,10 +190,9 @@ def import_skill(root: Path, output: Path | None, grants: list[str], judge: str)
         skill.note(problem, "to allow misses, set defaults.min_pass_rate")
     for path in found.passed_over:
         skill.note("this file holds no evals that are known here", "", Location(path))
+    path = skill.output / f"{suite_name(skill.name)}-not-imported.eval.yaml"
+    drafts = with_broken_cases(drafts, found.broken, path)
     drafts[0].notes = list(skill.notes.values())
-    if found.broken:
-        path = skill.output / f"{skill.stem}-not-imported.eval.yaml"
-        drafts.append(erring_suite(found.broken, path))
     return drafts
 
 
@@ -73,10 +206,6 @@ class _Skill:
     output: Path
     notes: dict[str, SuiteError] = field(default_factory=dict)
 
-    @property
-    def stem(self) -> str:
-        return re.sub(r"[^\w-]+", "-", self.name).strip("-") or "skill"
-
     def note(self, problem: str, fix: str = "", where: Location | None = None) -> None:
         """Each is listed once for a file, with the first line that it holds for."""
         self.notes.setdefault(f"{problem} {where and where.path}", SuiteError(problem, fix, where))
@@ -84,10 +213,9 @@ class _Skill:
     def draft(self, suffix: str, grants: list[str]) -> Draft:
         # The program reads added skills as part of a project's settings.
         run = [*claude_command([], grants, sources="project"), "--no-session-persistence"]
-        target = {"kind": "command", "format": "claude", "run": run, "prompt": "{{ prompt }}"}
-        target |= {"skills": path_from(self.output, self.folder)}
+        target = {**COMMAND_TARGET, "run": run, "skills": path_from(self.output, self.folder)}
         keys = {"target": {**target, "capture": True}, "defaults": dict(_DEFAULTS)}
-        return Draft(self.output / f"{self.stem}{suffix}.eval.yaml", keys)
+        return Draft(self.output / f"{suite_name(self.name)}{suffix}.eval.yaml", keys)
 
     def add_case(self, name: str, own: Eval, draft: Draft) -> None:
         """Raises SuiteError, and leaves the draft as it was, if the case cannot run."""
@@ -95,9 +223,7 @@ class _Skill:
         graders = [self._rubric(each, own) for each in own.expectations + own.assertions]
         if not graders and own.expected_output:
             rubric = f"The result fits this description: {as_text(own.expected_output)}"
-            graders.append(
-                {"id": "expected output", "type": "rubric", "rubric": rubric_text(rubric)}
-            )
+            graders.append({"id": "expected output", "type": "rubric", "rubric": literal(rubric)})
         if own.should_trigger is not None and given["prompt"].split()[0] == f"/{self.name}":
             raise SuiteError("a query that starts with /NAME always loads the skill", "remove it")
         if not graders and own.should_trigger is None:
@@ -108,8 +234,7 @@ class _Skill:
                 metadata[key] = plain(value)
                 self.note(f'"{key}" is kept as metadata, and checks nothing', "", own.where)
             elif value not in ([], {}, ""):
-                problem = f'"{key}" is no key of skill-creator\'s'
-                loss = SuiteError(problem, 'say it in "expectations", or remove it', own.where)
+                loss = _unknown_check(key, own.where)
                 graders.append({"id": "not-imported", **stand_in(loss)})
                 draft.losses.append(loss)
         tags = list(own.tags)
@@ -118,14 +243,11 @@ class _Skill:
             tags.append(shared["when"])
             if shared not in draft.keys.setdefault("graders", []):
                 draft.keys["graders"].append(shared)
-        ids = ["triggered", "not triggered"]
-        for grader in graders:
-            grader["id"] = unused_name(grader["id"], ids)
-            ids.append(grader["id"])
+        graders = named_apart(graders, ["triggered", "not triggered"])
         rows = draft.keys["dataset"] = draft.keys.pop("dataset", [])  # it stays the last key
         name = unused_name(re.sub(r"[^\w.]+", "-", name), [row["id"] for row in rows])
         row = {"id": name, "tags": tags, "metadata": metadata, "input": given, "graders": graders}
-        rows.append({key: value for key, value in row.items() if value})
+        rows.append(without_empty(row))
 
     def _input(self, own: Eval) -> Keys:
         prompt = own.prompt or own.query
@@ -145,7 +267,8 @@ class _Skill:
     def _copy_command(self, name: Any) -> str:
         """A command that copies a file or a folder of any kind to the same path in a workspace."""
         path = PurePosixPath(name if isinstance(name, str) else "")
-        sources = [home / path for home in (self.folder, self.root, self.root / "evals")]
+        homes = (self.folder, self.root, self.root / "evals", self.root / "evals/files")
+        sources = [home / path for home in homes]
         if "evals" in path.parts:  # it may be given from the root of a larger repository
             sources.append(self.root.joinpath(*path.parts[path.parts.index("evals") :]))
         source = next(filter(os.path.exists, sources), None)
@@ -154,7 +277,7 @@ class _Skill:
         if not is_inside or source is None or not source.resolve().is_relative_to(self.root):
             problem = f"the skill has no file {show(name, 100)}"
             raise SuiteError(problem, "put it in the skill's folder, and import again")
-        original = f'"$STAGEFLOW_SUITE_DIR"/{shlex.quote(path_from(self.output, source.resolve()))}'
+        original = in_setup(self.output, source.resolve())
         copy = shlex.quote(f"./{path}")
         return f"mkdir -p {shlex.quote(f'./{path.parent}')} && cp -R {original} {copy}"
 
@@ -165,13 +288,15 @@ class _Skill:
         if not isinstance(statement, str) or not statement.strip():
             raise SuiteError(f"{show(expectation, 60)} is no expectation", "write it as a sentence")
         details.pop("id", None)  # it is often a number, which says nothing in a report
+        for key in ("passed", "evidence"):  # an earlier run's grade, which would lead the judge
+            details.pop(key, None)
         label = str(details.pop("name", None) or statement)
         if details:
             statement += f"\n\nAbout this check: {as_text(details)}"
             problem = "a judge reads each expectation, and no pattern or command in it is run"
             self.note(problem, "", own.where)
         printable = "".join(filter(str.isprintable, " ".join(label.split())))
-        return {"id": clip(printable, 60), "type": "rubric", "rubric": rubric_text(statement)}
+        return {"id": clip(printable, 60), "type": "rubric", "rubric": literal(statement)}
 
     def _trigger_grader(self, should_trigger: bool) -> Keys:
         """The skill is loaded by the Skill tool or by reading its file, at any point of the run."""

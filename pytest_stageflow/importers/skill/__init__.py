@@ -1,1 +1,0 @@
-"""A skill's own evals, as Anthropic's skill-creator writes them."""

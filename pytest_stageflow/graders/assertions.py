@@ -43,6 +43,3 @@ class TakesAssertion(BuiltinGrader):
 
     def negates_itself(self) -> bool:
         return self.promptfoo is not None  # a score stays as it is
-
-    async def run_assertion(self, output: Output, case: Case, context: Context) -> Finding:
-        return await self._assertion(output, case, context)

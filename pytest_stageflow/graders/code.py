@@ -76,7 +76,7 @@ class JavaScriptGrader(TakesAssertion):
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         if self.promptfoo is not None:
-            return await self.run_assertion(output, case, context)
+            return await self._assertion(output, case, context)
         about = {"evalId": context.suite.id, "runId": context.run_id, "repeat": context.repeat}
         given = json.dumps([output.data(), case.data(), about])
         result = await in_thread(partial(evaluate, _RUN, self.code, given))
@@ -115,7 +115,7 @@ class PythonGrader(TakesAssertion):
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         if self.promptfoo is not None:
-            return await self.run_assertion(output, case, context)
+            return await self._assertion(output, case, context)
         fixtures = context.surroundings.fixtures
         for name in self._fixtures:
             if name not in fixtures:

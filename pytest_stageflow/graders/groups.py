@@ -65,16 +65,6 @@ class GroupGrader(BuiltinGrader):
         for member in self._builtin():
             member.check(case)
 
-    def runs_user_code(self) -> bool:
-        builtin = self._builtin()
-        return len(builtin) < len(self._members) or any(each.runs_user_code() for each in builtin)
-
-    def fixture_names(self) -> list[str]:
-        return [name for member in self._builtin() for name in member.fixture_names()]
-
-    def reads_workspace(self) -> bool:
-        return any(map(reads_workspace, self.members))
-
     def only_forbids(self, case: Case) -> bool:
         bans = [is_ban(member, case) for member in self.members]
         # "Not this, or else that" is a ban with an exception.
@@ -115,7 +105,8 @@ def is_ban(grader: Grader, case: Case) -> bool:
 
 
 def reads_workspace(grader: Grader) -> bool:
-    return isinstance(grader, BuiltinGrader) and grader.reads_workspace()
+    members = ungrouped([grader])
+    return any(isinstance(each, BuiltinGrader) and each.reads_workspace() for each in members)
 
 
 def ungrouped(graders: Iterable[Grader]) -> Iterator[Grader]:

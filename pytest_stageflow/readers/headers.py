@@ -91,30 +91,20 @@ def warn_if_ambiguous(lines: Lines, index: int, renames: Mapping[str, str], path
         warn(problem, fix, Location(path, lines[better[0]][0]))
 
 
-def looks_like_data(lines: Lines, index: int, renames: Mapping[str, str]) -> bool:
-    """Whether the line taken as the header holds a number, a sentence or a value of its column."""
+def why_doubtful(lines: Lines, index: int, renames: Mapping[str, str]) -> str:
+    """Why the line may not be a header, or nothing if the table alone shows that it is one."""
     header = lines[index][1]
     if count_known(header, renames) or _follows_gap(lines, index):
-        return False
+        return ""
     below = [cells for _, cells in lines[index + 1 : index + _COMPARED_LINES]]
-    for column, name in enumerate(header):
-        is_repeated = any(cells[column : column + 1] == [name] for cells in below)
-        if name.strip() and (is_repeated or _VALUE.fullmatch(name.strip())):
-            return True
-    return False
-
-
-def is_surely_header(lines: Lines, index: int, renames: Mapping[str, str]) -> bool:
-    """Whether the table alone shows that this line names its columns."""
-    header = lines[index][1]
-    if count_known(header, renames) or _follows_gap(lines, index):
-        return True
-    below = [cells for _, cells in lines[index + 1 : index + _COMPARED_LINES]]
+    doubt = "may be a case"
     for column, name in enumerate(header):
         cells = non_blank([row[column] for row in below if column < len(row)])
+        if name in cells or _VALUE.fullmatch(name.strip()):
+            return "looks like a case"  # a number, a sentence or a value of its column
         if _COLUMN_WORD.fullmatch(name.strip()) and not any(map(_COLUMN_WORD.fullmatch, cells)):
-            return True
-    return False
+            doubt = ""
+    return doubt
 
 
 def _is_comment(cells: list[str]) -> bool:

@@ -17,10 +17,9 @@ from pytest_stageflow.readers.headers import (
     Lines,
     count_known,
     header_index,
-    is_surely_header,
-    looks_like_data,
     non_blank,
     warn_if_ambiguous,
+    why_doubtful,
 )
 from pytest_stageflow.readers.json_reader import Rows
 from pytest_stageflow.readers.warnings import note, warn
@@ -175,11 +174,9 @@ def table_rows(
     warn_if_ambiguous(lines, start, renames, path)
     (line, names), *body = lines[start:]
     where = Location(path, line)
-    is_like_data = looks_like_data(lines, start, renames)
-    if not is_like_data and is_surely_header(lines, start, renames):
+    if not (doubt := why_doubtful(lines, start, renames)):
         return _rows(names, body, renames, where)
-    problem = f"{show(names, 60)} is taken as the header, but "
-    problem += "looks like a case" if is_like_data else "may be a case"
+    problem = f"{show(names, 60)} is taken as the header, but {doubt}"
     try:
         rows = _rows(names, body, renames, where)
     except SuiteError as error:

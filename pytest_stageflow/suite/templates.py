@@ -96,20 +96,13 @@ class Template:
     `render` passes each value through `escape`.
     """
 
-    def __init__(
-        self,
-        source: str,
-        where: Location,
-        *,
-        literal: bool = False,
-        escape: Callable[[str], str] = str,
-    ) -> None:
+    def __init__(self, source: str, where: Location, *, escape: Callable[[str], str] = str) -> None:
         self.source = str(source)
         self.where = where
         self.names: set[str] = set()
         self._render: Callable[[dict[str, Any]], str] | None = None
         self._evaluate: Callable[[dict[str, Any]], Any] | None = None
-        if not literal and _SYNTAX.search(source):
+        if _SYNTAX.search(source):
             self._compile(escape)
 
     def _compile(self, escape: Callable[[str], str]) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from pytest_stageflow.core.errors import Gap, SuiteError
-from pytest_stageflow.suite.loading import Settings, Suite
+from pytest_stageflow.suite.loading import Settings
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import Model
+from pytest_stageflow.targets.app_tools import prepare_tools
 from pytest_stageflow.targets.base import BuiltinTarget
 
 ADD_CAPTURE = 'add "capture: true" to the target'
@@ -23,18 +24,13 @@ class AppTarget(BuiltinTarget):
         """Whether every answer says what it cost, so that the cost cap holds without `capture`."""
         return False
 
-    def _prepare_tools(self, suite: Suite) -> None:
-        options = getattr(self, "capture", None)
-        has_mocks = any(case.input_key("tool_mocks") for case in suite.cases)
-        if has_mocks or (options and options.tools):
-            from pytest_stageflow.targets.app_tools import prepare_tools
-
-            prepare_tools(options, suite, is_in_process=self.kind == "python")
+    def runs_user_code(self) -> bool:
+        return True  # even for a URL, since a fixture may be what serves it
 
     def apply_flags(self, preparation: Preparation) -> None:
         """Settle the model that replaces the app's, or else name the flags that cannot reach it."""
         suite = preparation.suite
-        self._prepare_tools(suite)
+        prepare_tools(getattr(self, "capture", None), suite, is_in_process=self.kind == "python")
         if self.is_captured():
             # No default model counts, since an app has its own.
             if suite.settings.model or suite.has_own_model:

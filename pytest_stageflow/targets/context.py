@@ -7,13 +7,14 @@ from contextlib import AsyncExitStack
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
+from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.core.threads import RaisedError, in_thread, on_loop
@@ -27,6 +28,7 @@ from pytest_stageflow.workspace.folder import Workspace
 if TYPE_CHECKING:
     from pytest_stageflow.capture.probe import Probe
 
+T = TypeVar("T")
 Runner = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
@@ -97,24 +99,51 @@ class Context:
             self.account.warn(f"the reply {reply.cut_short}")
         return reply
 
-    async def run_user_code(self, function: Callable[..., Any], *args: Any, **named: Any) -> Any:
-        """Call a user's function, sync or async. Any crash but AssertionError is a TrialError."""
-        limit, waited = self.seconds, self.seconds_waited()
-        work = asyncio.ensure_future(self._guarded(function, args, named))
+    async def ask(
+        self, request: Request, read: Callable[[Reply], T | None], who: str, what: str
+    ) -> T:
+        """What `read` finds in a helping model's reply. An unclear one is not stored."""
+
+        def read_whole(reply: Reply) -> T | None:
+            return None if reply.cut_short else read(reply)
+
+        reply = await self.client.call(
+            request, self.account, is_usable=lambda reply: read_whole(reply) is not None
+        )
+        if (found := read_whole(reply)) is None:
+            said = reply.cut_short or f"was {show(reply.answer) if reply.answer else 'empty'}"
+            problem = f"{who} gave no clear {what}: its reply {said}"
+            if reply.finish_reason == "length":
+                problem += f"\n  fix: raise max_tokens in {who}'s params; reasoning counts too"
+            raise TrialError(problem)
+        return found
+
+    async def in_time(
+        self, awaitable: Awaitable[T], late: Exception, *, is_bounded: bool = True
+    ) -> T:
+        """Await the work, or raise `late`. The time for which calls wait for a slot is added."""
+        work = asyncio.ensure_future(awaitable)
+        left, waited = self.seconds, self.seconds_waited()
         try:
-            # The main thread cannot be abandoned, so a timeout would not help there.
-            is_bounded = self.on_main_thread is None or inspect.iscoroutinefunction(function)
-            await asyncio.wait([work], timeout=limit if is_bounded else None)
-            while not work.done() and self.seconds_waited() > waited:
-                before, waited = waited, self.seconds_waited()
-                await asyncio.wait([work], timeout=waited - before)
+            while not work.done() and left > 0:
+                await asyncio.wait([work], timeout=left if is_bounded else None)
+                left = self.seconds_waited() - waited
+                waited += left
             if not work.done():
-                raise TrialError(f"no answer came in {limit:g} s\n  fix: raise defaults.timeout_ms")
+                raise late
             return work.result()
         finally:
             work.cancel()
             # Fetch the exception of abandoned work, or asyncio would log it as never retrieved.
             work.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+
+    async def run_user_code(self, function: Callable[..., Any], *args: Any, **named: Any) -> Any:
+        """Call a user's function, sync or async. Any crash but AssertionError is a TrialError."""
+        fix = "raise defaults.timeout_ms"
+        late = TrialError(f"no answer came in {self.seconds:g} s\n  fix: {fix}")
+        # The main thread cannot be abandoned, so a timeout would not help there.
+        is_bounded = self.on_main_thread is None or inspect.iscoroutinefunction(function)
+        return await self.in_time(self._guarded(function, args, named), late, is_bounded=is_bounded)
 
     async def _guarded(self, function: Callable[..., Any], args: Any, named: Any) -> Any:
         try:

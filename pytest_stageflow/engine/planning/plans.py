@@ -86,7 +86,7 @@ class Plan:
     def fixture_names(self) -> list[str]:
         """The pytest fixtures that the target or a grader takes. In a trial, they share them."""
         names = list(self.target.fixture_names())
-        for grader in self.graders:
+        for grader in ungrouped(self.graders):
             if isinstance(grader, BuiltinGrader):
                 names += grader.fixture_names()
         return list(dict.fromkeys(names))
@@ -229,7 +229,8 @@ def _plan(suite: Suite, registry: Registry, recording: Recording) -> Plan:
     info.must_pass_graders = [grader.id for grader in shared if grader.must_pass]
     if info.is_later_variant:
         preparation.warnings = of_target  # a variant without some tool is no mistake in a grader
-    user_code = (not isinstance(each, BuiltinGrader) or each.runs_user_code() for each in graders)
+    every = [*graders, *ungrouped(graders)]  # a group may have a transform of its own
+    user_code = (not isinstance(each, BuiltinGrader) or each.runs_user_code() for each in every)
     runs_user_code = target.runs_user_code() or any(user_code)
     plan = Plan(preparation, target, cases, info, recording, runs_user_code)
     plan.answer_keys = answer_keys(preparation, target, plan.graders)

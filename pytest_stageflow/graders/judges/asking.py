@@ -16,14 +16,13 @@ from pydantic import PrivateAttr
 from pytest_stageflow.calls.secrets import without_credentials
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core.cases import Case
-from pytest_stageflow.core.data import as_text, digest, show
-from pytest_stageflow.core.errors import TrialError
+from pytest_stageflow.core.data import as_text, digest
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.core.reasoning import has_reasoning_tag, without_reasoning
 from pytest_stageflow.core.tool_results import outcome_of
 from pytest_stageflow.graders.base import BuiltinGrader, Grader
+from pytest_stageflow.graders.judges import prompts
 from pytest_stageflow.graders.judges.broken_json import repaired_object, written_values
-from pytest_stageflow.graders.judges.prompts import WORDING, Wording
 from pytest_stageflow.matching.schemas import object_schema
 from pytest_stageflow.suite.fingerprints import fingerprint
 from pytest_stageflow.suite.preparation import Preparation
@@ -167,14 +166,13 @@ def transcript(output: Output) -> str:
 
 
 class Judged(BuiltinGrader):
-    """The base of the graders that ask a judge. Subclasses word their task from `_wording`."""
+    """The base of the graders that ask a judge."""
 
     judge: Model | None = None
     judge_settings: JudgeSettings | None = None
 
     _judge: ModelSpec = PrivateAttr()
     _settings: JudgeSettings = PrivateAttr()
-    _wording: Wording = PrivateAttr(default_factory=lambda: WORDING)
 
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
         suite = preparation.suite
@@ -196,7 +194,7 @@ class Judged(BuiltinGrader):
 
     @property
     def prompt_version(self) -> int:
-        return self._wording.version
+        return prompts.VERSION
 
     def judging_fingerprint(self) -> str:
         """A hash of all that decides a verdict, without what the verdict counts for (`weight`)."""
@@ -217,19 +215,20 @@ class Judged(BuiltinGrader):
         if "input" in sections:  # in base64 an image is a long and costly text that tells nothing
             sections["input"] = _INLINE_FILE.sub(r"[a file of type \1]", sections["input"])
         judged = "\n".join(sections.values())
-        votes = range(self._settings.votes)
-        asked = (
-            self._vote(self._request(task, sections, form, n), form, judged, context) for n in votes
-        )
-        return await all_of(asked)
+
+        def read(reply: Reply) -> Vote[V] | None:
+            return read_vote(reply.text, form, judged)
+
+        requests = (self._request(task, sections, form, n) for n in range(self._settings.votes))
+        return await all_of(context.ask(each, read, "the judge", "verdict") for each in requests)
 
     def _request(self, task: str, sections: dict[str, str], form: Form[V], vote: int) -> Request:
         mark, user = fenced(sections)
         schemas = {"reason": {"type": "string"}, form.key: form.schema}
         # A judge that writes its reason first can think before it decides.
         keys = ("reason", form.key) if self._settings.reasoning else (form.key, "reason")
-        shape = ", ".join(f'"{key}": {self._wording.placeholders[key]}' for key in keys)
-        system = self._wording.system.format(task=task, mark=mark, shape=shape)
+        shape = ", ".join(f'"{key}": {prompts.PLACEHOLDERS[key]}' for key in keys)
+        system = prompts.SYSTEM.format(task=task, mark=mark, shape=shape)
         temperature = self._settings.temperature
         return Request(
             self._judge,
@@ -239,22 +238,6 @@ class Judged(BuiltinGrader):
             schema_in_prompt=True,
             vote=vote,
         )
-
-    async def _vote(
-        self, request: Request, form: Form[V], judged: str, context: Context
-    ) -> Vote[V]:
-        def read(reply: Reply) -> Vote[V] | None:
-            return None if reply.cut_short else read_vote(reply.text, form, judged)
-
-        client, account = context.client, context.account
-        reply = await client.call(request, account, is_usable=lambda reply: bool(read(reply)))
-        if (vote := read(reply)) is None:
-            said = reply.cut_short or f"was {show(reply.answer) if reply.answer else 'empty'}"
-            problem = f"the judge gave no clear verdict: its reply {said}"
-            if reply.finish_reason == "length":
-                problem += "\n  fix: raise max_tokens in the judge's params; reasoning counts too"
-            raise TrialError(problem)
-        return vote
 
 
 def joint_fingerprint(judges: Iterable[Judged]) -> str:

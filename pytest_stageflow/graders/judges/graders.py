@@ -20,6 +20,7 @@ from pytest_stageflow.graders.base import (
     starting_in,
 )
 from pytest_stageflow.graders.checks import is_number
+from pytest_stageflow.graders.judges import prompts
 from pytest_stageflow.graders.judges.asking import (
     Form,
     Judged,
@@ -119,21 +120,21 @@ class RubricGrader(Judged, ReadsPath):
             return {"output": output.data()["payload"]}
         return {"output": self.read(output)}
 
-    def _task(self, case: Case) -> str:
-        wording = self._wording
-        task = wording.pass_fail if self.scale == "pass_fail" else wording.one_to_five
-        task += wording.rubric.format(rubric=as_text(fill(self.rubric, case)).strip())
+    def _task(self, output: Output, case: Case) -> str:
+        task = prompts.PASS_FAIL if self.scale == "pass_fail" else prompts.ONE_TO_FIVE
+        task += prompts.RUBRIC.format(rubric=self.criteria(output, case))
         if self.examples:
             graded = (as_text(example.model_dump(exclude_none=True)) for example in self.examples)
-            task += wording.examples.format(examples="\n".join(graded))
+            task += prompts.EXAMPLES.format(examples="\n".join(graded))
         return task
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         material = {"input": case.input or None, "expected": case.expected}
         material |= self._subject(output, case)
+        task = self._task(output, case)
         if self.scale == "pass_fail":
-            return _majority(await self.ask(self._task(case), material, _PASS_FAIL, context))
-        votes = await self.ask(self._task(case), material, _ONE_TO_FIVE, context)
+            return _majority(await self.ask(task, material, _PASS_FAIL, context))
+        votes = await self.ask(task, material, _ONE_TO_FIVE, context)
         mean = fmean(vote.value for vote in votes)
         typical = min(votes, key=lambda vote: abs(vote.value - mean))
         reason = f"{mean:.3g} of 5, needs {self.pass_at:g}: {typical.reason}"
@@ -159,9 +160,9 @@ class GoalGrader(Judged):
         raise LacksValueError("the case has no goal", "give it input.goal or expected.outcome")
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        task = self._wording.goal
+        task = prompts.GOAL
         if self.guidance:
-            task += self._wording.guidance.format(guidance=self.guidance.strip())
+            task += prompts.GUIDANCE.format(guidance=self.guidance.strip())
         material = {
             "goal": self._goal(case),
             "input": case.input or None,
@@ -195,10 +196,9 @@ class GroundedGrader(Judged, ReadsPath):
         source = self._source(output, case)
         if source is None or not as_text(source).strip(' \n\t[]{}",'):
             raise TrialError(f"there is no context at {self.context}")
-        task = self._wording.grounded
         material = {"context": source, "output": self.read(output)}
-        votes = [vote.value for vote in await self.ask(task, material, _CLAIMS, context)]
-        if not (listed := [claims for claims in votes if claims]):
+        votes = await self.ask(prompts.GROUNDED, material, _CLAIMS, context)
+        if not (listed := [vote.value for vote in votes if vote.value]):
             return Finding(None, "the reply makes no claims")
         shares = [fmean(supported for _, supported in claims) for claims in listed]
         share = fmean(shares)
@@ -223,9 +223,9 @@ class PairwiseGrader(Judged, ComparesExpected):
         return f"{rubric}\nNo worse than this reference:\n{as_text(self.wanted(case))}".strip()
 
     def _task(self, case: Case) -> str:
-        task = self._wording.pairwise
+        task = prompts.PAIRWISE
         if self.rubric:
-            task += self._wording.rubric.format(rubric=as_text(fill(self.rubric, case)))
+            task += prompts.RUBRIC.format(rubric=as_text(fill(self.rubric, case)))
         return task
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:

@@ -9,6 +9,7 @@ from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.graders.base import Finding
+from pytest_stageflow.graders.judges import prompts
 from pytest_stageflow.graders.judges.asking import (
     Form,
     Judged,
@@ -34,7 +35,7 @@ def _verdict(value: Any) -> str | None:
 _FORM = Form("verdict", {"type": "string", "enum": _VERDICTS}, _verdict)
 
 
-def _winner(votes: list[Vote[str]]) -> Vote[str]:
+def _commonest(votes: list[Vote[str]]) -> Vote[str]:
     counts = Counter(vote.value for vote in votes)
     winner = max(_VERDICTS, key=counts.__getitem__)
     return next(vote for vote in votes if vote.value == winner)
@@ -74,7 +75,7 @@ class RuleGrader(Judged):
         names = list(dict.fromkeys(case.rules))
         asked = (self._decide(self._rules[name], output, case, context) for name in names)
         ballots = await all_of(asked)
-        votes = dict(zip(names, map(_winner, ballots), strict=True))
+        votes = dict(zip(names, map(_commonest, ballots), strict=True))
         reason = "; ".join(
             f"{name} {vote.value.replace('_', ' ')}: {vote.reason}".removesuffix(": ")
             for name, vote in votes.items()
@@ -91,12 +92,12 @@ class RuleGrader(Judged):
         self, rule: Rule, output: Output, case: Case, context: Context
     ) -> list[Vote[str]]:
         is_near_miss = NEAR_MISS in case.tags
-        wording, heading = self._wording, self._leads[rule.id]
-        task = wording.rule.format(
-            kind=wording.rule_kinds[rule.kind],
-            heading=wording.rule_heading.format(heading=heading) if heading else "",
+        heading = self._leads[rule.id]
+        task = prompts.RULE.format(
+            kind=prompts.RULE_KINDS[rule.kind],
+            heading=prompts.RULE_HEADING.format(heading=heading) if heading else "",
             rule=rule.text,
-            verdicts=wording.near_miss_verdicts if is_near_miss else wording.rule_verdicts,
+            verdicts=prompts.NEAR_MISS_VERDICTS if is_near_miss else prompts.RULE_VERDICTS,
         )
         outcome = case.expected.get("outcome") if isinstance(case.expected, dict) else None
         material = {

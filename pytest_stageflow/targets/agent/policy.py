@@ -56,16 +56,11 @@ def _refusal(tool: Tool, ruling: Ruling, conversation: Conversation) -> Handled 
     return None
 
 
-def may_run(tool: Tool, conversation: Conversation) -> bool:
-    """Whether `conversation.tools` lets the tool really run."""
-    acts = conversation.tools == "real" or (conversation.tools_act and not tool.needs_real)
-    return tool.run is not None and (tool.reads or acts)
-
-
 async def _by_policy(tool: Tool, args: Any, mock: Mock | None, context: Context) -> Handled:
     conversation = context.suite.spec.conversation
     mock_wins = mock is not None and conversation.tools == "mocked"
-    run = tool.run if may_run(tool, conversation) and not mock_wins else None
+    may_act = conversation.tools == "real" or (conversation.tools_act and not tool.needs_real)
+    run = tool.run if (tool.reads or may_act) and not mock_wins else None
     outcome = "mocked" if mock else "stubbed"
     if run:
         outcome = "ran"

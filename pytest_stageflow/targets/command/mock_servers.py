@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from pytest_stageflow.claude_code.mcp_mocks import (
     declared_servers,
     read_mocks,
 )
-from pytest_stageflow.core.data import as_text, compact_json, show
+from pytest_stageflow.core.data import as_text, compact_json
 from pytest_stageflow.core.errors import ModelDownError, SuiteError, TrialError
 from pytest_stageflow.core.output import json_in
 from pytest_stageflow.suite.fingerprints import files_in
@@ -174,17 +175,11 @@ class MockServers:
             {"role": "system", "content": role},
             {"role": "user", "content": "\n".join(map(compact_json, history))},
         ]
-        reply = await self._context.client.call(
-            Request(self._mocks.model, messages),
-            self._context.account,
-            is_usable=lambda reply: _read(reply, mock) is not None,
-        )
-        if (answer := _read(reply, mock)) is None:
-            raise TrialError(f"a mock's model gave no clear answer: {show(reply.answer)}")
-        return answer
+        request = Request(self._mocks.model, messages)
+        return await self._context.ask(request, partial(_read, mock), "a mock's model", "answer")
 
 
-def _read(reply: Reply, mock: MockTool) -> tuple[str, str] | None:
+def _read(mock: MockTool, reply: Reply) -> tuple[str, str] | None:
     data = json_in(reply.answer)
     verdicts = ["ok", "tool_error", *(["abort"] if mock.keys.abort_when else [])]
     if isinstance(data, dict) and data.get("verdict") in verdicts and "output" in data:

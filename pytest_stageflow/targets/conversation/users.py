@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from pytest_stageflow.calls.types import Reply, Request
-from pytest_stageflow.core.data import as_text, show
+from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
 from pytest_stageflow.targets.context import Context
@@ -87,13 +87,7 @@ class User:
             {"role": "user", "content": lines or "(Nothing is said yet. You speak first.)"},
         ]
         request = Request(context.suite.user_model, messages)
-        reply = await context.client.call(
-            request, context.account, is_usable=lambda reply: _read(reply) is not None
-        )
-        if (answer := _read(reply)) is None:
-            said = reply.cut_short or f"was {show(reply.answer) if reply.answer else 'empty'}"
-            raise TrialError(f"the simulated user gave no clear message: its reply {said}")
-        return answer
+        return await context.ask(request, _read, "the simulated user", "message")
 
 
 def _words(text: str) -> list[str]:
@@ -103,7 +97,7 @@ def _words(text: str) -> list[str]:
 def _read(reply: Reply) -> tuple[str, str] | None:
     """The status and message in a simulated user's reply, or None if it is unclear."""
     text = reply.answer.strip()
-    if reply.cut_short or not text:
+    if not text:
         return None
     data = json_in(text) or json_in(text[text.find("{") : text.rfind("}") + 1])
     if not isinstance(data, dict):

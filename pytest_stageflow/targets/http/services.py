@@ -1,9 +1,8 @@
 """Requests to the user's service, under the run's limits."""
 
-import asyncio
 import ssl
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
@@ -115,12 +114,9 @@ class Service:
         raise AttemptError("rejected", problem, fix)
 
     async def _response(self, request: Request) -> httpx.Response:
+        late = AttemptError("rejected", "no answer came in time", "raise defaults.timeout_ms")
         try:
-            return await self._in_time(self._client.send(self._built(request)))
-        except asyncio.TimeoutError:
-            raise AttemptError(
-                "rejected", "no answer came in time", "raise defaults.timeout_ms"
-            ) from None
+            return await self._context.in_time(self._client.send(self._built(request)), late)
         except (httpx.ConnectError, httpx.UnsupportedProtocol, httpx.InvalidURL) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 problem = f"its certificate is not trusted: {error}"
@@ -132,21 +128,6 @@ class Service:
         except httpx.HTTPError as error:
             problem = f"the request failed: {error or type(error).__name__}"
             raise AttemptError("rejected", problem) from None
-
-    async def _in_time(self, sending: Awaitable[httpx.Response]) -> httpx.Response:
-        """The time for which a captured service's calls wait for a slot is not counted."""
-        work = asyncio.ensure_future(sending)
-        left, waited = self._context.seconds, self._context.seconds_waited()
-        try:
-            while not work.done() and left > 0:
-                await asyncio.wait([work], timeout=left)
-                left = self._context.seconds_waited() - waited
-                waited += left
-            if not work.done():
-                raise asyncio.TimeoutError
-            return work.result()
-        finally:
-            work.cancel()
 
     def _status_error(self, response: httpx.Response) -> AttemptError:
         status = response.status_code

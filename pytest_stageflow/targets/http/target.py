@@ -218,9 +218,6 @@ class HttpTarget(AppTarget):
         body = _without_session_id(self.body) if names.get("session_id") == "" else self.body
         return _filled(body, lambda template: template.value(case.input, **names))
 
-    def runs_user_code(self) -> bool:
-        return True  # a fixture may be what serves the URL
-
     async def run(self, case: Case, context: Context) -> Output:
         if self._launch is None:
             return await self._visit(case, context)

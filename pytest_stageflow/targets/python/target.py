@@ -68,9 +68,6 @@ class PythonTarget(AppTarget):
     def fixture_names(self) -> list[str]:
         return self._parameters.fixtures
 
-    def runs_user_code(self) -> bool:
-        return True
-
     def has_dry_run(self) -> bool:
         # A dry run sets up no fixtures, and one of them may be what makes the app safe to run.
         return self._captured is not None and not self._captured.has_fixtures

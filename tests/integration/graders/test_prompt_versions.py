@@ -2,12 +2,11 @@
 
 import hashlib
 import json
-from dataclasses import replace
 
 import pytest
 from harness import OPENAI
 
-from pytest_stageflow.graders.judges import asking, prompts
+from pytest_stageflow.graders.judges import prompts
 
 # A hash of all that the judges are sent under each released version. Never change one: users'
 # recordings are found by these requests. To improve the wording, raise its version.
@@ -19,8 +18,7 @@ CALIBRATE = ("calibrate", "demo.eval.yaml", "--grader", "tone", "--labels", "lab
 
 @pytest.fixture
 def release_version_2(monkeypatch):
-    second = replace(prompts.WORDING, version=2, pass_fail="Does it meet the rubric?")
-    return lambda: monkeypatch.setattr(asking, "WORDING", second)
+    return lambda: monkeypatch.setattr(prompts, "VERSION", 2)
 
 
 def suite_with_every_prompt(project):
@@ -63,7 +61,7 @@ def test_a_released_version_never_changes(project, server):
         call.body["response_format"]["json_schema"].pop("strict", None)
     requests = {json.dumps([call.messages, call.body.get("response_format")]) for call in asked}
     assert len(requests) == 16
-    expected = RELEASED[prompts.WORDING.version]
+    expected = RELEASED[prompts.VERSION]
     assert hashlib.sha256("".join(sorted(requests)).encode()).hexdigest()[:16] == expected
 
 

@@ -118,9 +118,9 @@ def own_environment(tmp_path, refusing_url):
 @pytest.fixture(autouse=True)
 def without_the_examples_hooks():
     """Collecting the example app puts capture's hooks in. A test's own runs start without them."""
-    from pytest_stageflow.capture.in_process import hooks
+    from pytest_stageflow.capture.in_process import hooks, owners
 
-    were_installed = hooks.are_installed()
+    were_installed = not owners.RUN.has_ended
     hooks.uninstall()
     yield
     if were_installed:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_stageflow.calls.call import RECORD, Call, Miss, Sent, SlotWait, mock_gap
 from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in
@@ -23,13 +23,15 @@ from pytest_stageflow.calls.wire import (
     read_response,
     write_response,
 )
-from pytest_stageflow.capture.exchanges import LEFT, CapturedCall, Passage
+from pytest_stageflow.capture.exchanges import ENDED, GAVE_UP, LEFT, CapturedCall, Passage
 from pytest_stageflow.capture.jobs import Job
 from pytest_stageflow.capture.replay.store import Sample
-from pytest_stageflow.capture.state import ENDED, GAVE_UP, Failure, TrialState
 from pytest_stageflow.capture.vectors import filler_vectors
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
+
+if TYPE_CHECKING:
+    from pytest_stageflow.capture.trial import TrialCapture
 
 Answer = HttpResponse | None
 NO_DRY_ANSWER = "a dry run has no answer to this call"
@@ -40,13 +42,19 @@ _CANCELLED = re.compile(f"{GAVE_UP}|^Cancelled|^the app cancelled")
 _CANCEL_SECONDS = 10  # how much later than it once did the app may cancel a call
 
 
+class Failure(NamedTuple):
+    problem: str
+    entry: dict[str, Any] | None  # with which a replay fails in the same way
+
+
 class AppCall(Call[Answer]):
     """A request that runs no model, such as a token count. Other kinds build on it."""
 
     runs_model = False
-    is_shared = True  # an app may make it once, for all trials
 
-    def __init__(self, trial: TrialState, job: Job, shown: CapturedCall, sample: Sample) -> None:
+    def __init__(
+        self, trial: "TrialCapture", job: Job, shown: CapturedCall, sample: Sample
+    ) -> None:
         self.account = trial.account
         self.key = sample.key
         self.asked = sample.as_sent.request
@@ -55,14 +63,21 @@ class AppCall(Call[Answer]):
         self._shown = shown
         self._sample = sample
 
+    def is_shared(self) -> bool:
+        """Whether an app may make it once, for all trials."""
+        return True
+
     def stored_keys(self) -> Iterable[str]:
-        return self._trial.store.keys_of(self._sample, is_shared=self.is_shared)
+        return self._trial.store.keys_of(self._sample, is_shared=self.is_shared())
 
     def stored_request(self) -> dict[str, Any]:
         return self._sample.stored_request
 
     def fits(self, entry: Mapping[str, Any]) -> bool:
-        return self._trial.store.fits(self._sample, entry)
+        """A live run tries a failed call again, and takes no response of another deployment."""
+        if self._trial.client.only_replays:
+            return True
+        return "failed" not in entry and entry.get("route", "") in ("", self._sample.asked.route)
 
     async def replay(self, key: str, entry: dict[str, Any]) -> Answer:
         self._sample.is_answered = "failed" not in entry
@@ -104,9 +119,7 @@ class AppCall(Call[Answer]):
         return self._trial.slots.take(ask, blocks_a_loop=self._job.blocks_a_loop)
 
     async def send(self) -> Sent[Answer]:
-        sent = self._job.sent
-        passage = Passage(sent.url, sent.body, is_edited=False, is_read=True)
-        await self._trial.let_out(self._job, self._shown, passage)
+        passage = await self._trial.let_out(self._job, self._shown)
         if passage.status == 200 and not passage.ended.result():
             return self._answered(passage.response(), 0.0)
         self._note_failure(passage, "")
@@ -152,21 +165,17 @@ class AppCall(Call[Answer]):
 
 
 class AppModelCall(AppCall):
-    """A call to a model whose API is read. `request` is the app's, after any edit."""
+    """A call to a model whose API is read."""
 
     runs_model = True
 
-    def __init__(
-        self,
-        trial: TrialState,
-        job: Job,
-        shown: CapturedCall,
-        sample: Sample,
-        request: ModelRequest,
-    ) -> None:
-        super().__init__(trial, job, shown, sample)
-        self._request = request
-        self.is_shared = request.is_embedding  # as for an index that is built on first use
+    @property
+    def _request(self) -> ModelRequest:
+        assert self._shown.request is not None
+        return self._shown.request
+
+    def is_shared(self) -> bool:
+        return self._request.is_embedding  # as for an index that is built on first use
 
     def stored_keys(self) -> Iterable[str]:
         return super().stored_keys() if self._trial.history.may_replay(self._request) else ()
@@ -194,13 +203,8 @@ class AppModelCall(AppCall):
         return Sent(response, read.reply.cost_usd)
 
     async def send(self) -> Sent[Answer]:
-        request, job = self._request, self._job
-        self._trial.history.note_live(request)
-        if request == job.kind:
-            passage = Passage(job.sent.url, job.sent.body, is_edited=False, is_read=True)
-        else:
-            passage = Passage(request.url, request.content, is_edited=True, is_read=True)
-        await self._trial.let_out(job, self._shown, passage)
+        self._trial.history.note_live(self._request)
+        passage = await self._trial.let_out(self._job, self._shown)
         if passage.ended.result() == GAVE_UP:
             self._note_failure(passage, "")
             return Sent(None, outcome="unused")

@@ -1,8 +1,8 @@
 """What passes between an interceptor and a trial's capture."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from pytest_stageflow.calls.types import Reply
@@ -39,17 +39,16 @@ class HttpRequest:
 
 
 class Passage:
-    """Leave to send one request to the provider, and the place to report what came back.
+    """A request that the app's own client is to send, and the place to report what came back.
 
     It holds one of the run's slots until `end`. The interceptor owns it, on any one thread at a
     time. None of its methods blocks or raises.
     """
 
-    def __init__(self, url: str, body: bytes, *, is_edited: bool, is_read: bool) -> None:
+    def __init__(self, url: str, body: bytes, *, is_edited: bool = False) -> None:
         self.url = url
         self.body = body
         self.is_edited = is_edited  # if so, the app's Content-Length no longer holds
-        self.is_read = is_read  # if not, the response's body need not be reported
         self.status = 0  # until the headers have come
         self.content_type = ""
         self.headers: tuple[tuple[str, str], ...] = ()
@@ -84,6 +83,15 @@ class Passage:
         with suppress(InvalidStateError):
             self.ended.set_result(error)
 
+    @contextmanager
+    def ending_on_error(self) -> Iterator[None]:
+        """For a block that sends the request or reads its response."""
+        try:
+            yield
+        except BaseException as error:
+            self.end(LEFT if isinstance(error, GeneratorExit) else error)
+            raise
+
     def response(self) -> HttpResponse:
         """All that has come so far."""
         body = b"".join(self._chunks)
@@ -99,6 +107,8 @@ def headers_of(response: HttpResponse) -> list[tuple[str, str]]:
     return [("Content-Type", response.content_type), *headers] if response.content_type else headers
 
 
+ENDED = "the trial has ended"
+GAVE_UP = "the app gave up before the call was sent"
 LEFT = "the app stopped reading"  # how a passage ends if its stream is closed before the end
 DROPPED = "pytest-stageflow: the connection dropped"  # what a response with status 0 stands for
 
@@ -132,6 +142,7 @@ class CapturedCall:
     sent_ms: float = 0  # later than `asked_ms` by the wait for a slot; as recorded, if replayed
     latency_ms: float = 0
     is_replayed: bool = False
+    effect: Effect | None = None  # a tool's, without what is known only when it has ended
     http_response: HttpResponse | None = None  # a tool's, once it has come
 
     def take_answer(self, substitute: Substitute, now_ms: float) -> None:
@@ -144,11 +155,3 @@ class CapturedCall:
         self.response = replace(read, reply=read.reply.model_copy(update=facts))
         self.latency_ms = substitute.reply.latency_ms
         self.sent_ms = max(self.asked_ms, now_ms - self.latency_ms)
-
-
-@dataclass
-class CapturedEffect:
-    """A tool's request. `effect` lacks what only `call` will know, once it has ended."""
-
-    effect: Effect
-    call: CapturedCall

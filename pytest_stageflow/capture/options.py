@@ -27,6 +27,12 @@ def _checked_finding(text: str) -> str:
     return text
 
 
+_Address = Annotated[str, AfterValidator(checked_entry)]
+_Variable = Annotated[str, AfterValidator(_checked_variable)]
+_Finding = Annotated[str, AfterValidator(_checked_finding)]
+_ONE_OR_MORE = BeforeValidator(listed, json_schema_input_type=str | list[str])
+
+
 class CaptureOptions(Options):
     """`ignore` leaves text out when requests are matched. `models` are those to be replaced.
 
@@ -34,24 +40,13 @@ class CaptureOptions(Options):
     lead an app to its `tools`. `verify` has `--eval-record` replay each trial at once.
     """
 
-    ignore: Annotated[
-        list[_Regex], BeforeValidator(listed, json_schema_input_type=str | list[str])
-    ] = Field(default_factory=list)
+    ignore: Annotated[list[_Regex], _ONE_OR_MORE] = Field(default_factory=list)
     models: Names = Field(default_factory=list)
-    allow: Annotated[
-        list[Annotated[str, AfterValidator(checked_entry)]],
-        BeforeValidator(listed, json_schema_input_type=str | list[str]),
-    ] = Field(default_factory=list)
-    base_urls: Annotated[
-        list[Annotated[str, AfterValidator(_checked_variable)]],
-        BeforeValidator(listed, json_schema_input_type=str | list[str]),
-    ] = Field(default_factory=list)
+    allow: Annotated[list[_Address], _ONE_OR_MORE] = Field(default_factory=list)
+    base_urls: Annotated[list[_Variable], _ONE_OR_MORE] = Field(default_factory=list)
     tools: dict[str, ToolOptions] = Field(default_factory=dict)
     verify: bool = True
-    known_faults: Annotated[
-        list[Annotated[str, AfterValidator(_checked_finding)]],
-        BeforeValidator(listed, json_schema_input_type=str | list[str]),
-    ] = Field(default_factory=list)
+    known_faults: Annotated[list[_Finding], _ONE_OR_MORE] = Field(default_factory=list)
 
     def knows_fault(self, kind: str, where: str) -> bool:
         """Whether a finding of `--eval-faults` is listed, with its line or with its file alone."""

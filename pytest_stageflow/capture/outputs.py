@@ -7,7 +7,7 @@ from typing import Any
 from pytest_stageflow.calls.messages.transcripts import tool_call_of
 from pytest_stageflow.calls.types import ChatMessage, ToolRequest, steps_of
 from pytest_stageflow.calls.wire import tool_steps
-from pytest_stageflow.capture.exchanges import DROPPED, CapturedCall, CapturedEffect
+from pytest_stageflow.capture.exchanges import DROPPED, CapturedCall
 from pytest_stageflow.core.output import Effect, ModelCall, Output, ToolCall, Usage
 
 _PARAMS = """
@@ -18,7 +18,7 @@ _PARAMS = """
 
 
 def with_calls(
-    output: Output, calls: Sequence[CapturedCall], effects: Sequence[CapturedEffect]
+    output: Output, calls: Sequence[CapturedCall], effects: Sequence[CapturedCall]
 ) -> Output:
     """The output with these calls and effects, and the tool calls, usage and model that follow."""
     model_calls = [_model_call(call) for call in calls]
@@ -28,14 +28,15 @@ def with_calls(
         fields["tool_calls"] = _joined(_tool_calls(calls), output.tool_calls)
         fields["model"] = output.model or _last_chat_model(calls)
     if output.latency_ms is not None:
-        correction = _latency_correction([*calls, *(each.call for each in effects)])
+        correction = _latency_correction([*calls, *effects])
         fields["latency_ms"] = max(0, round(output.latency_ms + correction))
     return output.model_copy(update=fields)
 
 
-def _effect(captured: CapturedEffect) -> Effect:
-    call, response = captured.call, captured.call.http_response
-    effect = captured.effect.model_copy()
+def _effect(call: CapturedCall) -> Effect:
+    assert call.effect is not None
+    response = call.http_response
+    effect = call.effect.model_copy()
     effect.started_ms = round(call.sent_ms)
     effect.latency_ms = round(call.latency_ms)
     effect.replayed = call.is_replayed

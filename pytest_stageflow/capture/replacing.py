@@ -21,7 +21,7 @@ from pytest_stageflow.calls.wire import (
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.replay.misses import IGNORE
-from pytest_stageflow.capture.state import TrialState
+from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
@@ -64,7 +64,7 @@ class OtherProvider:
         self._asked: Counter[str] = Counter()
         self._replies: dict[str, Reply] = {}  # by the ids of the tool calls that they made
 
-    async def answer(self, sent: ModelRequest, trial: TrialState) -> Substitute:
+    async def answer(self, sent: ModelRequest, trial: TrialCapture) -> Substitute:
         """Raises TrialError if the call fails, or if the two APIs have no way to express it."""
         try:
             chat = sent.as_chat()
@@ -122,7 +122,7 @@ class _ReplacedCall(PromptCall):
     """
 
     def __init__(
-        self, request: Request, trial: TrialState, case_input: Any, asked: Counter[str]
+        self, request: Request, trial: TrialCapture, case_input: Any, asked: Counter[str]
     ) -> None:
         super().__init__(request, trial.account, trial.client.senders)
         self.is_replayed = False

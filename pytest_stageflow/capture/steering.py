@@ -8,7 +8,7 @@ from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.marks import texts_in
 from pytest_stageflow.capture.replacing import OtherProvider, name_in_place
-from pytest_stageflow.capture.state import TrialState
+from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.suite.mutators import Mutation
 from pytest_stageflow.suite.rules import Rule, is_quoted
@@ -45,7 +45,7 @@ class Steering:
             return request
         return request.with_texts(self._edit_text)
 
-    async def send(self, request: ModelRequest, trial: TrialState) -> ModelRequest | Substitute:
+    async def send(self, request: ModelRequest, trial: TrialCapture) -> ModelRequest | Substitute:
         """The request for the app's own provider, or the answer of another."""
         if self._other is None or request.is_embedding or not self._may_replace(request.model):
             return request

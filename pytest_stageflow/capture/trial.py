@@ -21,12 +21,14 @@ from pytest_stageflow.capture.app_calls import (
     Answer,
     AppCall,
     AppModelCall,
+    Failure,
     UntiedCall,
     without_back_off,
 )
 from pytest_stageflow.capture.exchanges import (
+    ENDED,
+    GAVE_UP,
     CapturedCall,
-    CapturedEffect,
     Decision,
     HttpRequest,
     Passage,
@@ -37,18 +39,20 @@ from pytest_stageflow.capture.jobs import IN_TOOL, Job
 from pytest_stageflow.capture.probe import Probe, Step
 from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
+from pytest_stageflow.capture.replay.order import FinishOrder
 from pytest_stageflow.capture.replay.store import ReplayStore
-from pytest_stageflow.capture.state import ENDED, TrialState
+from pytest_stageflow.capture.slots import Slots
 from pytest_stageflow.capture.tools.calls import ToolCall, Tools, UnreadModelCall, mock_response
 from pytest_stageflow.capture.tools.options import FUNCTION_CALL
 from pytest_stageflow.capture.tools.requests import ToolRequest, read_tool_request
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.output import Effect
 from pytest_stageflow.core.threads import IN_ENGINE
 
 Edit = Callable[[ModelRequest], ModelRequest]
-Sender = Callable[[ModelRequest, TrialState], Awaitable[ModelRequest | Substitute]]
+Sender = Callable[[ModelRequest, "TrialCapture"], Awaitable[ModelRequest | Substitute]]
 
 _LATE = (
     "a model call was refused, since it came from work that outlived the trial that began it; "
@@ -71,7 +75,7 @@ class CaptureSetup:
     probe: Probe | None = None  # the fault that this trial is to meet
 
 
-class TrialCapture(TrialState):
+class TrialCapture:
     """Sees one trial's calls and tools. The target owns it, and it lives on the engine's loop.
 
     An interceptor hands over each request, from any thread or loop:
@@ -82,15 +86,12 @@ class TrialCapture(TrialState):
         elif isinstance(decision, HttpResponse):
             ...  # a replay or a refusal: give it to the app, and send nothing
         else:
-            try:
+            with decision.ending_on_error():
                 response = ...  # send `decision.body` to `decision.url`, with the app's headers
-                decision.respond(response.status, response.content_type)
+                decision.respond(response.status, response.headers)
                 for chunk in response:
                     decision.receive(chunk)
                     ...  # give the chunk to the app
-            except BaseException as error:
-                decision.end(error)
-                raise
             decision.end()
 
     The target holds no slot while the app runs, since each call takes its own. Afterwards it awaits
@@ -105,9 +106,18 @@ class TrialCapture(TrialState):
         case_input: Any,
         setup: CaptureSetup,
     ) -> None:
-        repeats = setup.probe is not None
-        store = ReplayStore(client, account, recorded, setup.aliases, repeats_responses=repeats)
-        super().__init__(client, account, store, ServerHistory(is_all_live=setup.is_all_live))
+        self.client = client
+        self.account = account
+        is_swept = setup.probe is not None  # the app may retry a call that the sweep has broken
+        self.store = ReplayStore(
+            client, account, recorded, setup.aliases, repeats_responses=is_swept
+        )
+        self.slots = Slots()
+        self.order = FinishOrder()
+        self.history = ServerHistory(is_all_live=setup.is_all_live)
+        self.calls: list[CapturedCall] = []  # in the order in which they were asked, once closed
+        self.effects: list[CapturedCall] = []
+        self.failures: dict[str, Failure] = {}  # of calls that no retry made good, by cache key
         self.tools = setup.tools
         self.probe = setup.probe
         self._setup = setup
@@ -118,6 +128,12 @@ class TrialCapture(TrialState):
         self._input = digest(repr(case_input))[:12]
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._sending: set[asyncio.Task[Any] | None] = set()  # those that wait for a response
+        self._is_closed = False
+        self._started = clock.monotonic()
+
+    def now_ms(self) -> float:
+        return (clock.monotonic() - self._started) * 1000
 
     def end_turn(self) -> None:
         """The app has answered one message of a conversation."""
@@ -151,7 +167,7 @@ class TrialCapture(TrialState):
 
     async def close(self) -> None:
         """Give up the calls that are under way, and refuse any later one."""
-        self.is_closed = True
+        self._is_closed = True
         for passage in self.slots.passages:
             passage.end(ENDED)
         for task in self._tasks - self._sending:
@@ -167,6 +183,25 @@ class TrialCapture(TrialState):
                     self.account.used[digest([key, "failed"])] = sealed
                 if failure.problem:
                     self.account.warn(f"a model call did not finish: {failure.problem}")
+
+    async def let_out(self, job: Job, call: CapturedCall) -> Passage:
+        """Have the interceptor send the request, with any edit, and wait for its end."""
+        if call.request is None or call.request == job.kind:
+            passage = Passage(job.sent.url, job.sent.body)
+        else:
+            passage = Passage(call.request.url, call.request.content, is_edited=True)
+        call.sent_ms = self.now_ms()
+        if self._is_closed or not job.answer(passage):
+            passage.end(GAVE_UP)
+            return passage
+        self._sending.add(asyncio.current_task())
+        self.slots.passages.add(passage)
+        try:
+            await asyncio.wrap_future(passage.ended)
+        finally:
+            self.slots.passages.remove(passage)
+        call.latency_ms = self.now_ms() - call.sent_ms
+        return passage
 
     def _submit(self, sent: HttpRequest, untied: str, *, blocks_a_loop: bool) -> Future[Decision]:
         decision: Future[Decision] = Future()
@@ -185,7 +220,7 @@ class TrialCapture(TrialState):
         return decision
 
     def _start(self, job: Job) -> None:
-        if self.is_closed:
+        if self._is_closed:
             self.account.warn_of_gap(_LATE)
             job.refuse(ENDED)
             return
@@ -251,16 +286,13 @@ class TrialCapture(TrialState):
         body = {"path": path, "body": sent.body.decode(errors="replace")}
         address, repeat = address_of(sent.url), self.account.repeat
         asked = RequestKey(kind.name, address, "", "", body, self._input, repeat)
-        shown = CapturedCall(kind.name, self.turn, self.now_ms())
-        with self.store.sample(asked) as sample:
-            return await self.client.perform(AppCall(self, job, shown, sample))
+        return await self._perform(AppCall, job, self._shown(kind.name), asked)
 
     async def _answer_for_unread(self, job: Job, kind: UnreadCall) -> Answer:
         self.why_calls_are_unseen = f"the app called {kind.name}, which capture does not read"
         self.account.warn(f"{self.why_calls_are_unseen}: such calls are not priced or capped")
-        shown = CapturedCall(kind.name, self.turn, self.now_ms())
-        with self.store.sample(self._key_of(read_tool_request(job.sent))) as sample:
-            return await self.client.perform(UnreadModelCall(self, job, shown, sample))
+        asked = self._key_of(read_tool_request(job.sent))
+        return await self._perform(UnreadModelCall, job, self._shown(kind.name), asked)
 
     async def _answer_for_tool(self, job: Job) -> Answer:
         sent, request = job.sent, read_tool_request(job.sent)
@@ -268,37 +300,44 @@ class TrialCapture(TrialState):
         mock = self.tools.mock_of(name)
         if job.untied and name is not None:  # another trial's case may mock it
             raise TrialError(f"a call of {name} could not be tied to a trial\n  fix: {job.untied}")
-        effect = self.tools.effect_of(sent, request)
-        effect.turn = self.turn
-        shown = CapturedCall(request.api, self.turn, self.now_ms(), sent_ms=self.now_ms())
+        shown = self._shown(request.api)
+        shown.sent_ms = shown.asked_ms
+        shown.effect = self.tools.effect_of(sent, request)
+        shown.effect.turn = self.turn
         if not (job.is_in_tool or job.untied):
-            self.effects.append(CapturedEffect(effect, shown))
+            self.effects.append(shown)
         if mock is not None:
             shown.http_response = mock_response(mock, sent)
             return without_back_off(shown.http_response) if mock.error else shown.http_response
         with self.store.sample(self._key_of(request)) as sample:
             call = ToolCall(self, job, shown, sample)
-            call.is_shared = not effect.writes
             if sent.stays_live or job.is_in_tool or job.untied:
                 return (await call.send()).result  # it is part of the app, so it is not stored
             return await self.client.perform(call)
+
+    def _shown(self, api: str) -> CapturedCall:
+        return CapturedCall(api, self.turn, self.now_ms())
+
+    async def _perform(
+        self, kind: type[AppCall], job: Job, shown: CapturedCall, asked: RequestKey
+    ) -> Answer:
+        with self.store.sample(asked) as sample:
+            return await self.client.perform(kind(self, job, shown, sample))
 
     def _key_of(self, request: ToolRequest) -> RequestKey:
         parts = request.api, request.address, "", "", request.fields
         return RequestKey(*parts, self._input, self.account.repeat, scope=self.tools.scope)
 
     async def _answer_for_model(self, job: Job, sent: ModelRequest) -> Answer:
-        shown = CapturedCall(sent.api.NAME, self.turn, self.now_ms())
+        shown = self._shown(sent.api.NAME)
         request = sent if job.untied else await self._steered(sent)
         if isinstance(request, Substitute):
             shown.take_answer(request, self.now_ms())
             self.calls.append(shown)
             return request.response
         shown.request = request
-        call_type = UntiedCall if job.untied else AppModelCall
         asked = RequestKey.of(request, self._input, self.account.repeat)
-        with self.store.sample(asked) as sample:
-            return await self.client.perform(call_type(self, job, shown, sample, request))
+        return await self._perform(UntiedCall if job.untied else AppModelCall, job, shown, asked)
 
     async def _steered(self, request: ModelRequest) -> ModelRequest | Substitute:
         edit, sender = self._setup.edit, self._setup.sender

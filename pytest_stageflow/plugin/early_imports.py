@@ -24,16 +24,16 @@ def refusing_model_calls(config: pytest.Config, options: Any, fix: str = "") -> 
         yield
         return
     import_whole("pytest_stageflow.capture.in_process.hooks")
+    from pytest_stageflow.capture.guard import Guard
     from pytest_stageflow.capture.in_process import hooks, owners
 
     hooks.install_for(config.add_cleanup, is_dry=options.eval_dry_run)
-    app = owners.uncaptured_app(fix or _IMPORT_LATER, is_setup=True)
+    app = owners.App(Guard(None, is_offline=True, fix=fix or _IMPORT_LATER), is_setup=True)
     try:
         with owners.running_app(app):
             yield
     finally:
-        app.has_ended = True
-        owners.RUN.proxies += [app.proxy] if app.proxy.is_open else []
+        app.close()
         if problem := app.guard.report(None):
             raise pytest.UsageError(problem) from None
 

@@ -2,13 +2,13 @@
 
 import os
 from collections import ChainMap, deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.store.recordings import AT_IMPORT, Recording
-from pytest_stageflow.capture.exchanges import CapturedCall, CapturedEffect
+from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.gateway.upstreams import unseen_cloud_calls
 from pytest_stageflow.capture.history import MixedHistoryError
 from pytest_stageflow.capture.marks import marks_of
@@ -53,10 +53,12 @@ class Capturing:
 
     def keys_to_make_up(self, context: Context) -> list[str]:
         """The variables that get `PLACEHOLDER_KEY` if they have no value. None on a live run."""
-        if not (context.client.only_replays or context.client.is_dry):
-            return []
+        is_offline = context.client.only_replays or context.client.is_dry
+        return self.recorded_keys(context.account.recording) if is_offline else []
+
+    def recorded_keys(self, recording: Mapping[str, dict[str, Any]]) -> list[str]:
         if self._keys is None:
-            self._keys = keys_to_make_up(context.account.recording)
+            self._keys = keys_to_make_up(recording)
         return self._keys
 
     def new_capture(
@@ -183,7 +185,8 @@ def _scope(case: Case, context: Context) -> str:
 
 def _has_written(capture: TrialCapture) -> bool:
     """Whether a second go at the trial would send a write twice. A new conversation is none."""
-    sent = [each.effect for each in capture.effects if each.effect.policy_outcome == "ran"]
+    effects = [each.effect for each in capture.effects if each.effect]
+    sent = [each for each in effects if each.policy_outcome == "ran"]
     return any(each.writes and not each.name.endswith("/conversations") for each in sent)
 
 
@@ -196,9 +199,13 @@ def _has_another(call: CapturedCall, own: str, questions: Iterable[str]) -> bool
     )
 
 
-def _is_outage(effect: CapturedEffect) -> bool:
-    response = effect.call.http_response
-    if response is None or effect.call.is_replayed or effect.effect.policy_outcome != "ran":
+def _is_outage(call: CapturedCall) -> bool:
+    response = call.http_response
+    if (
+        response is None
+        or call.is_replayed
+        or (call.effect and call.effect.policy_outcome != "ran")
+    ):
         return False
     return response.status in (0, 401, 403, 408, 429) or response.status >= 500
 

@@ -61,18 +61,19 @@ class Gateway:
         self._note_gap = note_gap
         self._environment = environment
         self._guard = guard
-        self._may_forward = may_forward = not guard.is_offline
         self._own_port = own_port
         self._refusing_proxy = Proxy(guard, "the program")
         self._tools: dict[int, ToolUpstream] = {}  # by the port that leads to each
-        self._upstreams = upstreams_in(environment) | ({} if may_forward else cloud_upstreams())
+        self._upstreams = upstreams_in(environment) | (
+            cloud_upstreams() if guard.is_offline else {}
+        )
         self._token = secrets.token_hex(16)
         self._proxies: dict[URL, str | None] = {}
         self._handlers: set[asyncio.Task[object]] = set()
 
     async def __aenter__(self) -> "Gateway":
         names = self._guard.options.base_urls if self._guard.options else []
-        is_live = self._may_forward
+        is_live = not self._guard.is_offline
         tools = [ToolUpstream.named(name, self._environment, is_live=is_live) for name in names]
         server = web.Server(self._handle, handler_cancellation=True, access_log=None)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
@@ -131,14 +132,17 @@ class Gateway:
         if upstream is None or url is None:
             why = "its path leads out of the provider's base URL"
             return self._turn_away(403, f'{why}; have the app send a path without ".."')
-        if self._may_forward and not upstream.is_chosen and has_foreign_key(url, request.headers):
+        goes_to_provider = not (self._guard.is_offline or upstream.is_chosen)
+        if goes_to_provider and has_foreign_key(url, request.headers):
             why = f"its key does not look like one for {upstream.base.hostname}"
             fix = f"export the {upstream.variable} that the app is to use, even if it is that host"
             return self._turn_away(403, f"{why}; {fix}")
         if request.method not in ("HEAD", "OPTIONS"):
             return await self._answer(request, url)
         # A client warms up its connection, which is no part of what the app does.
-        return await self._send(request, _unread(url, b"")) if self._may_forward else web.Response()
+        if self._guard.is_offline:
+            return web.Response()
+        return await self._forward(request, Passage(url, b""))
 
     async def _answer(
         self, request: web.BaseRequest, url: str, stable_url: str = ""
@@ -149,18 +153,20 @@ class Gateway:
         sent = HttpRequest(request.method, url, dict(request.headers), body, stable_url=stable_url)
         screened = self._guard.screen(sent)
         if screened is None:
-            return await self._send(request, _unread(url, body))
+            return await self._forward(request, Passage(url, body))
         decision = await self._decide(screened) if isinstance(screened, HttpRequest) else screened
         if isinstance(decision, HttpResponse):
             if not decision.status and request.transport is not None:
                 request.transport.close()
             headers = self._leading_here(CIMultiDict(headers_of(decision)), request)
             return web.Response(status=decision.status or 502, body=decision.body, headers=headers)
-        if not (self._may_forward or self._guard.allows(*host_and_port(url))):
+        if self._guard.is_offline and not self._guard.allows(*host_and_port(url)):
             problem = f"{request.method} {URL(url).path} is not recorded, and cannot replay"
             return self._turn_away(400, problem)
         self._guard.note_sent(sent)
-        return await self._send(request, decision or _unread(url, body))
+        passage = decision or Passage(url, body)
+        with passage.ending_on_error():  # above all, the cancellation when the program hangs up
+            return await self._forward(request, passage)
 
     async def _body(self, request: web.BaseRequest) -> bytes | web.Response:
         if request.headers.get("Upgrade", "").lower() == "websocket":
@@ -175,13 +181,6 @@ class Gateway:
         except web.RequestPayloadError:
             why = "its body is not encoded as its headers say"
             return self._turn_away(400, f"{why}; correct the app's Content-Encoding")
-
-    async def _send(self, request: web.BaseRequest, passage: Passage) -> web.StreamResponse:
-        try:
-            return await self._forward(request, passage)
-        except BaseException as error:  # above all, the cancellation when the program hangs up
-            passage.end(error)
-            raise
 
     def _leading_here(
         self, headers: CIMultiDict[str], request: web.BaseRequest
@@ -254,8 +253,7 @@ async def _relay(
     try:
         await response.prepare(request)
         async for chunk in upstream.content.iter_any():
-            if passage.is_read:
-                passage.receive(chunk)
+            passage.receive(chunk)
             await response.write(chunk)
     except (aiohttp.ClientError, OSError) as error:
         passage.end(error)
@@ -278,10 +276,6 @@ def _failed(passage: Passage, problem: str) -> web.Response:
 def _error(status: int, problem: str) -> web.Response:
     error = write_error(None, status, f"pytest-stageflow: {problem}")
     return web.Response(status=status, body=error.body, headers=CIMultiDict(headers_of(error)))
-
-
-def _unread(url: str, body: bytes) -> Passage:
-    return Passage(url, body, is_edited=False, is_read=False)
 
 
 def _port_of(request: web.BaseRequest) -> int:

@@ -3,7 +3,6 @@
 They carry none of the user's context variables.
 """
 
-import functools
 import threading
 import weakref
 from collections import deque
@@ -53,120 +52,86 @@ class Carried:
         return hash(self._function)
 
 
-def wrap_submit(submit: Function) -> Function:
+def on_submit(submit: Function, pool: Any, /, *args: Any, **named: Any) -> Any:
     """For a pool's methods that take the function to run first."""
-
-    @functools.wraps(submit)
-    def wrapper(pool: Any, /, *args: Any, **named: Any) -> Any:
-        if args:
-            args = (Carried(args[0], current_owner()), *args[1:])
-        elif "func" in named:
-            named["func"] = Carried(named["func"], current_owner())
-        return submit(pool, *args, **named)
-
-    return wrapper
+    if args:
+        args = (Carried(args[0], current_owner()), *args[1:])
+    elif "func" in named:
+        named["func"] = Carried(named["func"], current_owner())
+    return submit(pool, *args, **named)
 
 
-def wrap_start(start: Function) -> Function:
+def on_start(start: Function, thread: threading.Thread) -> Any:
     """For `Thread.start`."""
+    # What a conftest or an ordinary test starts gets no owner: it may serve trials.
+    owner = OWNER.get() or (NOBODY if IN_ENGINE.get() else None)
+    if owner is not None:
+        run = Carried(thread.run, Owner(owner.apps, is_inherited=True, thread=thread))
 
-    @functools.wraps(start)
-    def wrapper(thread: threading.Thread) -> Any:
-        # What a conftest or an ordinary test starts gets no owner: it may serve trials.
-        owner = OWNER.get() or (NOBODY if IN_ENGINE.get() else None)
-        if owner is not None:
-            run = Carried(thread.run, Owner(owner.apps, is_inherited=True, thread=thread))
+        def run_once() -> None:
+            del vars(thread)["run"]  # it refers to the thread, which would keep both alive
+            run()
 
-            def run_once() -> None:
-                del vars(thread)["run"]  # it refers to the thread, which would keep both alive
-                run()
-
-            vars(thread)["run"] = run_once
-            if owner.apps:
-                _app_threads.add(thread)
-        return start(thread)
-
-    return wrapper
+        vars(thread)["run"] = run_once
+        if owner.apps:
+            _app_threads.add(thread)
+    return start(thread)
 
 
-def wrap_create_task(create_task: Function) -> Function:
+def on_create_task(create_task: Function, /, *args: Any, **named: Any) -> Any:
     """For an event loop's `create_task`. The task copies the context, and so the user's line."""
-
-    @functools.wraps(create_task)
-    def wrapper(*args: Any, **named: Any) -> Any:
-        owner = OWNER.get()
-        if owner is None or not owner.apps:
-            return create_task(*args, **named)
-        token = STARTED_AT.set(users_line())
-        try:
-            return create_task(*args, **named)
-        finally:
-            STARTED_AT.reset(token)
-
-    return wrapper
+    owner = OWNER.get()
+    if owner is None or not owner.apps:
+        return create_task(*args, **named)
+    token = STARTED_AT.set(users_line())
+    try:
+        return create_task(*args, **named)
+    finally:
+        STARTED_AT.reset(token)
 
 
-def wrap_put(put: Function) -> Function:
+def on_put(put: Function, jobs: Any, item: Any) -> None:
     """For `Queue._put`, which queues of other orders override. Connection pools are such."""
-
-    @functools.wraps(put)
-    def wrapper(jobs: Any, item: Any) -> None:
-        owner = current_owner()
-        if owner is NOBODY and OWNER.get() is None and not IN_ENGINE.get():
-            owner = _FROM_PYTEST
-        if owner is not None:
-            _senders.setdefault(jobs, deque()).append((id(item), owner))
-        put(jobs, item)
-
-    return wrapper
+    owner = current_owner()
+    if owner is NOBODY and OWNER.get() is None and not IN_ENGINE.get():
+        owner = _FROM_PYTEST
+    if owner is not None:
+        _senders.setdefault(jobs, deque()).append((id(item), owner))
+    put(jobs, item)
 
 
-def wrap_get(get: Function) -> Function:
+def on_get(get: Function, jobs: Any) -> Any:
     """For `queue.Queue._get`. A worker thread works for whoever gave it its latest job."""
-
-    @functools.wraps(get)
-    def wrapper(jobs: Any) -> Any:
-        item, own = get(jobs), OWNER.get()
-        sender = _sender_of(item, jobs)
-        is_main = threading.current_thread() is threading.main_thread()
-        if sender is None or is_main or (own is not None and not own.is_inherited):
-            return item
-        if sender is not _FROM_PYTEST:
-            _take_job(sender, own if HOLDS_JOB.get() else None)
-        elif own is not None and own.apps and own.apps[-1].has_ended:
-            OWNER.set(None)  # an ordinary test's job, or else a part of a pool that it filled
+    item, own = get(jobs), OWNER.get()
+    sender = _sender_of(item, jobs)
+    is_main = threading.current_thread() is threading.main_thread()
+    if sender is None or is_main or (own is not None and not own.is_inherited):
         return item
+    if sender is not _FROM_PYTEST:
+        _take_job(sender, own if HOLDS_JOB.get() else None)
+    elif own is not None and own.apps and own.apps[-1].has_ended:
+        OWNER.set(None)  # an ordinary test's job, or else a part of a pool that it filled
+    return item
 
-    return wrapper
 
-
-def wrap_async_get(get: Function) -> Function:
+def on_async_get(get: Function, jobs: Any) -> Any:
     """For `asyncio.Queue._get`. The task may be a worker, or a trial that draws from a pool."""
-
-    @functools.wraps(get)
-    def wrapper(jobs: Any) -> Any:
-        item, own = get(jobs), OWNER.get()
-        sender = _sender_of(item, jobs)
-        if not (sender and own and own.apps and set(sender.apps) & set(running_apps())):
-            return item
-        if sender.apps == own.apps:
-            return item
-        if own.is_inherited or own.apps[0] not in running_apps():
-            _take_job(sender, own if HOLDS_JOB.get() else None)
-        else:  # a running trial began the task, which may still be at that trial's own work
-            OWNER.set(Owner(tuple(dict.fromkeys([*own.apps, *sender.apps]))))
+    item, own = get(jobs), OWNER.get()
+    sender = _sender_of(item, jobs)
+    if not (sender and own and own.apps and set(sender.apps) & set(running_apps())):
         return item
+    if sender.apps == own.apps:
+        return item
+    if own.is_inherited or own.apps[0] not in running_apps():
+        _take_job(sender, own if HOLDS_JOB.get() else None)
+    else:  # a running trial began the task, which may still be at that trial's own work
+        OWNER.set(Owner(tuple(dict.fromkeys([*own.apps, *sender.apps]))))
+    return item
 
-    return wrapper
 
-
-def wrap_task_done(task_done: Function) -> Function:
-    @functools.wraps(task_done)
-    def wrapper(jobs: Any) -> None:
-        HOLDS_JOB.set(False)
-        task_done(jobs)
-
-    return wrapper
+def on_task_done(task_done: Function, jobs: Any) -> None:
+    HOLDS_JOB.set(False)
+    task_done(jobs)
 
 
 def _sender_of(item: Any, jobs: Any) -> Owner | None:

@@ -3,35 +3,32 @@
 import asyncio
 import functools
 import inspect
-from collections.abc import Callable
 from http.client import responses
 from types import SimpleNamespace
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
-from pytest_stageflow.capture.in_process.owners import Function
+from pytest_stageflow.capture.in_process.owners import Function, Patches
 from pytest_stageflow.capture.in_process.watcher import current_watcher, sending
 
 _NO_LIMIT = 2**30  # the whole body is kept anyway
 _copying: set[asyncio.Task[None]] = set()  # a loop keeps only weak references to its tasks
 
 
-def patches(aiohttp: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:
-    return [(aiohttp.ClientSession, "_request", functools.partial(_wrap_request, aiohttp))]
+def patches(aiohttp: Any) -> Patches:
+    return [(aiohttp.ClientSession, "_request", functools.partial(_on_request, aiohttp))]
 
 
-def _wrap_request(aiohttp: Any, request: Function) -> Function:
-    @functools.wraps(request)
-    async def wrapper(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-        watcher = current_watcher()
-        if watcher is not None:
-            own = options.get("middlewares")
-            own = session._middlewares if own is None else own
-            options["middlewares"] = (*(own or ()), functools.partial(_see, aiohttp, watcher))
-        return await request(session, method, str_or_url, **options)
-
-    return wrapper
+async def _on_request(
+    aiohttp: Any, request: Function, /, session: Any, method: str, str_or_url: Any, **options: Any
+) -> Any:
+    watcher = current_watcher()
+    if watcher is not None:
+        own = options.get("middlewares")
+        own = session._middlewares if own is None else own
+        options["middlewares"] = (*(own or ()), functools.partial(_see, aiohttp, watcher))
+    return await request(session, method, str_or_url, **options)
 
 
 async def _see(aiohttp: Any, watcher: Any, request: Any, send: Function) -> Any:
@@ -49,9 +46,6 @@ async def _see(aiohttp: Any, watcher: Any, request: Any, send: Function) -> Any:
     if decision is None:
         return response
     decision.respond(response.status, response.headers.items())
-    if not decision.is_read:
-        decision.end()
-        return response
     source, response.content = response.content, _reader(aiohttp)
     task = asyncio.ensure_future(_copy(source, response.content, decision))
     _copying.add(task)

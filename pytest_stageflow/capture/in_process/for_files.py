@@ -5,19 +5,20 @@ for what may stay open until then: a database, and a file that is appended to.
 """
 
 import atexit
-import functools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.capture.in_process.owners import Function, left_alone, responsible_apps
-
-Patches = list[tuple[Any, str, Callable[[Function], Function]]]
+from pytest_stageflow.capture.in_process.owners import (
+    Function,
+    Patches,
+    left_alone,
+    responsible_apps,
+)
 
 
 class Copies:
@@ -31,13 +32,13 @@ class Copies:
 
     def patches(self, name: str, module: Any) -> Patches:
         if name in ("builtins", "io"):
-            return [(module, "open", self._wrap_open)]
+            return [(module, "open", self._on_open)]
         if name == "pathlib":  # Python 3.10's keeps its own reference to `io.open`
-            return [(module.Path, "open", self._wrap_open)]
+            return [(module.Path, "open", self._on_open)]
         if name == "os":
-            return [(module, each, self._wrap_rename) for each in ("rename", "replace")]
+            return [(module, each, self._on_rename) for each in ("rename", "replace")]
         if name == "sqlite3":
-            return [(each, "connect", self._wrap_connect) for each in (module, module.dbapi2)]
+            return [(each, "connect", self._on_connect) for each in (module, module.dbapi2)]
         return []
 
     def _has_filler(self) -> bool:
@@ -61,40 +62,30 @@ class Copies:
             self._copies[path] = copy
         return self._copies[path]
 
-    def _wrap_open(self, open_file: Function) -> Function:
-        @functools.wraps(open_file)
-        def wrapper(file: Any, mode: str = "r", *args: Any, **named: Any) -> Any:
-            if self._is_original(file) and not named.get("opener"):
-                stays_open = "a" in mode or "+" in mode
-                may_hold_filler = "r" not in mode and self._has_filler()
-                if stays_open or may_hold_filler or os.path.realpath(file) in self._copies:
-                    file = Path(self._copy_of(file))
-            return open_file(file, mode, *args, **named)
+    def _on_open(
+        self, open_file: Function, /, file: Any, mode: str = "r", *args: Any, **named: Any
+    ) -> Any:
+        if self._is_original(file) and not named.get("opener"):
+            stays_open = "a" in mode or "+" in mode
+            may_hold_filler = "r" not in mode and self._has_filler()
+            if stays_open or may_hold_filler or os.path.realpath(file) in self._copies:
+                file = Path(self._copy_of(file))
+        return open_file(file, mode, *args, **named)
 
-        return wrapper
+    def _on_rename(self, rename: Function, /, src: Any, dst: Any, **named: Any) -> Any:
+        if self._has_filler() and self._is_original(src) and self._is_original(dst):
+            src, dst = self._copy_of(src), self._copy_of(dst)
+        return rename(src, dst, **named)
 
-    def _wrap_rename(self, rename: Function) -> Function:
-        @functools.wraps(rename)
-        def wrapper(src: Any, dst: Any, **named: Any) -> Any:
-            if self._has_filler() and self._is_original(src) and self._is_original(dst):
-                src, dst = self._copy_of(src), self._copy_of(dst)
-            return rename(src, dst, **named)
-
-        return wrapper
-
-    def _wrap_connect(self, connect: Function) -> Function:
-        @functools.wraps(connect)
-        def wrapper(database: Any, *args: Any, **named: Any) -> Any:
-            name = os.fsdecode(database)
-            if name.startswith("file:"):
-                uri = urlsplit(name)
-                if "memory" not in uri.query and self._is_database(unquote(uri.path)):
-                    database = f"file:{quote(self._copy_of(unquote(uri.path)))}?{uri.query}"
-            elif self._is_database(name):
-                database = self._copy_of(name)
-            return connect(database, *args, **named)
-
-        return wrapper
+    def _on_connect(self, connect: Function, /, database: Any, *args: Any, **named: Any) -> Any:
+        name = os.fsdecode(database)
+        if name.startswith("file:"):
+            uri = urlsplit(name)
+            if "memory" not in uri.query and self._is_database(unquote(uri.path)):
+                database = f"file:{quote(self._copy_of(unquote(uri.path)))}?{uri.query}"
+        elif self._is_database(name):
+            database = self._copy_of(name)
+        return connect(database, *args, **named)
 
     def _is_database(self, name: str) -> bool:
         return name not in ("", ":memory:") and self._is_original(name)

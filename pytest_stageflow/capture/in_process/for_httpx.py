@@ -1,13 +1,12 @@
 """The hook on httpx and on httpx2, which have the same interface. Most SDKs use one of them."""
 
-import asyncio
 import functools
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import DROPPED, LEFT, HttpRequest, Passage, headers_of
-from pytest_stageflow.capture.in_process.owners import Function
+from pytest_stageflow.capture.in_process.owners import Function, Patches
 from pytest_stageflow.capture.in_process.watcher import (
     OF_THE_BODY,
     Watcher,
@@ -20,23 +19,18 @@ from pytest_stageflow.capture.in_process.watcher import (
 _LOCAL_TRANSPORTS = ("ASGITransport", "WSGITransport", "MockTransport", "_TestClientTransport")
 
 
-def patches(httpx: Any) -> list[tuple[Any, str, Callable[[Function], Function]]]:
+def patches(httpx: Any) -> Patches:
     tee = type("Tee", (_Tee, httpx.SyncByteStream, httpx.AsyncByteStream), {})
-    wrap = functools.partial(_wrap_choice, httpx, tee)
+    wrap = functools.partial(_on_choice, httpx, tee)
     return [(client, "_transport_for_url", wrap) for client in (httpx.Client, httpx.AsyncClient)]
 
 
-def _wrap_choice(httpx: Any, tee: type, choose: Function) -> Function:
+def _on_choice(httpx: Any, tee: type, choose: Function, client: Any, url: Any) -> Any:
     """Under the client, so that its redirects, cookies and event hooks work on a replay too."""
-
-    @functools.wraps(choose)
-    def wrapper(client: Any, url: Any) -> Any:
-        transport, watcher = choose(client, url), current_watcher()
-        if watcher is None or type(transport).__name__ in _LOCAL_TRANSPORTS:
-            return transport
-        return _Transport(httpx, tee, transport, watcher)
-
-    return wrapper
+    transport, watcher = choose(client, url), current_watcher()
+    if watcher is None or type(transport).__name__ in _LOCAL_TRANSPORTS:
+        return transport
+    return _Transport(httpx, tee, transport, watcher)
 
 
 class _Transport:
@@ -85,10 +79,9 @@ class _Transport:
 
     def _watched(self, response: Any, passage: Passage) -> Any:
         headers = response.headers.multi_items()
-        if response.is_closed or not passage.is_read:
+        if response.is_closed:
             passage.respond(response.status_code, headers)
-            if passage.is_read:
-                passage.receive(response.content)
+            passage.receive(response.content)
             passage.end()
             return response
         encoding = {"Content-Encoding": response.headers.get("Content-Encoding", "identity")}
@@ -118,28 +111,18 @@ class _Tee:
         return getattr(self._stream, name)
 
     def __iter__(self) -> Iterator[bytes]:
-        try:
+        with self._passage.ending_on_error():
             for chunk in self._stream:
                 self._passage.receive(chunk)
                 yield chunk
-            self._passage.end()
-        except (Exception, asyncio.CancelledError) as error:
-            self._passage.end(error)
-            raise
-        finally:
-            self._passage.end(LEFT)
+        self._passage.end()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
+        with self._passage.ending_on_error():
             async for chunk in self._stream:
                 self._passage.receive(chunk)
                 yield chunk
-            self._passage.end()
-        except (Exception, asyncio.CancelledError) as error:
-            self._passage.end(error)
-            raise
-        finally:
-            self._passage.end(LEFT)
+        self._passage.end()
 
     def close(self) -> None:
         self._passage.end(LEFT)

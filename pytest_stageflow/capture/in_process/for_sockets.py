@@ -11,7 +11,6 @@ import socket
 import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +23,7 @@ from pytest_stageflow.capture.addresses import (
 )
 from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.in_process.origins import users_line
-from pytest_stageflow.capture.in_process.owners import RUN, Function, responsible_apps
+from pytest_stageflow.capture.in_process.owners import RUN, Function, Patches, responsible_apps
 from pytest_stageflow.capture.jobs import IN_TOOL
 from pytest_stageflow.core.threads import IN_ENGINE
 
@@ -37,9 +36,9 @@ _bound: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 _names: defaultdict[str, dict[str, None]] = defaultdict(dict)  # of hosts, by IP address
 
 
-def patches(module: Any) -> list[tuple[Any, str, Callable[[Function], Function]]]:
+def patches(module: Any) -> Patches:
     _add_audit_hook()
-    return [(module, "getaddrinfo", _wrap_look_up)]
+    return [(module, "getaddrinfo", _on_look_up)]
 
 
 def forget_servers() -> None:
@@ -51,18 +50,13 @@ def _add_audit_hook() -> None:
     sys.addaudithook(_audit)
 
 
-def _wrap_look_up(getaddrinfo: Function) -> Function:
+def _on_look_up(getaddrinfo: Function, /, host: Any, *args: Any, **named: Any) -> Any:
     """A socket is given an IP address, and the user knows the host by its name."""
-
-    @functools.wraps(getaddrinfo)
-    def wrapper(host: Any, *args: Any, **named: Any) -> Any:
-        found = getaddrinfo(host, *args, **named)
-        if _is_remote_name(_text(host)):
-            for *_, address in found:
-                _names[address[0]][_text(host)] = None
-        return found
-
-    return wrapper
+    found = getaddrinfo(host, *args, **named)
+    if _is_remote_name(_text(host)):
+        for *_, address in found:
+            _names[address[0]][_text(host)] = None
+    return found
 
 
 def is_served_here(host: str, port: int | None) -> bool:

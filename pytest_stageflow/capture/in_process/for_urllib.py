@@ -1,57 +1,50 @@
 """The hook on the standard library's `urllib.request`."""
 
-import functools
 import gzip
 import http.client
 import io
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
 from pytest_stageflow.capture.in_process.for_urllib3 import whole_body
-from pytest_stageflow.capture.in_process.owners import Function
+from pytest_stageflow.capture.in_process.owners import Function, Patches
 from pytest_stageflow.capture.in_process.watcher import current_watcher, sending
 
 
-def patches(module: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:
-    return [(module.AbstractHTTPHandler, "do_open", _wrap_open)]
+def patches(module: Any) -> Patches:
+    return [(module.AbstractHTTPHandler, "do_open", _on_open)]
 
 
-def _wrap_open(do_open: Function) -> Function:
-    @functools.wraps(do_open)
-    def wrapper(handler: Any, connection: Any, request: Any, **options: Any) -> Any:
-        method, url = request.get_method(), request.full_url
-        watcher = current_watcher()
-        if watcher is None:
-            return do_open(handler, connection, request, **options)
-        if request.data is not None and not isinstance(request.data, bytes):
-            request.data = whole_body(request.data)
-        sent = HttpRequest(method, url, dict(request.header_items()), request.data or b"")
-        decision = watcher.decide_blocking(sent)
-        if isinstance(decision, HttpResponse):
-            return _given(url, decision)
-        if decision is not None and decision.is_edited:
-            request.data = decision.body  # which drops the Content-Length
-            request.remove_header("Content-encoding")
-            if decision.url != url:
-                request.full_url = decision.url
-        with sending(decision):
-            response = do_open(handler, connection, request, **options)
-        if decision is None:
-            return response
-        is_packed = response.headers.get("Content-Encoding") == "gzip"
-        decode = gzip.decompress if is_packed else bytes
-        decision.respond(response.status, response.headers.items(), decode)
-        if not decision.is_read:
-            decision.end()
-            return response
-        watched = _response(url, response.status, io.BufferedReader(_Tee(response, decision)))
-        watched.headers = response.headers
-        return watched
-
-    return wrapper
+def _on_open(
+    do_open: Function, /, handler: Any, connection: Any, request: Any, **options: Any
+) -> Any:
+    method, url = request.get_method(), request.full_url
+    watcher = current_watcher()
+    if watcher is None:
+        return do_open(handler, connection, request, **options)
+    if request.data is not None and not isinstance(request.data, bytes):
+        request.data = whole_body(request.data)
+    sent = HttpRequest(method, url, dict(request.header_items()), request.data or b"")
+    decision = watcher.decide_blocking(sent)
+    if isinstance(decision, HttpResponse):
+        return _given(url, decision)
+    if decision is not None and decision.is_edited:
+        request.data = decision.body  # which drops the Content-Length
+        request.remove_header("Content-encoding")
+        if decision.url != url:
+            request.full_url = decision.url
+    with sending(decision):
+        response = do_open(handler, connection, request, **options)
+    if decision is None:
+        return response
+    is_packed = response.headers.get("Content-Encoding") == "gzip"
+    decode = gzip.decompress if is_packed else bytes
+    decision.respond(response.status, response.headers.items(), decode)
+    watched = _response(url, response.status, io.BufferedReader(_Tee(response, decision)))
+    watched.headers = response.headers
+    return watched
 
 
 def _given(url: str, given: HttpResponse) -> Any:

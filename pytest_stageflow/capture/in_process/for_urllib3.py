@@ -3,63 +3,61 @@
 import functools
 import http.client
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.addresses import written
 from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
-from pytest_stageflow.capture.in_process.owners import Function
+from pytest_stageflow.capture.in_process.owners import Function, Patches
 from pytest_stageflow.capture.in_process.watcher import OF_THE_BODY, current_watcher, sending
 
 
-def patches(urllib3: Any) -> list[tuple[type, str, Callable[[Function], Function]]]:
-    return [(urllib3.HTTPConnectionPool, "urlopen", functools.partial(_wrap_urlopen, urllib3))]
+def patches(urllib3: Any) -> Patches:
+    return [(urllib3.HTTPConnectionPool, "urlopen", functools.partial(_on_urlopen, urllib3))]
 
 
-def _wrap_urlopen(urllib3: Any, urlopen: Function) -> Function:
-    @functools.wraps(urlopen)
-    def wrapper(
-        pool: Any,
-        method: str,
-        url: str,
-        body: Any = None,
-        headers: Any = None,
-        *args: Any,
-        **options: Any,
-    ) -> Any:
-        watcher = current_watcher()
-        if watcher is None:
-            return urlopen(pool, method, url, body, headers, *args, **options)
-        address = written(pool.host, pool.port or pool.ConnectionCls.default_port)
-        address = address.removesuffix(f":{pool.ConnectionCls.default_port}")
-        # A request through a proxy has the whole URL already.
-        origin = f"{pool.scheme}://{address}" if url.startswith("/") else ""
-        if body is not None:
-            body = whole_body(body)
-        named = {_text(name): _text(value) for name, value in (headers or pool.headers).items()}
-        decision = watcher.decide_blocking(HttpRequest(method, origin + url, named, body or b""))
-        is_preloaded = options.get("preload_content", True)
-        if isinstance(decision, HttpResponse):
-            return _response(urllib3, decision, is_preloaded=is_preloaded)
-        if decision is not None and decision.is_edited:
-            url, body = decision.url.removeprefix(origin), decision.body
-            headers = {name: named[name] for name in named if name.lower() not in OF_THE_BODY}
-        with sending(decision):
-            response = urlopen(pool, method, url, body, headers, *args, **options)
-        if decision is None:
-            return response
-        decision.respond(response.status, response.headers.items())
-        if decision.is_read and not is_preloaded:
-            _watch(response, decision)
-            return response
-        if decision.is_read:
-            decision.receive(response.data)
-        decision.end()
+def _on_urlopen(
+    urllib3: Any,
+    urlopen: Function,
+    /,
+    pool: Any,
+    method: str,
+    url: str,
+    body: Any = None,
+    headers: Any = None,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    watcher = current_watcher()
+    if watcher is None:
+        return urlopen(pool, method, url, body, headers, *args, **options)
+    address = written(pool.host, pool.port or pool.ConnectionCls.default_port)
+    address = address.removesuffix(f":{pool.ConnectionCls.default_port}")
+    # A request through a proxy has the whole URL already.
+    origin = f"{pool.scheme}://{address}" if url.startswith("/") else ""
+    if body is not None:
+        body = whole_body(body)
+    named = {_text(name): _text(value) for name, value in (headers or pool.headers).items()}
+    decision = watcher.decide_blocking(HttpRequest(method, origin + url, named, body or b""))
+    is_preloaded = options.get("preload_content", True)
+    if isinstance(decision, HttpResponse):
+        return _response(urllib3, decision, is_preloaded=is_preloaded)
+    if decision is not None and decision.is_edited:
+        url, body = decision.url.removeprefix(origin), decision.body
+        headers = {name: named[name] for name in named if name.lower() not in OF_THE_BODY}
+    with sending(decision):
+        response = urlopen(pool, method, url, body, headers, *args, **options)
+    if decision is None:
         return response
-
-    return wrapper
+    decision.respond(response.status, response.headers.items())
+    if is_preloaded:
+        decision.receive(response.data)
+        decision.end()
+    else:
+        _watch(response, decision)
+    return response
 
 
 def _response(urllib3: Any, given: HttpResponse, *, is_preloaded: bool) -> Any:
@@ -101,11 +99,8 @@ def _watch(response: Any, passage: Passage) -> None:
 
 def _reading(read: Function, response: Any, passage: Passage) -> Function:
     def wrapper(amt: int | None = None, *args: Any, **named: Any) -> Any:
-        try:
+        with passage.ending_on_error():
             data = read(amt, *args, **named)
-        except BaseException as error:
-            passage.end(error)
-            raise
         passage.receive(data or b"")
         if amt != 0 and (not data or (amt is None and response.closed)):
             passage.end()

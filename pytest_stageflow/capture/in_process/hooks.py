@@ -6,9 +6,10 @@ imported is patched when it is, since importing them all would take a large part
 
 import functools
 import importlib.util
+import inspect
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -25,34 +26,21 @@ from pytest_stageflow.capture.in_process import (
 )
 from pytest_stageflow.capture.in_process.for_files import Copies
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
-from pytest_stageflow.capture.in_process.owners import OWNER, RUN, Function
-
-# A class or a module, the name of a function in it, and what makes the new one from the old.
-Patch = tuple[Any, str, Callable[[Any], Any]]
+from pytest_stageflow.capture.in_process.owners import OWNER, RUN, Function, Patches
 
 
-def _for_thread_pool(module: Any) -> Iterator[Patch]:
-    for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
-        yield module.ThreadPool, name, carrying.wrap_submit
-
-
-def _wrap_register(register: Function) -> Function:
+def _on_register(register: Function, function: Function, /, *args: Any, **named: Any) -> Function:
     """For `atexit.register`. The app's handlers run when pytest has ended, but are still held."""
-
-    @functools.wraps(register)
-    def wrapper(function: Function, /, *args: Any, **named: Any) -> Function:
-        owner = OWNER.get()
-        if owner is None or not owner.apps:
-            register(function, *args, **named)
-        else:
-            register(carrying.Carried(function, owner), *args, **named)
-            register(_put_in_place)  # the last to be registered is the first to run
-        return function
-
-    return wrapper
+    owner = OWNER.get()
+    if owner is None or not owner.apps:
+        register(function, *args, **named)
+    else:
+        register(carrying.Carried(function, owner), *args, **named)
+        register(_put_in_place)  # the last to be registered is the first to run
+    return function
 
 
-_PATCHES: dict[str, Callable[[Any], Any]] = {
+_PATCHES: dict[str, Callable[[Any], Patches]] = {
     "httpx": for_httpx.patches,
     "httpx2": for_httpx.patches,
     "aiohttp": for_aiohttp.patches,
@@ -62,26 +50,41 @@ _PATCHES: dict[str, Callable[[Any], Any]] = {
     "subprocess": for_subprocess.patches,
     "os": for_subprocess.os_patches,
     "multiprocessing.util": for_subprocess.multiprocessing_patches,
-    "atexit": lambda module: [(module, "register", _wrap_register)],
-    "threading": lambda module: [(module.Thread, "start", carrying.wrap_start)],
+    "atexit": lambda module: [(module, "register", _on_register)],
+    "threading": lambda module: [(module.Thread, "start", carrying.on_start)],
     "concurrent.futures.thread": lambda module: [
-        (module.ThreadPoolExecutor, "submit", carrying.wrap_submit)
+        (module.ThreadPoolExecutor, "submit", carrying.on_submit)
     ],
-    "multiprocessing.pool": _for_thread_pool,
+    "multiprocessing.pool": lambda module: [
+        (module.ThreadPool, name, carrying.on_submit)
+        for name in ("apply_async", "_map_async", "imap", "imap_unordered")
+    ],
     "queue": lambda module: [
-        (module.Queue, "_put", carrying.wrap_put),
-        (module.Queue, "_get", carrying.wrap_get),
-        (module.Queue, "task_done", carrying.wrap_task_done),
+        (module.Queue, "_put", carrying.on_put),
+        (module.Queue, "_get", carrying.on_get),
+        (module.Queue, "task_done", carrying.on_task_done),
     ],
     "asyncio": lambda module: [
-        (module.BaseEventLoop, "create_task", carrying.wrap_create_task),
-        (module.Queue, "_put", carrying.wrap_put),
-        (module.Queue, "_get", carrying.wrap_async_get),
-        (module.Queue, "task_done", carrying.wrap_task_done),
+        (module.BaseEventLoop, "create_task", carrying.on_create_task),
+        (module.Queue, "_put", carrying.on_put),
+        (module.Queue, "_get", carrying.on_async_get),
+        (module.Queue, "task_done", carrying.on_task_done),
     ],
     # These are patched only in a dry run.
     **dict.fromkeys(("builtins", "io", "pathlib", "sqlite3"), lambda _: []),
 }
+
+
+def _hooked(original: Function, hook: Function) -> Function:
+    """It is async if the original is, since mocks and tracers go by that."""
+
+    def call(*args: Any, **named: Any) -> Any:
+        return hook(original, *args, **named)
+
+    async def call_async(*args: Any, **named: Any) -> Any:
+        return await hook(original, *args, **named)
+
+    return functools.wraps(original)(call_async if inspect.iscoroutinefunction(original) else call)
 
 
 class _Hooks:
@@ -94,8 +97,8 @@ class _Hooks:
 
     def patch(self, name: str, module: ModuleType) -> None:
         for_files = self.copies.patches(name, module) if self.copies else []
-        for holder, method, wrap in [*_PATCHES[name](module), *for_files]:
-            ours = wrap(getattr(holder, method))
+        for holder, method, hook in [*_PATCHES[name](module), *for_files]:
+            ours = _hooked(getattr(holder, method), hook)
             self._patched.append((holder, method, vars(holder).get(method), ours))
             setattr(holder, method, ours)
 
@@ -145,13 +148,9 @@ class _PatchingLoader:
 _hooks: _Hooks | None = None
 
 
-def are_installed() -> bool:
-    return not RUN.has_ended
-
-
 def install_for(add_cleanup: Callable[[Callable[[], None]], None], *, is_dry: bool) -> None:
     """Put the hooks in place until a run ends. A run inside a test leaves the outer run its own."""
-    if not are_installed():
+    if RUN.has_ended:
         install(is_dry=is_dry)
         add_cleanup(uninstall)
 
@@ -173,7 +172,7 @@ def watch_for_filler(account: Account) -> None:
 
 def uninstall() -> None:
     """Leave the process as it was, unless the app may yet do harm. For pytest's thread."""
-    if not are_installed():
+    if RUN.has_ended:
         return
     RUN.has_ended = True
     APP_LOOP.turn_off()

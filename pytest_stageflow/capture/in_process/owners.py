@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from pytest_stageflow.capture.trial import TrialCapture
 
 Function = Callable[..., Any]
-
+# Each has a class or a module, the name of a function in it, and the hook that is called in that
+# function's place. A hook gets the original function first, and then the caller's arguments.
+Patches = list[tuple[Any, str, Function]]
 
 _LATE = (
     "was refused, since it came from work that outlived the trial or fixture that began it; "
@@ -49,14 +51,23 @@ class App:
     """The user's code, for the length of one trial, import or fixture."""
 
     guard: Guard
-    capture: Callable[[], "TrialCapture"] | None  # None if it is not under `capture`
-    proxy: Proxy  # for the processes that it starts while it is offline
+    capture: Callable[[], "TrialCapture"] | None = None  # None if it is not under `capture`
     is_setup: bool = False  # what an import or a fixture starts goes on to work for the trials
     has_ended: bool = False
     postpones: bool = False
     times_postponed: int = 0
     # Its threads that called a model while other trials ran, and so maybe for one of those.
     calling_threads: set[threading.Thread] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.proxy = Proxy(self.guard, "a child process")  # for those that it starts while offline
+
+    def close(self) -> None:
+        self.has_ended = True
+        if not self.is_setup:
+            self.proxy.close()
+        elif self.proxy.is_open:  # a process that it started may go on to serve the trials
+            RUN.proxies.append(self.proxy)
 
     def postpone(self) -> None:
         """Raises Postponed if this is an import that may not pay for anything."""
@@ -77,12 +88,6 @@ class App:
             if RUN.has_ended:
                 print(f"stageflow: {problem}", file=sys.stderr)
         return problem
-
-
-def uncaptured_app(fix: str, *, is_setup: bool = False) -> App:
-    """For code that is not under `capture`, in a run that may call no model."""
-    guard = Guard(None, is_offline=True, fix=fix)
-    return App(guard, None, Proxy(guard, "a child process"), is_setup)
 
 
 class Owner(NamedTuple):

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -165,10 +165,5 @@ def current_watcher() -> Watcher | None:
 @contextmanager
 def sending(passage: Passage | None) -> Iterator[None]:
     """The block in which a hook sends a request. Neither other hooks nor the guard see it again."""
-    try:
-        with left_alone():
-            yield
-    except BaseException as error:
-        if passage is not None:
-            passage.end(error)
-        raise
+    with left_alone(), passage.ending_on_error() if passage else nullcontext():
+        yield

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -69,9 +69,7 @@ class ReplayStore:
         repeats_responses: bool = False,
     ) -> None:
         self.aliases = aliases or Aliases(project_paths(account.suite.settings.root))
-        self.repeats_responses = (
-            repeats_responses  # whether a request may be made more often than it was
-        )
+        self._repeats_responses = repeats_responses  # for a request made more often than it was
         self._client = client
         self._account = account
         self._recorded = recorded
@@ -116,7 +114,7 @@ class ReplayStore:
                 yield key_as_written(older, self._recorded.ignore)
         if self._client.only_replays:
             yield from self._recorded.keys_without_secrets(sample.asked, is_shared=is_shared)
-        if self.repeats_responses and sample.asked.sample > 1:
+        if self._repeats_responses and sample.asked.sample > 1:
             first = replace(sample.asked, sample=1)
             yield from self._recorded_keys(first, sample.signature, is_shared)
 
@@ -125,12 +123,6 @@ class ReplayStore:
             yield from self._recorded.keys_anywhere(asked, signed, is_shared=is_shared)
         elif self._client.reads_recording:
             yield from self._recorded.keys_here(asked, signed)
-
-    def fits(self, sample: Sample, entry: Mapping[str, Any]) -> bool:
-        """A live run tries a failed call again, and takes no response of another deployment."""
-        if self._client.only_replays:
-            return True
-        return "failed" not in entry and entry.get("route", "") in ("", sample.asked.route)
 
     def response_in(self, sample: Sample, entry: dict[str, Any]) -> HttpResponse:
         """The stored response, as the app is to get it today."""

@@ -8,7 +8,7 @@ from typing import Any
 from pytest_stageflow.calls.call import Miss, Sent
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.app_calls import NO_DRY_ANSWER, Answer, AppCall, without_back_off
-from pytest_stageflow.capture.exchanges import HttpRequest, Passage
+from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.tools.options import FUNCTION_CALL, ToolOptions
 from pytest_stageflow.capture.tools.requests import ToolRequest
@@ -71,6 +71,9 @@ class ToolCall(AppCall):
 
     is_cached = False
 
+    def is_shared(self) -> bool:
+        return self._shown.effect is not None and not self._shown.effect.writes
+
     def stored_keys(self) -> Iterable[str]:
         client = self._trial.client
         return super().stored_keys() if client.only_replays or client.is_dry else ()
@@ -89,10 +92,8 @@ class ToolCall(AppCall):
         return Sent(HttpResponse(200, JSON, b"{}"))
 
     async def send(self) -> Sent[Answer]:
-        sent = self._job.sent
         self._sample.is_answered = True  # a retry is another request, with its own response
-        passage = Passage(sent.url, sent.body, is_edited=False, is_read=True)
-        await self._trial.let_out(self._job, self._shown, passage)
+        passage = await self._trial.let_out(self._job, self._shown)
         entry = self._exact_entry(passage)
         if "cancelled" not in entry:
             self._shown.http_response = replace(passage.response(), status=entry["status"])
@@ -103,7 +104,6 @@ class UnreadModelCall(ToolCall):
     """A call to a model whose API is not read. It is recorded as a tool is, and has no price."""
 
     runs_model = True
-    is_shared = False
 
     async def replay(self, key: str, entry: dict[str, Any]) -> Answer:
         self._trial.calls.append(self._shown)

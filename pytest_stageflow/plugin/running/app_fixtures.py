@@ -20,7 +20,6 @@ class AppFixtures:
     """A plugin of each process that has collected a captured function, used on pytest's thread."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self.keys: dict[str, list[str]] = {}  # those to make up, by suite
         self._config = config
         self._item: pytest.Item | None = None  # the trial that is being set up
         self._teardowns: list[Setup] = []  # those of the item that is being torn down
@@ -51,24 +50,23 @@ class AppFixtures:
 
         def new_setup() -> Setup:
             if extra is None or extra.replays_from is None:
-                return Setup(self._config, plan.suite, captured.options, plan.recording)
+                return Setup(self._config, plan.suite, captured.capturing, plan.recording)
             # An extra trial that only replays does not repeat its fixtures' requests either.
             entries = dict(extra.replays_from)
             for each in self._teardowns:
                 entries |= each.account.used
-            return Setup(self._config, plan.suite, captured.options, entries, only_replays=True)
+            return Setup(self._config, plan.suite, captured.capturing, entries, only_replays=True)
 
-        keys = self.keys[plan.suite.relative_path]
         setup, teardown = new_setup(), ExitStack()
 
         def begin_teardown() -> None:
             self._teardowns.append(new_setup())
             self._teardowns[-1].app.has_ended = self._is_engine_closed
-            teardown.enter_context(self._teardowns[-1].watching(keys))
+            teardown.enter_context(self._teardowns[-1].watching())
 
         request.addfinalizer(teardown.close)  # finalizers run in reverse, around the fixture's own
         try:
-            with setup.watching(keys):
+            with setup.watching():
                 return (yield)
         finally:
             request.addfinalizer(begin_teardown)

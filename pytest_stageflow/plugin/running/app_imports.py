@@ -14,7 +14,6 @@ from pytest_stageflow.capture.in_process.loop import APP_LOOP
 from pytest_stageflow.capture.in_process.origins import users_file
 from pytest_stageflow.capture.in_process.owners import Postponed
 from pytest_stageflow.capture.options import CaptureOptions
-from pytest_stageflow.capture.placeholders import keys_to_make_up
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.engine.planning.plans import Plan
@@ -22,6 +21,7 @@ from pytest_stageflow.plugin.running.app_fixtures import AppFixtures
 from pytest_stageflow.plugin.running.app_setup import Setup
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.variants import variants_of
+from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.python.target import PythonTarget
 
 _NAME = "stageflow-app-fixtures"
@@ -46,14 +46,13 @@ def plan_with_hooks(
     path = recording_path(suite.path, suite.id)
     entries = read_recording(path) if config.option.eval_cache in ("on", "only") else []
     recording = {entry.key: entry.reply for entry in entries}
-    setup = Setup(config, suite, _options_of(suite), recording)
-    is_offline = setup.app.guard.is_offline
-    setup.app.postpones = not (may_pay or is_offline)
-    keys = keys_to_make_up(recording) if is_offline else []
-    _fixtures_plugin(config).keys[suite.relative_path] = keys
+    setup = Setup(config, suite, Capturing(_options_of(suite)), recording)
+    setup.app.postpones = not (may_pay or setup.app.guard.is_offline)
+    if not config.pluginmanager.has_plugin(_NAME):
+        config.pluginmanager.register(AppFixtures(config), _NAME)
     imported = set(sys.modules)
     try:
-        with setup.watching(keys):
+        with setup.watching():
             plans = make_plans()
     except Postponed:
         if setup.app.times_postponed == 1:
@@ -75,14 +74,6 @@ def _options_of(suite: Suite) -> CaptureOptions:
     given = [variant.spec.target.get("capture") for variant in variants_of(suite)]
     keys = next((each for each in given if isinstance(each, dict)), {})
     return parse(CaptureOptions, keys, suite.where)
-
-
-def _fixtures_plugin(config: pytest.Config) -> AppFixtures:
-    plugin: AppFixtures | None = config.pluginmanager.get_plugin(_NAME)
-    if plugin is None:
-        plugin = AppFixtures(config)
-        config.pluginmanager.register(plugin, _NAME)
-    return plugin
 
 
 def _forget_users_modules(names: set[str]) -> None:

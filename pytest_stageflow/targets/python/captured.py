@@ -1,13 +1,12 @@
 """A function under `capture`, whose calls are seen by hooks in this process."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.capture.gateway.proxy import Proxy
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.in_process import hooks
-from pytest_stageflow.capture.in_process.owners import App, running_app, uncaptured_app
+from pytest_stageflow.capture.in_process.owners import App, running_app
 from pytest_stageflow.capture.in_process.watcher import check_calling_threads
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.placeholders import placeholder_keys
@@ -25,11 +24,10 @@ class CapturedFunction:
     """A `python` target owns it. pytest's thread fills it in, and the engine's loop uses it."""
 
     def __init__(self, options: CaptureOptions) -> None:
-        self.options = options
         self.setups: list[Account] = []  # calls at import or by fixtures that no trial counts yet
         self.setup_refusal: TrialError | SkipTrialError | None = None
         self.has_fixtures = False  # known only in a dry run
-        self._capturing = Capturing(options)
+        self.capturing = Capturing(options)
 
     async def run(
         self, case: Case, context: Context, ask: Ask, run: Callable[[Ask], Awaitable[Output]]
@@ -41,14 +39,14 @@ class CapturedFunction:
             raise type(self.setup_refusal)(str(self.setup_refusal))
 
         client, account = context.client, context.account
-        guard = Guard(self.options, is_offline=client.only_replays or client.is_dry)
+        guard = Guard(self.capturing.options, is_offline=client.only_replays or client.is_dry)
         hooks.watch_for_filler(account)
 
         async def run_app(capture: TrialCapture) -> Output:
-            app = App(guard, lambda: capture, Proxy(guard, "a child process"))
+            app = App(guard, lambda: capture)
 
             async def ask_app(view: Case, chat: list[object]) -> Output:
-                keys = self._capturing.keys_to_make_up(context)
+                keys = self.capturing.keys_to_make_up(context)
                 # A live run may replay one trial while others need the real keys.
                 withholds = client.is_dry or context.suite.settings.only_replays
                 with placeholder_keys(keys, withholds=withholds), running_app(app):
@@ -58,27 +56,18 @@ class CapturedFunction:
                     raise TrialError("the function gave no answer")
                 return output
 
-            with _guarded(app, account):
+            with guard.reporting_to(account), closing(app):
                 output = await run(ask_app)
             await check_calling_threads(app)
             return output.with_unseen_calls(guard.why_calls_are_unseen)
 
-        return await self._capturing.run(case, context, run_app)
+        return await self.capturing.run(case, context, run_app)
 
 
 @contextmanager
 def refusing_model_calls(account: Account) -> Iterator[None]:
     """For a function that is not under `capture`, in a run that only replays."""
-    app = uncaptured_app(f"{ADD_CAPTURE}, and run once with --eval-record")
-    with _guarded(app, account), placeholder_keys([], withholds=True), running_app(app):
+    app = App(Guard(None, is_offline=True, fix=f"{ADD_CAPTURE}, and run once with --eval-record"))
+    no_keys = placeholder_keys([], withholds=True)
+    with app.guard.reporting_to(account), closing(app), no_keys, running_app(app):
         yield
-
-
-@contextmanager
-def _guarded(app: App, account: Account) -> Iterator[None]:
-    with app.guard.reporting_to(account):
-        try:
-            yield
-        finally:
-            app.has_ended = True
-            app.proxy.close()

@@ -41,7 +41,7 @@ async def opened(answer=plain, *, may_forward=True):
         return await answer(request)
 
     async def decide(request):
-        seen.passages.append(Passage(request.url, request.body, is_edited=False, is_read=True))
+        seen.passages.append(Passage(request.url, request.body))
         return seen.passages[-1] if may_forward else None
 
     runner = web.ServerRunner(web.Server(provider, handler_cancellation=True))

@@ -16,7 +16,6 @@ import requests
 
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import Passage
-from pytest_stageflow.capture.gateway.proxy import Proxy
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.in_process import hooks
 from pytest_stageflow.capture.in_process.owners import App, responsible_apps, running_app
@@ -40,7 +39,7 @@ class Capture:
 
 def new_app(capture=None, *, is_offline=True, **options):
     guard = Guard(CaptureOptions(**options), is_offline=is_offline)
-    return App(guard, lambda: capture, Proxy(guard, "a child process"))
+    return App(guard, lambda: capture)
 
 
 @contextmanager
@@ -117,7 +116,7 @@ def test_status_0_is_the_clients_own_connection_error(post, refusing_url):
 @each_client
 def test_a_request_that_is_let_out_reports_its_response(post, server):
     server.answer = lambda _: "Done."
-    passage = Passage(server.url, b"", is_edited=False, is_read=True)
+    passage = Passage(server.url, b"")
     with seen(lambda _: passage):
         text = post(f"{server.url}/refunds", b'{"model": "m"}')
     assert passage.response().body.decode() == text

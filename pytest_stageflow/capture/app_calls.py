@@ -4,7 +4,9 @@ The result of each is the response to give the app, or None if the app has had i
 """
 
 import asyncio
+import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -23,12 +25,34 @@ from pytest_stageflow.calls.wire import (
     read_response,
     write_response,
 )
-from pytest_stageflow.capture.exchanges import ENDED, GAVE_UP, LEFT, CapturedCall, Passage
-from pytest_stageflow.capture.jobs import Job
+from pytest_stageflow.capture.exchanges import ENDED, GAVE_UP, LEFT, CapturedCall, Job, Passage
 from pytest_stageflow.capture.replay.store import Sample
-from pytest_stageflow.capture.vectors import filler_vectors
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
+
+# They write their files from native code, where `in_process/for_files.py` cannot follow.
+_NATIVE_STORES = ("chromadb", "duckdb", "faiss", "lancedb", "psycopg", "psycopg2", "pymilvus")
+
+
+def filler_vectors(request: ModelRequest) -> HttpResponse:
+    """Raises TrialError if the app has a store that might keep them."""
+    if store := next((name for name in _NATIVE_STORES if name in sys.modules), None):
+        problem = f"a dry run makes up no embeddings, since {store} might keep them"
+        raise TrialError(f"{problem}\n  fix: run one trial first, so that they are cached")
+    is_gemini = request.api.NAME.startswith("Gemini")
+    usual = 3072 if is_gemini or "large" in request.model else 1536
+    vector = [1.0] + [0.0] * ((request.body.get("dimensions") or usual) - 1)
+    count = len(request.messages)
+    if not is_gemini:
+        rows = [{"object": "embedding", "index": n, "embedding": vector} for n in range(count)]
+        usage = {"prompt_tokens": 0, "total_tokens": 0}
+        body = {"object": "list", "model": request.model, "data": rows, "usage": usage}
+    elif "requests" in request.body:
+        body = {"embeddings": [{"values": vector}] * count}
+    else:
+        body = {"embedding": {"values": vector}}
+    return HttpResponse(200, "application/json", json.dumps(body).encode())
+
 
 if TYPE_CHECKING:
     from pytest_stageflow.capture.trial import TrialCapture

@@ -3,10 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from pytest_stageflow.calls.types import Reply
-from pytest_stageflow.calls.wire import HttpResponse, ModelRequest, ModelResponse, read_response
+from pytest_stageflow.calls.wire import (
+    HttpResponse,
+    ModelRequest,
+    ModelResponse,
+    SideCall,
+    UnreadCall,
+    read_response,
+    write_error,
+)
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.output import Effect
 
@@ -155,3 +164,34 @@ class CapturedCall:
         self.response = replace(read, reply=read.reply.model_copy(update=facts))
         self.latency_ms = substitute.reply.latency_ms
         self.sent_ms = max(self.asked_ms, now_ms - self.latency_ms)
+
+
+_REFUSED = 400  # a status that no SDK retries
+# True while a named function runs. A replay does not run it, and so makes none of its requests.
+IN_TOOL = ContextVar("stageflow_in_tool", default=False)
+
+
+@dataclass
+class Job:
+    """The app waits for `decision`, and the trial's capture sets it."""
+
+    sent: HttpRequest
+    kind: ModelRequest | UnreadCall | SideCall | None  # None for a tool
+    decision: Future[Decision]
+    blocks_a_loop: bool
+    untied: str
+    is_in_tool: bool
+
+    def answer(self, decision: Decision) -> bool:
+        """False if the app no longer waits for it."""
+        try:
+            self.decision.set_result(decision)
+        except InvalidStateError:
+            return False
+        return True
+
+    def refuse(self, message: str) -> None:
+        """Answer with an error, unless there has been an answer."""
+        if not self.decision.done():
+            request = self.kind if isinstance(self.kind, ModelRequest) else None
+            self.answer(write_error(request, _REFUSED, f"pytest-stageflow: {message}"))

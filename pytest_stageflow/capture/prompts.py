@@ -9,7 +9,7 @@ from pytest_stageflow.calls.apis.protocol import ChatApi
 from pytest_stageflow.calls.store.recordings import Entry, read_recording, recording_path
 from pytest_stageflow.calls.types import is_captured
 from pytest_stageflow.calls.wire import ModelRequest
-from pytest_stageflow.capture.marks import prompt_texts
+from pytest_stageflow.capture.sent import prompt_texts
 from pytest_stageflow.core.errors import Location
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.rules import Prompt, is_quoted

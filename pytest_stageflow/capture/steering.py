@@ -1,17 +1,176 @@
 """What a run changes in an app's requests: a rule that is mutated, and the model that answers."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from pytest_stageflow.calls.wire import ModelRequest
+from pytest_stageflow.calls.apis.fields import content_text, get
+from pytest_stageflow.calls.call import RECORD, Miss
+from pytest_stageflow.calls.prices import provider_at
+from pytest_stageflow.calls.prompt_call import PromptCall
+from pytest_stageflow.calls.store.keys import cache_key, endpoints, key_as_written, provider_of
+from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.calls.wire import (
+    HttpResponse,
+    ModelRequest,
+    UntranslatableError,
+    write_response,
+)
 from pytest_stageflow.capture.exchanges import Substitute
-from pytest_stageflow.capture.marks import texts_in
-from pytest_stageflow.capture.replacing import OtherProvider, name_in_place
+from pytest_stageflow.capture.replay.lookup import address_of
+from pytest_stageflow.capture.replay.misses import IGNORE
+from pytest_stageflow.capture.sent import texts_in
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.app_use import AppUse
+from pytest_stageflow.core.data import digest
+from pytest_stageflow.core.errors import TrialError
+from pytest_stageflow.core.output import json_in
 from pytest_stageflow.suite.mutators import Mutation
 from pytest_stageflow.suite.rules import Rule, is_quoted
+from pytest_stageflow.suite.spec import ModelSpec
+
+_LOCAL_PARAMS = ("max_tokens", "temperature", "top_p")
+_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens"}
+
+
+def name_in_place(model: ModelSpec, request: ModelRequest) -> str | None:
+    """The name to ask the app's own provider for, if that is where the model is."""
+    if model.api_base or model.api_key_env or model.params or model.rpm:
+        return None
+    maker = _maker_of(request)
+    provider, _, name = model.name.partition("/")
+    if not name:
+        provider = "gemini" if model.name.startswith("gemini") else provider_of(model)
+        return model.name if provider == maker else None
+    # Vertex and Azure keep each maker's models at a path of its own.
+    if provider_at(request.host) == provider and provider not in ("vertex_ai", "azure_ai"):
+        return name
+    is_same_server = address_of(request.url) in map(address_of, endpoints(model))
+    return name if provider == maker and is_same_server else None
+
+
+def _maker_of(request: ModelRequest) -> str:
+    """litellm's name for the provider whose API the request is in."""
+    return request.api.NAME.split()[0].lower()
+
+
+class OtherProvider:
+    """Answers an app's requests as the plugin's own calls, with their cache, retries and limits.
+
+    It lasts for one trial, on the engine's loop. It never sees the app's headers, and so its key.
+    """
+
+    def __init__(self, model: ModelSpec, case_input: Any) -> None:
+        self.model = model
+        self._input = case_input
+        self._asked: Counter[str] = Counter()
+        self._replies: dict[str, Reply] = {}  # by the ids of the tool calls that they made
+
+    async def answer(self, sent: ModelRequest, trial: TrialCapture) -> Substitute:
+        """Raises TrialError if the call fails, or if the two APIs have no way to express it."""
+        try:
+            chat = sent.as_chat()
+            request = self._request(sent, chat.messages, chat.tools, chat.params)
+            call = _ReplacedCall(request, trial, self._input, self._asked)
+            reply = await trial.client.ask_model(call)
+            wants_json = get(chat.params.get("response_format"), "type") not in (None, "text")
+            text = _bare_json(reply.answer) if wants_json else reply.answer
+            reply = reply.model_copy(update={"text": text, "model": reply.model or self.model.name})
+            response = write_response(sent, reply)
+        except UntranslatableError as error:
+            fix = "try a model of the app's provider, or leave this one out of capture.models"
+            problem = f"{self.model.name} cannot replace {sent.model}: {error}"
+            raise TrialError(f"{problem}\n  fix: {fix}") from None
+        self._replies |= {each.id: reply for each in reply.tool_calls}
+        return Substitute(sent.with_model(self.model.name), response, reply, call.is_replayed)
+
+    def _request(
+        self, sent: ModelRequest, messages: list[Any], tools: list[Any], given: dict[str, Any]
+    ) -> Request:
+        model = self.model
+        overridden = set(model.params)
+        if overridden & _TOKEN_LIMITS:
+            overridden |= _TOKEN_LIMITS
+        params = {name: value for name, value in given.items() if name not in overridden}
+        schema = get(get(params.get("response_format"), "json_schema"), "schema")
+        if schema is not None:  # the client knows the ways in which each model takes one
+            del params["response_format"]
+        if model.is_local:
+            params = {name: params[name] for name in _LOCAL_PARAMS if name in params}
+        elif params:
+            # The app chose them for its own model, and another provider may lack a seed, say.
+            params["drop_params"] = True
+        return Request(model, list(map(self._message, messages)), params, tools, schema)
+
+    def _message(self, message: dict[str, Any]) -> dict[str, Any]:
+        """In the plain form that every model takes, with what the model wants back."""
+        if message["role"] == "developer":
+            message["role"] = "system"
+        content = message.get("content")
+        if isinstance(content, list) and all(get(part, "type") == "text" for part in content):
+            message["content"] = "\n\n".join(map(content_text, ([part] for part in content)))
+        # The app's API has no place for signed reasoning, without which a tool loop is refused.
+        for call in message.get("tool_calls") or ():
+            if reply := self._replies.get(call.get("id")):
+                message |= reply.carry
+                call |= next(each.carry for each in reply.tool_calls if each.id == call["id"])
+        return {name: value for name, value in message.items() if value or name == "content"}
+
+
+class _ReplacedCall(PromptCall):
+    """It is matched as the app's own calls are: `ignore` holds, and asking twice gives two samples.
+
+    `asked` counts the trial's calls by key.
+    """
+
+    def __init__(
+        self, request: Request, trial: TrialCapture, case_input: Any, asked: Counter[str]
+    ) -> None:
+        super().__init__(request, trial.account, trial.client.senders)
+        self.is_replayed = False
+        self._aliases = trial.store.aliases
+        parts = {"messages": request.messages, "tools": request.tools}
+        self._keys: list[str] = []
+        # Older entries are found by a request with its secrets.
+        hidden = trial.client.secrets.hide(parts)
+        for form in [parts] if hidden == parts else [hidden, parts]:
+            self._keys += self._keys_for(trial.store.as_matched(form), case_input, asked)
+        self.key = self._keys[0]
+
+    def _keys_for(self, kept: dict[str, Any], case_input: Any, asked: Counter[str]) -> list[str]:
+        request = self.request
+        parts = {"messages": request.messages, "tools": request.tools}
+        # A pattern may blank the very text in which two cases differ.
+        case = kept != parts and repr(case_input)
+        matched, repeat = replace(request, **kept), self.account.repeat
+        keys = dict.fromkeys([cache_key(matched, repeat), key_as_written(matched, repeat)])
+        asked.update(list(keys))
+        return [digest([key, asked[key], case]) for key in keys]
+
+    def stored_keys(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    async def replay(self, key: str, entry: dict[str, Any]) -> Reply:
+        self.is_replayed = True
+        stored = HttpResponse(200, "application/json", json.dumps(entry).encode())
+        return Reply.model_validate_json(self._aliases.resolved(stored).body)
+
+    def explain_miss(self) -> Miss:
+        problem = "the app's call is in neither the recording nor the cache"
+        return Miss(f"{self.request.model.name}: {problem}", f"{RECORD}; or, {IGNORE}")
+
+    def _entry(self, reply: Reply) -> dict[str, Any]:
+        return self._aliases.in_request(super()._entry(reply))
+
+
+def _bare_json(text: str) -> str:
+    """A model that was asked for JSON in words may fence it, which the app's own never does."""
+    data = json_in(text) if "```" in text else None
+    return text if data is None else json.dumps(data, ensure_ascii=False)
+
 
 _EMPTIED = "."  # stands for a text that was nothing but the rule, since APIs refuse a blank one
 

@@ -28,23 +28,30 @@ from pytest_stageflow.capture.app_calls import (
 from pytest_stageflow.capture.exchanges import (
     ENDED,
     GAVE_UP,
+    IN_TOOL,
     CapturedCall,
     Decision,
     HttpRequest,
+    Job,
     Passage,
     Substitute,
 )
 from pytest_stageflow.capture.history import ServerHistory
-from pytest_stageflow.capture.jobs import IN_TOOL, Job
 from pytest_stageflow.capture.probe import Probe, Step
 from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
 from pytest_stageflow.capture.replay.order import FinishOrder
 from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.capture.slots import Slots
-from pytest_stageflow.capture.tools.calls import ToolCall, Tools, UnreadModelCall, mock_response
+from pytest_stageflow.capture.tools.calls import (
+    ToolCall,
+    ToolRequest,
+    Tools,
+    UnreadModelCall,
+    mock_response,
+    read_tool_request,
+)
 from pytest_stageflow.capture.tools.options import FUNCTION_CALL
-from pytest_stageflow.capture.tools.requests import ToolRequest, read_tool_request
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError

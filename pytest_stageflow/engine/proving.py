@@ -7,9 +7,8 @@ from typing import Any
 
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.probe import Probe
-from pytest_stageflow.capture.replay.days import time_of_day_in
-from pytest_stageflow.capture.replay.lookup import compared
-from pytest_stageflow.capture.replay.varying import TIME_OF_DAY, ignore_setting
+from pytest_stageflow.capture.replay.lookup import compared, time_of_day_in
+from pytest_stageflow.capture.replay.misses import TIME_OF_DAY, ignore_setting
 from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.trials import Trial

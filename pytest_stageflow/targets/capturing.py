@@ -11,16 +11,14 @@ from pytest_stageflow.calls.store.recordings import AT_IMPORT, Recording
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.gateway.upstreams import unseen_cloud_calls
 from pytest_stageflow.capture.history import MixedHistoryError
-from pytest_stageflow.capture.marks import marks_of
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.outputs import with_calls
 from pytest_stageflow.capture.placeholders import keys_to_make_up
-from pytest_stageflow.capture.replacing import OtherProvider
 from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.replay.stored import leaves
-from pytest_stageflow.capture.sent import parts_sent
-from pytest_stageflow.capture.steering import Steering
+from pytest_stageflow.capture.sent import marks_of, parts_sent
+from pytest_stageflow.capture.steering import OtherProvider, Steering
 from pytest_stageflow.capture.tools.calls import Tools
 from pytest_stageflow.capture.trial import CaptureSetup, TrialCapture
 from pytest_stageflow.core.cases import Case

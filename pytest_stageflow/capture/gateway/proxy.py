@@ -12,8 +12,12 @@ from urllib.parse import urlsplit
 from pytest_stageflow.calls.wire import HttpResponse, write_error
 from pytest_stageflow.capture.addresses import LOOPBACK, host_and_port, is_among, written
 from pytest_stageflow.capture.exchanges import HttpRequest, headers_of
-from pytest_stageflow.capture.gateway.environment import gateway_variables, replay_keys
-from pytest_stageflow.capture.gateway.upstreams import cloud_upstreams, upstreams_in
+from pytest_stageflow.capture.gateway.upstreams import (
+    cloud_upstreams,
+    gateway_variables,
+    replay_keys,
+    upstreams_in,
+)
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.core.threads import IN_ENGINE
 

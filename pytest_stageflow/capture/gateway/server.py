@@ -16,10 +16,14 @@ from yarl import URL
 from pytest_stageflow.calls.wire import HttpResponse, write_error
 from pytest_stageflow.capture.addresses import LOOPBACK, host_and_port
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage, headers_of
-from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.gateway.keys import has_foreign_key
 from pytest_stageflow.capture.gateway.proxy import Proxy
-from pytest_stageflow.capture.gateway.upstreams import ToolUpstream, cloud_upstreams, upstreams_in
+from pytest_stageflow.capture.gateway.upstreams import (
+    ToolUpstream,
+    cloud_upstreams,
+    gateway_variables,
+    upstreams_in,
+)
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.core.threads import IN_ENGINE
 

@@ -1,10 +1,11 @@
 """The addresses that the gateway forwards to. A request can choose among them, and add none."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from pytest_stageflow.capture.placeholders import PLACEHOLDER_KEY, providers_keys
 from pytest_stageflow.core.errors import ModelDownError
 
 _ANTHROPIC = "https://api.anthropic.com"
@@ -145,3 +146,23 @@ def _base(name: str, value: str) -> SplitResult:
         pass
     fix = "start it with http:// or https://, or unset it"
     raise ModelDownError(f"{name} is not a URL, so no call can be sent there\n  fix: {fix}")
+
+
+def gateway_variables(
+    address: str, upstreams: Iterable[Upstream], environment: Mapping[str, str]
+) -> dict[str, str]:
+    """The base URLs, and an exception from any proxy, which could not reach this loopback."""
+    variables = {each.variable: each.address_at(address) for each in upstreams}
+    for name, twin in (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")):
+        hosts = environment.get(name) or environment.get(twin) or ""
+        # Most clients read "*" as every host only when it stands alone.
+        variables[name] = hosts if hosts.strip() == "*" else f"{hosts},127.0.0.1".lstrip(",")
+    return variables
+
+
+def replay_keys(recorded: Iterable[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """The keys of a program that may only replay.
+
+    The providers' real keys are withheld, so a call that goes around the gateway costs nothing.
+    """
+    return dict.fromkeys([*recorded, *providers_keys(environment)], PLACEHOLDER_KEY)

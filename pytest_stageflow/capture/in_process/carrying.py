@@ -8,16 +8,17 @@ import weakref
 from collections import deque
 from typing import Any
 
-from pytest_stageflow.capture.in_process.origins import STARTED_AT, users_line
 from pytest_stageflow.capture.in_process.owners import (
     HOLDS_JOB,
     NOBODY,
     OWNER,
+    STARTED_AT,
     Function,
     Owner,
     current_owner,
     owned_by,
     running_apps,
+    users_line,
 )
 from pytest_stageflow.core.threads import IN_ENGINE
 

@@ -13,11 +13,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import HttpRequest, Passage
-from pytest_stageflow.capture.in_process.origins import users_line
-from pytest_stageflow.capture.in_process.owners import responsible_apps
+from pytest_stageflow.capture.exchanges import IN_TOOL, HttpRequest, Passage
+from pytest_stageflow.capture.in_process.owners import responsible_apps, users_line
 from pytest_stageflow.capture.in_process.watcher import Watcher
-from pytest_stageflow.capture.jobs import IN_TOOL
 from pytest_stageflow.capture.tools import values
 from pytest_stageflow.capture.tools.options import FUNCTION_CALL
 from pytest_stageflow.core.errors import Location, SuiteError, suggest

@@ -21,10 +21,14 @@ from pytest_stageflow.capture.addresses import (
     is_telemetry_host,
     written,
 )
-from pytest_stageflow.capture.exchanges import HttpRequest
-from pytest_stageflow.capture.in_process.origins import users_line
-from pytest_stageflow.capture.in_process.owners import RUN, Function, Patches, responsible_apps
-from pytest_stageflow.capture.jobs import IN_TOOL
+from pytest_stageflow.capture.exchanges import IN_TOOL, HttpRequest
+from pytest_stageflow.capture.in_process.owners import (
+    RUN,
+    Function,
+    Patches,
+    responsible_apps,
+    users_line,
+)
 from pytest_stageflow.core.threads import IN_ENGINE
 
 _EVENTS = {"socket.bind", "socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"}

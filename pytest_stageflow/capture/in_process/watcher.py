@@ -12,17 +12,18 @@ from pytest_stageflow.calls.wire import HttpResponse, may_be_model_call, recogni
 from pytest_stageflow.capture.addresses import host_and_port, is_telemetry, written
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage
 from pytest_stageflow.capture.in_process.for_sockets import check_connection, is_served_here
-from pytest_stageflow.capture.in_process.origins import is_importing_app, users_line
 from pytest_stageflow.capture.in_process.owners import (
     HOLDS_JOB,
     OWNER,
     App,
+    is_importing_app,
     left_alone,
     responsible_apps,
     running_apps,
+    users_line,
 )
 from pytest_stageflow.capture.options import CaptureOptions
-from pytest_stageflow.capture.tools.requests import read_tool_request
+from pytest_stageflow.capture.tools.calls import read_tool_request
 from pytest_stageflow.core.threads import in_thread
 
 if TYPE_CHECKING:

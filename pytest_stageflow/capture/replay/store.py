@@ -18,7 +18,6 @@ from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.placeholders import keys_in_env_files, keys_in_use
 from pytest_stageflow.capture.replay.aliases import Aliases, project_paths
-from pytest_stageflow.capture.replay.days import today_in
 from pytest_stageflow.capture.replay.lookup import (
     RecordedCalls,
     RequestKey,
@@ -26,6 +25,7 @@ from pytest_stageflow.capture.replay.lookup import (
     key_as_written,
     key_of,
     signature,
+    today_in,
 )
 from pytest_stageflow.capture.replay.misses import explain_miss
 from pytest_stageflow.capture.replay.stored import packed, packed_exactly, unpacked

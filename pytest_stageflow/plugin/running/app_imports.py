@@ -11,14 +11,12 @@ from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.store.recordings import read_recording, recording_path
 from pytest_stageflow.capture.in_process import hooks
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
-from pytest_stageflow.capture.in_process.origins import users_file
-from pytest_stageflow.capture.in_process.owners import Postponed
+from pytest_stageflow.capture.in_process.owners import Postponed, users_file
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.engine.planning.plans import Plan
-from pytest_stageflow.plugin.running.app_fixtures import AppFixtures
-from pytest_stageflow.plugin.running.app_setup import Setup
+from pytest_stageflow.plugin.running.app_setup import AppFixtures, Setup
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.variants import variants_of
 from pytest_stageflow.targets.capturing import Capturing

@@ -5,8 +5,8 @@ import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from pytest_stageflow.capture.gateway.environment import replay_keys
 from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
+from pytest_stageflow.capture.gateway.upstreams import replay_keys
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.replay.aliases import Aliases, project_paths

@@ -12,7 +12,7 @@ from pydantic import Field, PrivateAttr
 
 from pytest_stageflow.calls.apis.fields import content_text
 from pytest_stageflow.calls.messages.transcripts import holds_messages
-from pytest_stageflow.capture.gateway.environment import gateway_variables
+from pytest_stageflow.capture.gateway.upstreams import gateway_variables
 from pytest_stageflow.capture.options import Capture
 from pytest_stageflow.claude_code.stream import Stream, trace_of
 from pytest_stageflow.core.cases import Case

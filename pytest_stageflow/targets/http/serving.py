@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.capture.gateway.environment import replay_keys
 from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.routing import Router
+from pytest_stageflow.capture.gateway.upstreams import replay_keys
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, TrialError

@@ -16,10 +16,9 @@ from yarl import URL
 
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import Passage
-from pytest_stageflow.capture.gateway.environment import gateway_variables
 from pytest_stageflow.capture.gateway.keys import has_foreign_key, refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.server import Gateway
-from pytest_stageflow.capture.gateway.upstreams import upstreams_in
+from pytest_stageflow.capture.gateway.upstreams import gateway_variables, upstreams_in
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.replay.aliases import Aliases

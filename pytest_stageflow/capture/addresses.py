@@ -44,6 +44,11 @@ def written(host: str, port: int | None) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def place_of(host: str, port: int | None, line: str) -> str:
+    """For a message: the address, and the app's line that used it, if that is known."""
+    return f"{written(host, port)} at {line}" if line else written(host, port)
+
+
 def checked_entry(entry: str) -> str:
     """Raises ValueError unless this can stand in `capture.allow`."""
     if entry.startswith(("/", "@")) or _ALLOW_ENTRY.fullmatch(entry):

@@ -85,11 +85,11 @@ class Guard:
         if self.allows(host, port):
             return ""
         address, is_model = addresses.written(host, port), addresses.is_model_host(host, port)
+        place = addresses.place_of(host, port, where)
         if self.options is None:
-            return self.refuse_uncaptured("called a model", address, where) if is_model else ""
+            return self.refuse_uncaptured(f"called a model, {place}") if is_model else ""
         if addresses.is_telemetry_host(host, port):
             return self.note("telemetry", host) if self.is_offline else ""
-        place = f"{address} at {where}" if where else address
         fix = _fix_for_connection(address, is_model=is_model, is_program=who != "the app")
         if self.is_offline:
             problem = f"{who} tried to connect to {place}, and nothing leaves a replay or a dry run"
@@ -100,10 +100,9 @@ class Guard:
             self.why_calls_are_unseen = f"{problem}\n  fix: {fix}"
         return ""
 
-    def refuse_uncaptured(self, deed: str, address: str, where: str) -> str:
+    def refuse_uncaptured(self, deed: str) -> str:
         """For code that is not under `capture`."""
-        place = f"{address} at {where}" if where else address
-        problem = f"the app {deed}, {place}, and without capture that cannot be replayed"
+        problem = f"the app {deed}, and without capture that cannot be replayed"
         return self.note("refusal", f"{problem}\n  fix: {self._fix}")
 
     def note(self, kind: Kind, text: str) -> str:

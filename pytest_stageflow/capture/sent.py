@@ -14,6 +14,7 @@ from pytest_stageflow.calls.types import parse_arguments
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.replay.store import ReplayStore
+from pytest_stageflow.capture.replay.stored import texts_in
 from pytest_stageflow.core.app_use import (
     CONVERSATION_KEYS,
     Fingerprints,
@@ -56,15 +57,6 @@ def prompt_texts(request: ModelRequest) -> tuple[str, str]:
     """The system prompt and the first user message, which is where many apps put their prompt."""
     system = "\n\n".join(each.text for each in request.messages if each.role == "system")
     return system, next((each.text for each in request.messages if each.role == "user"), "")
-
-
-def texts_in(data: Any) -> Iterator[str]:
-    """Each string among the values of JSON data, unless it is blank."""
-    if isinstance(data, dict | list):
-        for value in data.values() if isinstance(data, dict) else data:
-            yield from texts_in(value)
-    elif isinstance(data, str) and data.strip():
-        yield data.strip()
 
 
 def _marks(

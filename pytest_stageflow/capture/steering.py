@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,17 +19,18 @@ from pytest_stageflow.calls.wire import (
     UntranslatableError,
     write_response,
 )
+from pytest_stageflow.capture.app_calls import MOST_DRY_CALLS, NO_DRY_ANSWER
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.replay.misses import IGNORE
-from pytest_stageflow.capture.sent import texts_in
+from pytest_stageflow.capture.replay.stored import texts_in
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
-from pytest_stageflow.suite.mutators import Mutation
-from pytest_stageflow.suite.rules import Rule, is_quoted
+from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.rules import is_quoted
 from pytest_stageflow.suite.spec import ModelSpec
 
 _LOCAL_PARAMS = ("max_tokens", "temperature", "top_p")
@@ -176,27 +177,26 @@ _EMPTIED = "."  # stands for a text that was nothing but the rule, since APIs re
 
 
 class Steering:
-    """Gives a `TrialCapture` its `edit` and `sender`, and notes in `use` what they reached.
+    """Changes one trial's requests as its plan says, and notes in `use` what that reached.
 
-    It lasts for one trial, on the engine's loop. `models` are the app's models that `other` may
-    replace: all, if there are none.
+    It lives on the engine's loop. `models` are the app's models that the plan's may replace: all,
+    if there are none. `undo` takes back the edits that blame suspects.
     """
 
     def __init__(
         self,
         case_input: Any,
-        rules: Sequence[Rule],
-        mutation: Mutation | None,
-        other: OtherProvider | None,
+        preparation: Preparation,
         models: Sequence[str],
+        undo: Callable[[ModelRequest], ModelRequest] | None,
     ) -> None:
         self.use = AppUse()
         self._input = case_input
-        self._unseen = list(rules)
-        self._mutation = mutation
-        self._other = other
-        self.replaces_model = other is not None
+        self._unseen = list(preparation.suite.rules)
+        self._mutation = preparation.mutation
+        self._other = preparation.model and OtherProvider(preparation.model, case_input)
         self._models = models
+        self._undo = undo
 
     def edit(self, request: ModelRequest) -> ModelRequest:
         """The request with a mutant's rule changed."""
@@ -204,13 +204,18 @@ class Steering:
             return request
         return request.with_texts(self._edit_text)
 
-    async def send(self, request: ModelRequest, trial: TrialCapture) -> ModelRequest | Substitute:
+    async def steer(self, request: ModelRequest, trial: TrialCapture) -> ModelRequest | Substitute:
         """The request for the app's own provider, or the answer of another."""
+        request = self.edit(self._undo(request) if self._undo else request)
         if self._other is None or request.is_embedding or not self._may_replace(request.model):
             return request
+        if trial.client.is_dry and len(trial.calls) >= MOST_DRY_CALLS:
+            raise TrialError(NO_DRY_ANSWER)
         self.use.is_model_replaced = True
-        name = name_in_place(self._other.model, request)
-        return request.with_model(name) if name else await self._other.answer(request, trial)
+        if name := name_in_place(self._other.model, request):
+            return request.with_model(name)
+        with trial.slots.counted_as_waiting():  # that call has a timeout of its own
+            return await self._other.answer(request, trial)
 
     def _may_replace(self, model: str) -> bool:
         """A name may be written with or without its provider."""

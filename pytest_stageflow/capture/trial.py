@@ -16,8 +16,6 @@ from pytest_stageflow.calls.store.keys import canonical
 from pytest_stageflow.calls.store.redaction import seal
 from pytest_stageflow.calls.wire import ModelRequest, SideCall, UnreadCall, recognise
 from pytest_stageflow.capture.app_calls import (
-    MOST_DRY_CALLS,
-    NO_DRY_ANSWER,
     Answer,
     AppCall,
     AppModelCall,
@@ -58,8 +56,7 @@ from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.output import Effect
 from pytest_stageflow.core.threads import IN_ENGINE
 
-Edit = Callable[[ModelRequest], ModelRequest]
-Sender = Callable[[ModelRequest, "TrialCapture"], Awaitable[ModelRequest | Substitute]]
+Steer = Callable[[ModelRequest, "TrialCapture"], Awaitable[ModelRequest | Substitute]]
 
 _LATE = (
     "a model call was refused, since it came from work that outlived the trial that began it; "
@@ -72,11 +69,9 @@ class CaptureSetup:
     """How one trial's requests are treated, where that differs from sending them as they are."""
 
     tools: Tools = field(default_factory=Tools)
-    # Gives the request to send in place of the app's. All else sees only the edited one.
-    edit: Edit | None = None
-    # Gets the edited request before anything is looked up. It gives the request for the app's
-    # provider, or another's answer, which it has taken through the pipeline itself.
-    sender: Sender | None = None
+    # Gets each model request before anything is looked up, and all else sees only what it gives:
+    # the request for the app's provider, or another provider's answer.
+    steer: Steer | None = None
     aliases: Aliases | None = None  # of paths that differ in each run; by default, the project's
     is_all_live: bool = False  # for a second go at a trial whose history is kept by a server
     probe: Probe | None = None  # the fault that this trial is to meet
@@ -127,7 +122,7 @@ class TrialCapture:
         self.failures: dict[str, Failure] = {}  # of calls that no retry made good, by cache key
         self.tools = setup.tools
         self.probe = setup.probe
-        self._setup = setup
+        self._steer = setup.steer
         self.turn = 1  # of the conversation
         # Why a call was refused. It ends the trial, whatever the app made of it.
         self.refusal: TrialError | SkipTrialError | None = None
@@ -337,7 +332,7 @@ class TrialCapture:
 
     async def _answer_for_model(self, job: Job, sent: ModelRequest) -> Answer:
         shown = self._shown(sent.api.NAME)
-        request = sent if job.untied else await self._steered(sent)
+        request = await self._steer(sent, self) if self._steer and not job.untied else sent
         if isinstance(request, Substitute):
             shown.take_answer(request, self.now_ms())
             self.calls.append(shown)
@@ -345,16 +340,6 @@ class TrialCapture:
         shown.request = request
         asked = RequestKey.of(request, self._input, self.account.repeat)
         return await self._perform(UntiedCall if job.untied else AppModelCall, job, shown, asked)
-
-    async def _steered(self, request: ModelRequest) -> ModelRequest | Substitute:
-        edit, sender = self._setup.edit, self._setup.sender
-        request = edit(request) if edit else request
-        if sender is None:
-            return request
-        if self.client.is_dry and len(self.calls) >= MOST_DRY_CALLS:
-            raise TrialError(NO_DRY_ANSWER)
-        with self.slots.counted_as_waiting():  # the sender has a timeout of its own
-            return await sender(request, self)
 
     def _note_untied(self, why: str) -> str:
         problem = "a call could not be tied to a trial"

@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from pytest_stageflow.calls.wire import ModelRequest
-from pytest_stageflow.capture.sent import texts_in
+from pytest_stageflow.capture.replay.stored import texts_in
 from pytest_stageflow.core.app_use import BLANK_QUOTE, CONVERSATION_KEYS, HOLE, QUOTE, input_hole
 from pytest_stageflow.core.data import each_value
 from pytest_stageflow.results.drift.apps import StepChange, body_of

@@ -18,7 +18,7 @@ from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.replay.stored import leaves
 from pytest_stageflow.capture.sent import marks_of, parts_sent
-from pytest_stageflow.capture.steering import OtherProvider, Steering
+from pytest_stageflow.capture.steering import Steering
 from pytest_stageflow.capture.tools.calls import Tools
 from pytest_stageflow.capture.trial import CaptureSetup, TrialCapture
 from pytest_stageflow.core.cases import Case
@@ -109,12 +109,10 @@ class Capturing:
         *,
         is_all_live: bool,
     ) -> Output:
-        tools = Tools(self.options.tools, mocks_of(case), _scope(case, context))
-        steering = self._steering(case, context)
-        undo = context.undo_app_edits
-        edit = (lambda request: steering.edit(undo(request))) if undo else steering.edit
-        sender = steering.send if steering.replaces_model else None
-        setup = CaptureSetup(tools, edit, sender, aliases, is_all_live, context.probe)
+        preparation = context.preparation or Preparation(context.suite)
+        tools = Tools(self.options.tools, mocks_of(case), _scope(case, preparation))
+        steering = Steering(case.input, preparation, self.options.models, context.undo_app_edits)
+        setup = CaptureSetup(tools, steering.steer, aliases, is_all_live, context.probe)
         capture = self.new_capture(context.client, context.account, case.input, setup)
         context.account.seconds_waited = capture.slots.seconds_waited
         question = max((str(value) for _, value in leaves(case.input)), key=len)
@@ -149,8 +147,7 @@ class Capturing:
         )
         output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
-        replacement = context.preparation.model if context.preparation else None
-        problem = capture.refusal or problem or _unanswered(capture.calls, replacement)
+        problem = capture.refusal or problem or _unanswered(capture.calls, preparation.model)
         has_done_something = capture.calls or capture.effects or not output.is_empty
         if isinstance(problem, TrialError) and has_done_something:
             raise PartialOutputError(problem, output)
@@ -164,20 +161,10 @@ class Capturing:
             context.account.warn(problem)
             context.account.count(None)
 
-    def _steering(self, case: Case, context: Context) -> Steering:
-        """What the trial's plan changes in its requests."""
-        preparation, options = context.preparation or Preparation(context.suite), self.options
-        other = None
-        if preparation.model is not None:
-            other = OtherProvider(preparation.model, case.input)
-        rules, mutation = context.suite.rules, preparation.mutation
-        return Steering(case.input, rules, mutation, other, options.models)
 
-
-def _scope(case: Case, context: Context) -> str:
-    preparation = context.preparation or Preparation(context.suite)
+def _scope(case: Case, preparation: Preparation) -> str:
     model, mutation = preparation.model, preparation.mutation
-    set_up = [context.suite.variant, model and model.name, mutation and mutation.rule]
+    set_up = [preparation.suite.variant, model and model.name, mutation and mutation.rule]
     return digest([repr(case.input), *set_up, mutation and mutation.mutator])[:12]
 
 

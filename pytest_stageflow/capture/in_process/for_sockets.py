@@ -14,13 +14,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from pytest_stageflow.capture.addresses import (
-    LOOPBACK,
-    is_model_host,
-    is_telemetry,
-    is_telemetry_host,
-    written,
-)
+from pytest_stageflow.capture import addresses
 from pytest_stageflow.capture.exchanges import IN_TOOL, HttpRequest
 from pytest_stageflow.capture.in_process.owners import (
     RUN,
@@ -65,7 +59,7 @@ def _on_look_up(getaddrinfo: Function, /, host: Any, *args: Any, **named: Any) -
 
 def is_served_here(host: str, port: int | None) -> bool:
     """Whether the user's code in this very process listens at the address."""
-    if port is not None and host not in (*LOOPBACK, "0.0.0.0"):
+    if port is not None and host not in (*addresses.LOOPBACK, "0.0.0.0"):
         return False
     for each in list(_bound):
         with suppress(OSError):  # it has been closed
@@ -83,13 +77,13 @@ def check_connection(host: str, port: int | None) -> None:
     names = [host, *_names.get(host, ())]
     if any(apps[0].guard.allows(name, port) for name in names):
         return
-    is_model = is_model_host(names[-1], port)
+    is_model = addresses.is_model_host(names[-1], port)
     if is_model:
         apps[0].postpone()
     elif IN_TOOL.get():
         return  # a replay does not run the named function that opens it
-    if apps[0].has_ended and not is_telemetry_host(names[-1], port):
-        what = f"a connection to {written(names[-1], port)} at {users_line()}".removesuffix(" at ")
+    if apps[0].has_ended and not addresses.is_telemetry_host(names[-1], port):
+        what = f"a connection to {addresses.place_of(names[-1], port, users_line())}"
         problem = apps[0].late_refusal(what, is_model_call=is_model)
     else:
         problems = [app.guard.refusal_of(names[-1], port, users_line()) for app in apps]
@@ -107,15 +101,15 @@ def _check_unread_request(connection: Any, data: Any) -> None:
         return
     host, port, method = connection.host, connection.port, line[1].decode()
     scheme = "https" if connection.default_port == 443 else "http"
-    url = f"{scheme}://{written(host, port)}{line[2].decode()}"
+    url = f"{scheme}://{addresses.written(host, port)}{line[2].decode()}"
     is_a_service = not (
         options.allows(host, port)
         or is_served_here(host, port)
-        or is_model_host(host, port)
-        or is_telemetry(method, url, "")
+        or addresses.is_model_host(host, port)
+        or addresses.is_telemetry(method, url, "")
     )
     if options.names(HttpRequest(method, url, {}, b"")) or (is_a_service and method != "GET"):
-        what = f"a {method} to {written(host, port)} at {users_line()}"
+        what = f"a {method} to {addresses.place_of(host, port, users_line())}"
         problem = f"the app made {what} with http.client, which capture can neither hold nor show"
         fix = "name the function that makes it in capture.tools, or use httpx, requests or urllib"
         refusal = apps[0].guard.note("refusal", f"{problem}\n  fix: {fix}")
@@ -152,7 +146,7 @@ def _address(given: Any) -> tuple[str, int | None]:
 
 
 def _is_remote_name(host: str) -> bool:
-    return host not in LOOPBACK and not _NUMERIC.fullmatch(host)
+    return host not in addresses.LOOPBACK and not _NUMERIC.fullmatch(host)
 
 
 def _text(value: Any) -> str:

@@ -14,7 +14,7 @@ from pytest_stageflow.capture.in_process.owners import Function, Patches
 from pytest_stageflow.capture.in_process.watcher import OF_THE_BODY, current_watcher, sending
 
 
-def patches(urllib3: Any) -> Patches:
+def urllib3_patches(urllib3: Any) -> Patches:
     return [(urllib3.HTTPConnectionPool, "urlopen", functools.partial(_on_urlopen, urllib3))]
 
 
@@ -43,7 +43,7 @@ def _on_urlopen(
     decision = watcher.decide_blocking(HttpRequest(method, origin + url, named, body or b""))
     is_preloaded = options.get("preload_content", True)
     if isinstance(decision, HttpResponse):
-        return _response(urllib3, decision, is_preloaded=is_preloaded)
+        return _urllib3_response(urllib3, decision, is_preloaded=is_preloaded)
     if decision is not None and decision.is_edited:
         url, body = decision.url.removeprefix(origin), decision.body
         headers = {name: named[name] for name in named if name.lower() not in OF_THE_BODY}
@@ -60,7 +60,7 @@ def _on_urlopen(
     return response
 
 
-def _response(urllib3: Any, given: HttpResponse, *, is_preloaded: bool) -> Any:
+def _urllib3_response(urllib3: Any, given: HttpResponse, *, is_preloaded: bool) -> Any:
     if not given.status:
         raise urllib3.exceptions.ProtocolError(DROPPED, http.client.RemoteDisconnected(DROPPED))
     message = http.client.HTTPMessage()  # requests looks for cookies in the underlying response

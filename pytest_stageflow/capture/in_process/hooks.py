@@ -22,7 +22,6 @@ from pytest_stageflow.capture.in_process import (
     for_sockets,
     for_subprocess,
     for_urllib,
-    for_urllib3,
 )
 from pytest_stageflow.capture.in_process.for_files import Copies
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
@@ -44,7 +43,7 @@ _PATCHES: dict[str, Callable[[Any], Patches]] = {
     "httpx": for_httpx.patches,
     "httpx2": for_httpx.patches,
     "aiohttp": for_aiohttp.patches,
-    "urllib3": for_urllib3.patches,  # requests and botocore send through it
+    "urllib3": for_urllib.urllib3_patches,  # requests and botocore send through it
     "urllib.request": for_urllib.patches,
     "socket": for_sockets.patches,
     "subprocess": for_subprocess.patches,

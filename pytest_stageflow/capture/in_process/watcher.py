@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pytest_stageflow.calls.wire import HttpResponse, may_be_model_call, recognise, write_error
-from pytest_stageflow.capture.addresses import host_and_port, is_telemetry, written
+from pytest_stageflow.capture.addresses import host_and_port, is_telemetry, place_of
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage
 from pytest_stageflow.capture.in_process.for_sockets import check_connection, is_served_here
 from pytest_stageflow.capture.in_process.owners import (
@@ -89,13 +89,9 @@ class Watcher:
 
     def _note_thread(self, request: HttpRequest) -> None:
         owner = OWNER.get()
-        may_be_shared = owner is not None and self._app in owner.apps and len(running_apps()) > 1
-        if (
-            may_be_shared
-            and owner
-            and owner.thread
-            and may_be_model_call(request.method, request.url)
-        ):
+        if owner is None or owner.thread is None or self._app not in owner.apps:
+            return
+        if len(running_apps()) > 1 and may_be_model_call(request.method, request.url):
             self._app.calling_threads.add(owner.thread)
 
     def _why_refused(self, request: HttpRequest) -> str:
@@ -105,16 +101,15 @@ class Watcher:
         may_be_held = bool(guard.options and guard.options.tools)
         if request.stays_live and (app.capture is None or not (is_model_call or may_be_held)):
             return ""
-        address = written(*host_and_port(request.url))
-        place = f"{address} at {request.where}" if request.where else address
+        place = place_of(*host_and_port(request.url), request.where)
         if app.has_ended:
             what = f"a request to {place}"
             return app.late_refusal(what, is_model_call=is_model_call, may_be_held=may_be_held)
         if app.capture is None:
             if is_model_call:
-                return guard.refuse_uncaptured("called a model", address, request.where)
+                return guard.refuse_uncaptured(f"called a model, {place}")
             if app.is_setup and _is_write(request) and is_importing_app():
-                return guard.refuse_uncaptured("wrote as it was imported", address, request.where)
+                return guard.refuse_uncaptured(f"wrote to {place} as it was imported")
             return ""
         problem = f"a forked process made a request to {place}, which capture cannot record or hold"
         if guard.is_offline or may_be_held:

@@ -17,7 +17,7 @@ from pytest_stageflow.calls.secret_shapes import PLACEHOLDER
 from pytest_stageflow.calls.store.keys import canonical
 from pytest_stageflow.calls.types import is_captured
 from pytest_stageflow.calls.wire import ModelRequest
-from pytest_stageflow.capture.replay.stored import leaves
+from pytest_stageflow.capture.replay.stored import leaves, texts_in
 from pytest_stageflow.core.data import digest
 
 _MONTHS = """
@@ -182,9 +182,7 @@ def signature(asked: RequestKey, ignore: Sequence[Ignored]) -> str:
 
 
 def _has_placeholder(data: Any) -> bool:
-    if isinstance(data, dict | list):
-        return any(map(_has_placeholder, data.values() if isinstance(data, dict) else data))
-    return isinstance(data, str) and bool(PLACEHOLDER.search(data))
+    return any(map(PLACEHOLDER.search, texts_in(data)))
 
 
 def _is_same_but_for_secrets(was: Any, now: Any) -> bool:

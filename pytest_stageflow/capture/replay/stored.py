@@ -92,6 +92,15 @@ def leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, data
 
 
+def texts_in(data: Any) -> Iterator[str]:
+    """Each string among the values of JSON data, unless it is blank."""
+    if isinstance(data, dict | list):
+        for value in data.values() if isinstance(data, dict) else data:
+            yield from texts_in(value)
+    elif isinstance(data, str) and data.strip():
+        yield data.strip()
+
+
 def _child(path: str, key: str) -> str:
     return f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
 

@@ -29,8 +29,11 @@ def opened(folder, **setup):
 
 
 def test_the_edited_request_is_what_goes_out_and_is_shown(tmp_path):
+    async def edit(request, trial):
+        return request.with_texts(str.upper)
+
     async def trial():
-        capture = opened(tmp_path, edit=lambda request: request.with_texts(str.upper))
+        capture = opened(tmp_path, steer=edit)
         passage = await capture.decide(REQUEST)
         await capture.close()
         return passage, capture.calls
@@ -47,7 +50,7 @@ def test_another_sender_can_answer(tmp_path):
         return Substitute(request, write_response(request, reply), reply, is_replayed=False)
 
     async def trial():
-        capture = opened(tmp_path, sender=sender)
+        capture = opened(tmp_path, steer=sender)
         response = await capture.decide(REQUEST)
         await capture.close()
         return response, capture.calls, await capture.decide(REQUEST)

@@ -1,16 +1,126 @@
 """The hook on the standard library's `urllib.request`."""
 
+import functools
 import gzip
 import http.client
 import io
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
+from pytest_stageflow.capture.addresses import written
 from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
-from pytest_stageflow.capture.in_process.for_urllib3 import whole_body
 from pytest_stageflow.capture.in_process.owners import Function, Patches
-from pytest_stageflow.capture.in_process.watcher import current_watcher, sending
+from pytest_stageflow.capture.in_process.watcher import OF_THE_BODY, current_watcher, sending
+
+
+def urllib3_patches(urllib3: Any) -> Patches:
+    return [(urllib3.HTTPConnectionPool, "urlopen", functools.partial(_on_urlopen, urllib3))]
+
+
+def _on_urlopen(
+    urllib3: Any,
+    urlopen: Function,
+    /,
+    pool: Any,
+    method: str,
+    url: str,
+    body: Any = None,
+    headers: Any = None,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    watcher = current_watcher()
+    if watcher is None:
+        return urlopen(pool, method, url, body, headers, *args, **options)
+    address = written(pool.host, pool.port or pool.ConnectionCls.default_port)
+    address = address.removesuffix(f":{pool.ConnectionCls.default_port}")
+    # A request through a proxy has the whole URL already.
+    origin = f"{pool.scheme}://{address}" if url.startswith("/") else ""
+    if body is not None:
+        body = whole_body(body)
+    named = {_text(name): _text(value) for name, value in (headers or pool.headers).items()}
+    decision = watcher.decide_blocking(HttpRequest(method, origin + url, named, body or b""))
+    is_preloaded = options.get("preload_content", True)
+    if isinstance(decision, HttpResponse):
+        return _urllib3_response(urllib3, decision, is_preloaded=is_preloaded)
+    if decision is not None and decision.is_edited:
+        url, body = decision.url.removeprefix(origin), decision.body
+        headers = {name: named[name] for name in named if name.lower() not in OF_THE_BODY}
+    with sending(decision):
+        response = urlopen(pool, method, url, body, headers, *args, **options)
+    if decision is None:
+        return response
+    decision.respond(response.status, response.headers.items())
+    if is_preloaded:
+        decision.receive(response.data)
+        decision.end()
+    else:
+        _watch(response, decision)
+    return response
+
+
+def _urllib3_response(urllib3: Any, given: HttpResponse, *, is_preloaded: bool) -> Any:
+    if not given.status:
+        raise urllib3.exceptions.ProtocolError(DROPPED, http.client.RemoteDisconnected(DROPPED))
+    message = http.client.HTTPMessage()  # requests looks for cookies in the underlying response
+    for name, value in headers_of(given):
+        message[name] = value
+    return urllib3.HTTPResponse(
+        io.BytesIO(given.body),
+        headers_of(given),
+        given.status,
+        reason=http.client.responses.get(given.status, ""),
+        preload_content=is_preloaded,
+        original_response=SimpleNamespace(msg=message, isclosed=lambda: True, close=lambda: None),
+    )
+
+
+def whole_body(body: Any) -> bytes:
+    """A request's body, which may be given as text, bytes, a file or an iterable of pieces."""
+    if hasattr(body, "read"):
+        body = body.read()
+    pieces = [body] if isinstance(body, str | bytes | bytearray | memoryview) else body
+    return b"".join(piece.encode() if isinstance(piece, str) else piece for piece in pieces)
+
+
+def _text(value: Any) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def _watch(response: Any, passage: Passage) -> None:
+    """Report what the app reads. Every other way of reading goes through one of these methods."""
+    for name in ("read", "read1"):
+        if hasattr(response, name):
+            setattr(response, name, _reading(getattr(response, name), response, passage))
+    response.read_chunked = _iterating(response.read_chunked, passage, reports=True)
+    response.stream = _iterating(response.stream, passage, reports=False)
+
+
+def _reading(read: Function, response: Any, passage: Passage) -> Function:
+    def wrapper(amt: int | None = None, *args: Any, **named: Any) -> Any:
+        with passage.ending_on_error():
+            data = read(amt, *args, **named)
+        passage.receive(data or b"")
+        if amt != 0 and (not data or (amt is None and response.closed)):
+            passage.end()
+        return data
+
+    return wrapper
+
+
+def _iterating(chunks: Function, passage: Passage, *, reports: bool) -> Function:
+    def wrapper(*args: Any, **named: Any) -> Iterator[bytes]:
+        try:
+            for chunk in chunks(*args, **named):
+                if reports:
+                    passage.receive(chunk)
+                yield chunk
+        finally:
+            passage.end()
+
+    return wrapper
 
 
 def patches(module: Any) -> Patches:

@@ -1,26 +1,190 @@
 """Importing an app that is under `capture`."""
 
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.store.recordings import read_recording, recording_path
+from pytest_stageflow.calls.store.recordings import AT_IMPORT, read_recording, recording_path
+from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.in_process import hooks
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
-from pytest_stageflow.capture.in_process.owners import Postponed, users_file
+from pytest_stageflow.capture.in_process.owners import RUN, App, Postponed, running_app, users_file
 from pytest_stageflow.capture.options import CaptureOptions
-from pytest_stageflow.core.errors import SuiteError
+from pytest_stageflow.capture.placeholders import placeholder_keys
+from pytest_stageflow.capture.trial import TrialCapture
+from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.engine.planning.plans import Plan
-from pytest_stageflow.plugin.running.app_setup import AppFixtures, Setup
+from pytest_stageflow.engine.trials import Finished, calls_of
+from pytest_stageflow.plugin.early_imports import is_offline
+from pytest_stageflow.plugin.running.executor import ENDED
+from pytest_stageflow.plugin.running.turns import EXTRA_TRIAL, TRIAL
+from pytest_stageflow.plugin.running.wiring import EXECUTOR, SECRETS
+from pytest_stageflow.results.records import Calls
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.variants import variants_of
 from pytest_stageflow.targets.capturing import Capturing
+from pytest_stageflow.targets.python.captured import CapturedFunction
 from pytest_stageflow.targets.python.target import PythonTarget
+
+
+class Setup:
+    """One import, or one fixture's setup or teardown. The engine starts only if a call needs it.
+
+    If it `only_replays`, it is offline even though the run is live.
+    """
+
+    def __init__(
+        self,
+        config: pytest.Config,
+        suite: Suite,
+        capturing: Capturing,
+        recording: Mapping[str, Any],
+        *,
+        only_replays: bool = False,
+    ) -> None:
+        self.account = Account(suite, recording, 1, 0)
+        self.refusal: TrialError | SkipTrialError | None = None
+        self.only_replays = only_replays
+        guard = Guard(capturing.options, is_offline=only_replays or is_offline(config.option))
+        self.app = App(guard, self._capture, is_setup=True)
+        self._config = config
+        self._capturing = capturing
+        self._opened: TrialCapture | None = None
+        self._lock = threading.Lock()  # the app may call from several threads
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        hooks.watch_for_filler(self.account)
+        withholds = is_offline(self._config.option)
+        keys = self._capturing.recorded_keys(self.account.recording) if withholds else []
+        try:
+            with placeholder_keys(keys, withholds=withholds), running_app(self.app):
+                yield
+        finally:
+            self.app.close()
+            self._close()
+
+    def _capture(self) -> TrialCapture:
+        with self._lock:
+            if self._opened is None:
+                self._opened = self._config.stash[EXECUTOR].start().perform(self._open())
+            return self._opened
+
+    async def _open(self) -> TrialCapture:
+        engine = self._config.stash[EXECUTOR].start()
+        client = engine.context(self.account.suite, self.account.recording).client
+        if self.only_replays:
+            client = client.replaying_only()
+        return self._capturing.new_capture(client, self.account, None)
+
+    def _close(self) -> None:
+        account = self.account
+        if self._opened is not None:
+            self._config.stash[EXECUTOR].start().perform(self._opened.close())
+            self.refusal = self._opened.refusal
+        account.used = {key: {**entry, AT_IMPORT: True} for key, entry in account.used.items()}
+        if account.calls:
+            account.warn("the app's import or fixtures call a model; one trial counts those calls")
+        if problem := self.app.guard.report(account):
+            self.refusal = self.refusal or TrialError(problem)
+
+
+class AppFixtures:
+    """A plugin of each process that has collected a captured function, used on pytest's thread."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._item: pytest.Item | None = None  # the trial that is being set up
+        self._teardowns: list[Setup] = []  # those of the item that is being torn down
+        self._is_engine_closed = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._is_engine_closed = True  # after Ctrl-C, fixtures are torn down only now
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        self._item = item if TRIAL in item.stash else None
+        try:
+            return (yield)
+        finally:
+            self._item = None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(
+        self, request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        if self._item is None:
+            return (yield)
+        plan, extra = self._item.stash[TRIAL].plan, self._item.stash.get(EXTRA_TRIAL, None)
+        captured = getattr(plan.target, "captured", None)
+        if not isinstance(captured, CapturedFunction):
+            return (yield)
+
+        def new_setup() -> Setup:
+            if extra is None or extra.replays_from is None:
+                return Setup(self._config, plan.suite, captured.capturing, plan.recording)
+            # An extra trial that only replays does not repeat its fixtures' requests either.
+            entries = dict(extra.replays_from)
+            for each in self._teardowns:
+                entries |= each.account.used
+            return Setup(self._config, plan.suite, captured.capturing, entries, only_replays=True)
+
+        setup, teardown = new_setup(), ExitStack()
+
+        def begin_teardown() -> None:
+            self._teardowns.append(new_setup())
+            self._teardowns[-1].app.has_ended = self._is_engine_closed
+            teardown.enter_context(self._teardowns[-1].watching())
+
+        request.addfinalizer(teardown.close)  # finalizers run in reverse, around the fixture's own
+        try:
+            with setup.watching():
+                return (yield)
+        finally:
+            request.addfinalizer(begin_teardown)
+            captured.setups.append(setup.account)
+            if setup.refusal is not None and setup.only_replays:
+                raise setup.refusal  # which ends that trial alone
+            captured.setup_refusal = captured.setup_refusal or setup.refusal
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            return (yield)
+        finally:
+            teardowns, self._teardowns = self._teardowns, []
+            problems = [f"as a fixture was torn down: {t.refusal}" for t in teardowns if t.refusal]
+            ended = item.stash.get(ENDED, []) if TRIAL in item.stash else []
+            for trial, finished in ended[:1]:
+                late = Account(trial.plan.suite, {}, 1, 0)
+                for each in teardowns:
+                    if each.account.suite.path == trial.plan.suite.path and not each.only_replays:
+                        late.take_over(each.account)
+                problems += filter(None, [proxy.guard.report(late) for proxy in RUN.proxies])
+                while RUN.late_refusals:
+                    late.warn_of_gap(RUN.late_refusals.pop(0))
+                self._add(finished, late, problems)
+            if problems:
+                pytest.fail(self._config.stash[SECRETS].hide(problems[0]), pytrace=False)
+
+    def _add(self, finished: Finished, late: Account, problems: list[str]) -> None:
+        """The result is sent with the teardown's report, so it can still change."""
+        result, hide = finished.result, self._config.stash[SECRETS].hide
+        finished.replies.update(late.used)
+        result.calls = Calls.sum_of([result.calls, calls_of(late)])
+        result.warnings = list(dict.fromkeys([*result.warnings, *hide(late.warnings)]))
+        result.gaps = list(dict.fromkeys([*result.gaps, *hide(late.gaps)]))
+        if problems and result.outcome != "error":
+            result.outcome, result.reason, result.score = "error", hide(problems[0]), None
+
 
 _NAME = "stageflow-app-fixtures"
 # By module. Python imports one once, but each suite that uses it has to record its calls.

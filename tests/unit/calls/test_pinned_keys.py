@@ -9,6 +9,7 @@ import pytest
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.prompt_call import PromptCall
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.types import Request
 from pytest_stageflow.calls.wire import recognise
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey
@@ -25,6 +26,7 @@ SUITE = SimpleNamespace(
 
 def trial():
     client = SimpleNamespace(senders=None, reads_recording=False, only_replays=False, is_dry=False)
+    client.secrets = Secrets()
     account = Account(SUITE, {}, 2, 0)
     store = ReplayStore(client, account, RecordedCalls({}, []))
     return SimpleNamespace(client=client, account=account, store=store)

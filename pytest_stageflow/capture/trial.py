@@ -35,11 +35,12 @@ from pytest_stageflow.capture.exchanges import (
     Substitute,
 )
 from pytest_stageflow.capture.history import ServerHistory
+from pytest_stageflow.capture.options import FUNCTION_CALL
 from pytest_stageflow.capture.probe import Probe, Step
-from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
 from pytest_stageflow.capture.replay.order import FinishOrder
 from pytest_stageflow.capture.replay.store import ReplayStore
+from pytest_stageflow.capture.replay.stored import Aliases
 from pytest_stageflow.capture.slots import Slots
 from pytest_stageflow.capture.tools.calls import (
     ToolCall,
@@ -49,7 +50,6 @@ from pytest_stageflow.capture.tools.calls import (
     mock_response,
     read_tool_request,
 )
-from pytest_stageflow.capture.tools.options import FUNCTION_CALL
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_stageflow.calls.store.recordings import read_recording, recording_path
 from pytest_stageflow.capture.placeholders import keys_to_make_up, placeholder_keys
-from pytest_stageflow.capture.prompts import recorded_prompts
+from pytest_stageflow.capture.sent import recorded_prompts
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.engine.planning.plans import Plan, prepared_target
 from pytest_stageflow.engine.planning.registry import Registry, gather_types

@@ -14,9 +14,8 @@ from pytest_stageflow.capture.history import MixedHistoryError
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.outputs import with_calls
 from pytest_stageflow.capture.placeholders import keys_to_make_up
-from pytest_stageflow.capture.replay.aliases import Aliases
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
-from pytest_stageflow.capture.replay.stored import leaves
+from pytest_stageflow.capture.replay.stored import Aliases, leaves
 from pytest_stageflow.capture.sent import marks_of, parts_sent
 from pytest_stageflow.capture.steering import Steering
 from pytest_stageflow.capture.tools.calls import Tools

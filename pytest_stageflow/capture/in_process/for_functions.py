@@ -16,8 +16,8 @@ from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import IN_TOOL, HttpRequest, Passage
 from pytest_stageflow.capture.in_process.owners import responsible_apps, users_line
 from pytest_stageflow.capture.in_process.watcher import Watcher
+from pytest_stageflow.capture.options import FUNCTION_CALL
 from pytest_stageflow.capture.tools import values
-from pytest_stageflow.capture.tools.options import FUNCTION_CALL
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
 from pytest_stageflow.suite.callables import load_module
 

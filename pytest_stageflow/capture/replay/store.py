@@ -17,7 +17,6 @@ from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.placeholders import keys_in_env_files, keys_in_use
-from pytest_stageflow.capture.replay.aliases import Aliases, project_paths
 from pytest_stageflow.capture.replay.lookup import (
     RecordedCalls,
     RequestKey,
@@ -28,7 +27,13 @@ from pytest_stageflow.capture.replay.lookup import (
     today_in,
 )
 from pytest_stageflow.capture.replay.misses import explain_miss
-from pytest_stageflow.capture.replay.stored import packed, packed_exactly, unpacked
+from pytest_stageflow.capture.replay.stored import (
+    Aliases,
+    packed,
+    packed_exactly,
+    project_paths,
+    unpacked,
+)
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 # The end of a webhook's address is its password, and a Telegram bot has its token in the path.

@@ -12,8 +12,8 @@ from pytest_stageflow.calls.call import Miss, Sent
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.app_calls import NO_DRY_ANSWER, Answer, AppCall, without_back_off
 from pytest_stageflow.capture.exchanges import HttpRequest
+from pytest_stageflow.capture.options import FUNCTION_CALL, ToolOptions
 from pytest_stageflow.capture.replay.lookup import address_of
-from pytest_stageflow.capture.tools.options import FUNCTION_CALL, ToolOptions
 from pytest_stageflow.capture.tools.values import JSON, NOT_DATA, response_for_mock
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Effect

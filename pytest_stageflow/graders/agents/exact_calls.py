@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pytest_stageflow.capture.tools.options import ToolOptions
+from pytest_stageflow.capture.options import ToolOptions
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import SuiteError, suggest
 from pytest_stageflow.core.options import Data, Options

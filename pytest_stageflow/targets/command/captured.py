@@ -9,7 +9,7 @@ from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.upstreams import replay_keys
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.options import CaptureOptions
-from pytest_stageflow.capture.replay.aliases import Aliases, project_paths
+from pytest_stageflow.capture.replay.stored import Aliases, project_paths
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.claude_code.replaying import KEYS, ChangingText, config_folder
 from pytest_stageflow.core.cases import Case

@@ -21,7 +21,7 @@ from pytest_stageflow.capture.gateway.server import Gateway
 from pytest_stageflow.capture.gateway.upstreams import gateway_variables, upstreams_in
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.options import CaptureOptions
-from pytest_stageflow.capture.replay.aliases import Aliases
+from pytest_stageflow.capture.replay.stored import Aliases
 from pytest_stageflow.core.errors import ModelDownError
 
 STREAM = {"Content-Type": "text/event-stream"}

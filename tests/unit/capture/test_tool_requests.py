@@ -8,9 +8,9 @@ import pydantic
 import pytest
 
 from pytest_stageflow.capture.exchanges import HttpRequest
+from pytest_stageflow.capture.options import RequestPattern
 from pytest_stageflow.capture.tools import values
 from pytest_stageflow.capture.tools.calls import read_tool_request
-from pytest_stageflow.capture.tools.options import RequestPattern
 
 URL = "https://api.shop.test:8443/v2/refunds/?dry=1"
 

@@ -21,7 +21,7 @@ from pytest_stageflow.calls.senders.mocks import mock_parameter
 from pytest_stageflow.calls.senders.scripted import play
 from pytest_stageflow.calls.store.cache import Cache
 from pytest_stageflow.calls.store.keys import KEY_VERSION
-from pytest_stageflow.calls.store.redaction import seal, unseal
+from pytest_stageflow.calls.store.redaction import redact, unredact
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, TrialError
 from pytest_stageflow.scheduling.leases import Leases, Slot
@@ -226,7 +226,7 @@ class Client:
         for key, entry in self._stored_entries(call):
             if call.fits(entry):
                 try:
-                    whole = unseal(entry, self.secrets, account.warn_of_gap, call.asked)
+                    whole = unredact(entry, self.secrets, account.warn_of_gap, call.asked)
                 except TrialError:
                     if self.only_replays or entry is account.recording.get(key):
                         raise
@@ -261,7 +261,7 @@ class Client:
         account = call.account
         if account.is_fresh:
             return
-        entry = seal(entry, self.secrets, call.asked) | {"key_version": KEY_VERSION}
+        entry = redact(entry, self.secrets, call.asked) | {"key_version": KEY_VERSION}
         account.used[call.key] = entry
         if self._cache is not None and call.is_cached:
             # Whoever finds the entry has the request, which may repeat a long conversation.

@@ -80,7 +80,7 @@ class PromptCall(Call[Reply]):
         reply = await sender.call(self.request, self._seconds)
         # A fixture may have put its patch in place while the call was being prepared.
         mock = mock or sender.mock_in_use(self.request)
-        gap = mock_gap(mock) if mock else reply.doubt
+        gap = mock_gap(mock) if mock else reply.warning
         if gap:
             return Sent(reply, reply.cost_usd, gap=gap)
         if reply.is_empty or not self._is_usable(reply):

@@ -192,7 +192,7 @@ class Reply(BaseModel):
         }.get(self.finish_reason or "")
 
     @property
-    def doubt(self) -> str | None:
+    def warning(self) -> str | None:
         """A warning, if the provider's finish reason does not say whether the reply is whole."""
         if not is_unknown(self.finish_reason):
             return None

@@ -10,10 +10,12 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.call import RECORD, Call, Miss, Sent, SlotWait, mock_gap
 from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in
+from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.retries import Endpoint
 from pytest_stageflow.calls.senders.mocks import mock_transport
 from pytest_stageflow.calls.store.redaction import secrets_in_reach
@@ -25,8 +27,12 @@ from pytest_stageflow.calls.wire import (
     read_response,
     write_response,
 )
-from pytest_stageflow.capture.exchanges import ENDED, GAVE_UP, LEFT, CapturedCall, Job, Passage
-from pytest_stageflow.capture.replay.store import Sample
+from pytest_stageflow.capture.exchanges import ENDED, GAVE_UP, LEFT, CapturedCall, Job, PassThrough
+from pytest_stageflow.capture.history import ServerHistory
+from pytest_stageflow.capture.replay.order import FinishOrder
+from pytest_stageflow.capture.replay.store import ReplayStore, Sample
+from pytest_stageflow.capture.slots import Slots
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
 
@@ -35,7 +41,7 @@ _NATIVE_STORES = ("chromadb", "duckdb", "faiss", "lancedb", "psycopg", "psycopg2
 
 
 def filler_vectors(request: ModelRequest) -> HttpResponse:
-    """Raises TrialError if the app has a store that might keep them."""
+    """A dry run's embeddings. Raises TrialError if the app has a store that might keep them."""
     if store := next((name for name in _NATIVE_STORES if name in sys.modules), None):
         problem = f"a dry run makes up no embeddings, since {store} might keep them"
         raise TrialError(f"{problem}\n  fix: run one trial first, so that they are cached")
@@ -54,9 +60,6 @@ def filler_vectors(request: ModelRequest) -> HttpResponse:
     return HttpResponse(200, "application/json", json.dumps(body).encode())
 
 
-if TYPE_CHECKING:
-    from pytest_stageflow.capture.trial import TrialCapture
-
 Answer = HttpResponse | None
 NO_DRY_ANSWER = "a dry run has no answer to this call"
 MOST_DRY_CALLS = 50  # an app may ask again and again for an answer that filler text never is
@@ -71,14 +74,53 @@ class Failure(NamedTuple):
     entry: dict[str, Any] | None  # with which a replay fails in the same way
 
 
+class TrialState:
+    """The part of a `TrialCapture` that its calls use. It lives on the engine's loop."""
+
+    def __init__(
+        self, client: Client, account: Account, store: ReplayStore, history: ServerHistory
+    ) -> None:
+        self.client = client
+        self.account = account
+        self.store = store
+        self.history = history
+        self.slots = Slots()
+        self.order = FinishOrder()
+        self.calls: list[CapturedCall] = []  # in the order in which they were asked, once closed
+        self.failures: dict[str, Failure] = {}  # of calls that no retry made good, by cache key
+        self._sending: set[asyncio.Task[Any] | None] = set()  # those that wait for a response
+        self._is_closed = False
+        self._started = clock.monotonic()
+
+    def now_ms(self) -> float:
+        return (clock.monotonic() - self._started) * 1000
+
+    async def let_out(self, job: Job, call: CapturedCall) -> PassThrough:
+        """Have the interceptor send the request, with any edit, and wait for its end."""
+        if call.request is None or call.request == job.kind:
+            pass_through = PassThrough(job.sent.url, job.sent.body)
+        else:
+            pass_through = PassThrough(call.request.url, call.request.content, is_edited=True)
+        call.sent_ms = self.now_ms()
+        if self._is_closed or not job.answer(pass_through):
+            pass_through.end(GAVE_UP)
+            return pass_through
+        self._sending.add(asyncio.current_task())
+        self.slots.in_flight.add(pass_through)
+        try:
+            await asyncio.wrap_future(pass_through.ended)
+        finally:
+            self.slots.in_flight.remove(pass_through)
+        call.latency_ms = self.now_ms() - call.sent_ms
+        return pass_through
+
+
 class AppCall(Call[Answer]):
     """A request that runs no model, such as a token count. Other kinds build on it."""
 
     runs_model = False
 
-    def __init__(
-        self, trial: "TrialCapture", job: Job, shown: CapturedCall, sample: Sample
-    ) -> None:
+    def __init__(self, trial: TrialState, job: Job, shown: CapturedCall, sample: Sample) -> None:
         self.account = trial.account
         self.key = sample.key
         self.asked = sample.as_sent.request
@@ -143,10 +185,10 @@ class AppCall(Call[Answer]):
         return self._trial.slots.take(ask, blocks_a_loop=self._job.blocks_a_loop)
 
     async def send(self) -> Sent[Answer]:
-        passage = await self._trial.let_out(self._job, self._shown)
-        if passage.status == 200 and not passage.ended.result():
-            return self._answered(passage.response(), 0.0)
-        self._note_failure(passage, "")
+        pass_through = await self._trial.let_out(self._job, self._shown)
+        if pass_through.status == 200 and not pass_through.ended.result():
+            return self._answered(pass_through.response(), 0.0)
+        self._note_failure(pass_through, "")
         return Sent(None, outcome="failed")
 
     def _answered(self, response: HttpResponse, cost_usd: float | None) -> Sent[Answer]:
@@ -156,15 +198,15 @@ class AppCall(Call[Answer]):
             return Sent(None, cost_usd, gap=mock_gap(mock))
         return Sent(None, cost_usd, entry=self._entry(response, is_exact=False))
 
-    def _note_failure(self, passage: Passage, problem: str) -> None:
+    def _note_failure(self, pass_through: PassThrough, problem: str) -> None:
         """An app may fall back on another call, which a replay reaches only by the same failure."""
-        entry = self._exact_entry(passage) | {"failed": problem}
+        entry = self._exact_entry(pass_through) | {"failed": problem}
         is_apps_choice = "cancelled" in entry or problem == LEFT
         self._trial.failures[self.key] = Failure("" if is_apps_choice else problem, entry)
 
-    def _exact_entry(self, passage: Passage) -> dict[str, Any]:
+    def _exact_entry(self, pass_through: PassThrough) -> dict[str, Any]:
         """The call as the app saw it end: with a response or a part of one, dropped or given up."""
-        response, error = passage.response(), passage.ended.result()
+        response, error = pass_through.response(), pass_through.ended.result()
         # An app may look at a tool's status, and leave its body unread.
         has_come = response.body if self.runs_model else response.status
         is_cancelled = _CANCELLED.search(error) or (error == ENDED and not has_come)
@@ -228,17 +270,17 @@ class AppModelCall(AppCall):
 
     async def send(self) -> Sent[Answer]:
         self._trial.history.note_live(self._request)
-        passage = await self._trial.let_out(self._job, self._shown)
-        if passage.ended.result() == GAVE_UP:
-            self._note_failure(passage, "")
+        pass_through = await self._trial.let_out(self._job, self._shown)
+        if pass_through.ended.result() == GAVE_UP:
+            self._note_failure(pass_through, "")
             return Sent(None, outcome="unused")
-        response = passage.response()
-        read = self._read(response, passage.ended.result())
-        was_left = passage.ended.result() == LEFT and passage.status == 200
+        response = pass_through.response()
+        read = self._read(response, pass_through.ended.result())
+        was_left = pass_through.ended.result() == LEFT and pass_through.status == 200
         self._show(read, was_left)
         if was_left and not read.is_whole:
             read = replace(read, problem=LEFT)
-        return self._whole(response, read) if read.is_whole else self._failed(passage, read)
+        return self._whole(response, read) if read.is_whole else self._failed(pass_through, read)
 
     def _read(self, response: HttpResponse, error: str) -> ModelResponse:
         """Read and price what came back. Even a stream that broke off is billed."""
@@ -253,9 +295,9 @@ class AppModelCall(AppCall):
 
     def _whole(self, response: HttpResponse, read: ModelResponse) -> Sent[Answer]:
         reply = read.reply
-        if reply.doubt:
+        if reply.warning:
             self._sample.is_answered = True
-            return Sent(None, reply.cost_usd, gap=reply.doubt)
+            return Sent(None, reply.cost_usd, gap=reply.warning)
         # A secret that is spread over several events would not be found and taken out.
         if self._request.streams:
             secrets = secrets_in_reach(self._trial.client.secrets, self.asked, reply.model_dump())
@@ -263,13 +305,13 @@ class AppModelCall(AppCall):
                 response = write_response(self._request, reply)
         return self._answered(response, reply.cost_usd)
 
-    def _failed(self, passage: Passage, read: ModelResponse) -> Sent[Answer]:
+    def _failed(self, pass_through: PassThrough, read: ModelResponse) -> Sent[Answer]:
         if self._trial.client.secrets.are_in(read.reply.model_dump_json()):
             # The part of a stream that came may have it in pieces, which cannot be taken out.
             self._trial.failures[self.key] = Failure(read.problem, None)
         else:
-            self._note_failure(passage, read.problem)
-        if passage.status == 429:
+            self._note_failure(pass_through, read.problem)
+        if pass_through.status == 429:
             return Sent(None, read.reply.cost_usd, "rate_limited")
         return Sent(None, read.reply.cost_usd, "failed")
 
@@ -291,7 +333,7 @@ class UntiedCall(AppModelCall):
     def _whole(self, response: HttpResponse, read: ModelResponse) -> Sent[Answer]:
         return Sent(None, read.reply.cost_usd)
 
-    def _note_failure(self, passage: Passage, problem: str) -> None:
+    def _note_failure(self, pass_through: PassThrough, problem: str) -> None:
         pass
 
     def _show(self, read: ModelResponse, was_left: bool = False) -> None:

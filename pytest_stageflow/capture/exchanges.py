@@ -47,7 +47,7 @@ class HttpRequest:
         return next((value for each, value in self.headers.items() if each.lower() == wanted), "")
 
 
-class Passage:
+class PassThrough:
     """A request that the app's own client is to send, and the place to report what came back.
 
     It holds one of the run's slots until `end`. The interceptor owns it, on any one thread at a
@@ -118,12 +118,12 @@ def headers_of(response: HttpResponse) -> list[tuple[str, str]]:
 
 ENDED = "the trial has ended"
 GAVE_UP = "the app gave up before the call was sent"
-LEFT = "the app stopped reading"  # how a passage ends if its stream is closed before the end
+LEFT = "the app stopped reading"  # how a call ends if its stream is closed before the end
 DROPPED = "pytest-stageflow: the connection dropped"  # what a response with status 0 stands for
 
-# What to do with a request: give the app this response, send the request through this passage, or,
+# What to do with a request: give the app this response, send the request and report on it, or,
 # for None, send it as if there were no capture.
-Decision = HttpResponse | Passage | None
+Decision = HttpResponse | PassThrough | None
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ IN_TOOL = ContextVar("stageflow_in_tool", default=False)
 
 @dataclass
 class Job:
-    """The app waits for `decision`, and the trial's capture sets it."""
+    """A request on its way to the engine's loop. The app waits for `decision`."""
 
     sent: HttpRequest
     kind: ModelRequest | UnreadCall | SideCall | None  # None for a tool

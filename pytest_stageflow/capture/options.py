@@ -1,4 +1,4 @@
-"""The target key `capture`."""
+"""The target key `capture`, with the names of an app's tools and which of them are held."""
 
 import re
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
-"""What an app put into a trial's requests by itself, apart from what a model or a tool said.
+"""What an app put into its requests by itself, apart from what a model or a tool said.
 
-`core/app_use.py` has the format. Blame compares it with the baseline's, and undoes the difference.
+A baseline compares its fingerprints (`fingerprints_of`). Blame compares its texts (`parts_sent`, in
+the format of `core/app_use.py`). Commands that write rules and cases read `recorded_prompts`.
 """
 
 import json
@@ -37,10 +38,10 @@ from pytest_stageflow.suite.rules import Prompt, is_quoted
 _SHORTEST_QUOTE = 20
 
 
-def marks_of(
+def fingerprints_of(
     calls: Sequence[CapturedCall], output: Output, store: ReplayStore
 ) -> tuple[Fingerprints, Fingerprints]:
-    """The marks of the first chat call, and those that only other calls have."""
+    """The fingerprints of the first chat call, and those that only other calls have."""
     said = [message.text for message in output.messages if message.role == "user"]
     replies: list[str] = []
     opening: Fingerprints = {}
@@ -48,10 +49,12 @@ def marks_of(
     for call in calls:
         if call.request is None:
             continue
-        marks = later if opening or call.request.is_embedding else opening
-        for part, mark in _marks(call.request, said, replies, store, is_opening=marks is opening):
-            if mark not in (*opening.get(part, ()), *later.get(part, ())):
-                marks.setdefault(part, []).append(mark)
+        fingerprints = later if opening or call.request.is_embedding else opening
+        for part, value in _fingerprints(
+            call.request, said, replies, store, is_opening=fingerprints is opening
+        ):
+            if value not in (*opening.get(part, ()), *later.get(part, ())):
+                fingerprints.setdefault(part, []).append(value)
         if call.response is not None:
             reply = call.response.reply
             written = [reply.answer, *(parse_arguments(c.arguments) for c in reply.tool_calls)]
@@ -65,7 +68,7 @@ def prompt_texts(request: ModelRequest) -> tuple[str, str]:
     return system, next((each.text for each in request.messages if each.role == "user"), "")
 
 
-def _marks(
+def _fingerprints(
     request: ModelRequest,
     said: list[str],
     replies: list[str],
@@ -73,7 +76,7 @@ def _marks(
     *,
     is_opening: bool,
 ) -> Iterator[tuple[str, str]]:
-    """The first call also has a mark for what it lacks, so that adding it shows as a change."""
+    """The first call also has one for what it lacks, so that adding it shows as a change."""
     yield "model", request.model
     if request.is_embedding:
         return

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from pytest_stageflow.calls.call import SlotWait
-from pytest_stageflow.capture.exchanges import Passage
+from pytest_stageflow.capture.exchanges import PassThrough
 from pytest_stageflow.core import clock
 from pytest_stageflow.scheduling.leases import Slot
 
@@ -21,7 +21,7 @@ class Slots:
     """
 
     def __init__(self) -> None:
-        self.passages: set[Passage] = set()  # those that have not ended
+        self.in_flight: set[PassThrough] = set()
         self.blocks_earlier_trial: Callable[[], bool] = lambda: False
         self._waiting = 0
         self._waited: tuple[float, float | None] = (0.0, None)  # seconds, and since when more
@@ -71,4 +71,4 @@ class Slots:
 
     def _has_idle_stream(self) -> bool:
         since = clock.monotonic() - _PATIENCE_SECONDS / 2
-        return any(each.status and each.last_activity < since for each in self.passages)
+        return any(each.status and each.last_activity < since for each in self.in_flight)

@@ -1,4 +1,7 @@
-"""What a run changes in an app's requests: a rule that is mutated, and the model that answers."""
+"""What a run changes in an app's requests: a rule that is mutated, and the model that answers.
+
+Another model is asked at the app's own provider if it is there, and else as the plugin's own call.
+"""
 
 import json
 import re
@@ -19,12 +22,11 @@ from pytest_stageflow.calls.wire import (
     UntranslatableError,
     write_response,
 )
-from pytest_stageflow.capture.app_calls import MOST_DRY_CALLS, NO_DRY_ANSWER
+from pytest_stageflow.capture.app_calls import MOST_DRY_CALLS, NO_DRY_ANSWER, TrialState
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.replay.misses import IGNORE
 from pytest_stageflow.capture.replay.stored import texts_in
-from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import TrialError
@@ -70,7 +72,7 @@ class OtherProvider:
         self._asked: Counter[str] = Counter()
         self._replies: dict[str, Reply] = {}  # by the ids of the tool calls that they made
 
-    async def answer(self, sent: ModelRequest, trial: TrialCapture) -> Substitute:
+    async def answer(self, sent: ModelRequest, trial: TrialState) -> Substitute:
         """Raises TrialError if the call fails, or if the two APIs have no way to express it."""
         try:
             chat = sent.as_chat()
@@ -128,7 +130,7 @@ class _ReplacedCall(PromptCall):
     """
 
     def __init__(
-        self, request: Request, trial: TrialCapture, case_input: Any, asked: Counter[str]
+        self, request: Request, trial: TrialState, case_input: Any, asked: Counter[str]
     ) -> None:
         super().__init__(request, trial.account, trial.client.senders)
         self.is_replayed = False
@@ -194,7 +196,7 @@ class Steering:
         self._input = case_input
         self._unseen = list(preparation.suite.rules)
         self._mutation = preparation.mutation
-        self._other = preparation.model and OtherProvider(preparation.model, case_input)
+        self._other = OtherProvider(preparation.model, case_input) if preparation.model else None
         self._models = models
         self._undo = undo
 
@@ -204,7 +206,7 @@ class Steering:
             return request
         return request.with_texts(self._edit_text)
 
-    async def steer(self, request: ModelRequest, trial: TrialCapture) -> ModelRequest | Substitute:
+    async def steer(self, request: ModelRequest, trial: TrialState) -> ModelRequest | Substitute:
         """The request for the app's own provider, or the answer of another."""
         request = self.edit(self._undo(request) if self._undo else request)
         if self._other is None or request.is_embedding or not self._may_replace(request.model):

@@ -13,35 +13,32 @@ from urllib.parse import urlsplit
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.store.keys import canonical
-from pytest_stageflow.calls.store.redaction import seal
+from pytest_stageflow.calls.store.redaction import redact
 from pytest_stageflow.calls.wire import ModelRequest, SideCall, UnreadCall, recognise
 from pytest_stageflow.capture.app_calls import (
     Answer,
     AppCall,
     AppModelCall,
-    Failure,
+    TrialState,
     UntiedCall,
     without_back_off,
 )
 from pytest_stageflow.capture.exchanges import (
     ENDED,
-    GAVE_UP,
     IN_TOOL,
     CapturedCall,
     Decision,
     HttpRequest,
     Job,
-    Passage,
+    PassThrough,
     Substitute,
 )
 from pytest_stageflow.capture.history import ServerHistory
 from pytest_stageflow.capture.options import FUNCTION_CALL
 from pytest_stageflow.capture.probe import Probe, Step
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
-from pytest_stageflow.capture.replay.order import FinishOrder
 from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.capture.replay.stored import Aliases
-from pytest_stageflow.capture.slots import Slots
 from pytest_stageflow.capture.tools.calls import (
     ToolCall,
     ToolRequest,
@@ -50,13 +47,12 @@ from pytest_stageflow.capture.tools.calls import (
     mock_response,
     read_tool_request,
 )
-from pytest_stageflow.core import clock
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.output import Effect
 from pytest_stageflow.core.threads import IN_ENGINE
 
-Steer = Callable[[ModelRequest, "TrialCapture"], Awaitable[ModelRequest | Substitute]]
+Steer = Callable[[ModelRequest, TrialState], Awaitable[ModelRequest | Substitute]]
 
 _LATE = (
     "a model call was refused, since it came from work that outlived the trial that began it; "
@@ -77,7 +73,7 @@ class CaptureSetup:
     probe: Probe | None = None  # the fault that this trial is to meet
 
 
-class TrialCapture:
+class TrialCapture(TrialState):
     """Sees one trial's calls and tools. The target owns it, and it lives on the engine's loop.
 
     An interceptor hands over each request, from any thread or loop:
@@ -108,18 +104,10 @@ class TrialCapture:
         case_input: Any,
         setup: CaptureSetup,
     ) -> None:
-        self.client = client
-        self.account = account
         is_swept = setup.probe is not None  # the app may retry a call that the sweep has broken
-        self.store = ReplayStore(
-            client, account, recorded, setup.aliases, repeats_responses=is_swept
-        )
-        self.slots = Slots()
-        self.order = FinishOrder()
-        self.history = ServerHistory(is_all_live=setup.is_all_live)
-        self.calls: list[CapturedCall] = []  # in the order in which they were asked, once closed
+        store = ReplayStore(client, account, recorded, setup.aliases, repeats_responses=is_swept)
+        super().__init__(client, account, store, ServerHistory(is_all_live=setup.is_all_live))
         self.effects: list[CapturedCall] = []
-        self.failures: dict[str, Failure] = {}  # of calls that no retry made good, by cache key
         self.tools = setup.tools
         self.probe = setup.probe
         self._steer = setup.steer
@@ -130,12 +118,6 @@ class TrialCapture:
         self._input = digest(repr(case_input))[:12]
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._sending: set[asyncio.Task[Any] | None] = set()  # those that wait for a response
-        self._is_closed = False
-        self._started = clock.monotonic()
-
-    def now_ms(self) -> float:
-        return (clock.monotonic() - self._started) * 1000
 
     def end_turn(self) -> None:
         """The app has answered one message of a conversation."""
@@ -151,8 +133,8 @@ class TrialCapture:
         try:
             return await asyncio.wrap_future(decision)
         except asyncio.CancelledError:
-            if not decision.cancel() and isinstance(passage := decision.result(), Passage):
-                passage.end("the app cancelled the call")
+            if not decision.cancel() and isinstance(pass_through := decision.result(), PassThrough):
+                pass_through.end("the app cancelled the call")
             raise
 
     def decide_blocking(self, request: HttpRequest, *, untied: str = "") -> Decision:
@@ -170,8 +152,8 @@ class TrialCapture:
     async def close(self) -> None:
         """Give up the calls that are under way, and refuse any later one."""
         self._is_closed = True
-        for passage in self.slots.passages:
-            passage.end(ENDED)
+        for pass_through in self.slots.in_flight:
+            pass_through.end(ENDED)
         for task in self._tasks - self._sending:
             task.cancel()
         if self._tasks:
@@ -181,29 +163,10 @@ class TrialCapture:
         if any(call.response and call.response.is_whole for call in self.calls):
             for key, failure in self.failures.items():
                 if failure.entry is not None:
-                    sealed = seal(failure.entry, self.client.secrets)
-                    self.account.used[digest([key, "failed"])] = sealed
+                    redacted = redact(failure.entry, self.client.secrets)
+                    self.account.used[digest([key, "failed"])] = redacted
                 if failure.problem:
                     self.account.warn(f"a model call did not finish: {failure.problem}")
-
-    async def let_out(self, job: Job, call: CapturedCall) -> Passage:
-        """Have the interceptor send the request, with any edit, and wait for its end."""
-        if call.request is None or call.request == job.kind:
-            passage = Passage(job.sent.url, job.sent.body)
-        else:
-            passage = Passage(call.request.url, call.request.content, is_edited=True)
-        call.sent_ms = self.now_ms()
-        if self._is_closed or not job.answer(passage):
-            passage.end(GAVE_UP)
-            return passage
-        self._sending.add(asyncio.current_task())
-        self.slots.passages.add(passage)
-        try:
-            await asyncio.wrap_future(passage.ended)
-        finally:
-            self.slots.passages.remove(passage)
-        call.latency_ms = self.now_ms() - call.sent_ms
-        return passage
 
     def _submit(self, sent: HttpRequest, untied: str, *, blocks_a_loop: bool) -> Future[Decision]:
         decision: Future[Decision] = Future()

@@ -15,7 +15,7 @@ from pytest_stageflow.engine.planning.registry import Registry, gather_types
 from pytest_stageflow.plugin.env_file import with_env_file_advice
 from pytest_stageflow.plugin.link import BROKER
 from pytest_stageflow.plugin.progress import ProgressLine
-from pytest_stageflow.plugin.running.app_imports import plan_with_hooks
+from pytest_stageflow.plugin.running.app_setup import plan_with_hooks
 from pytest_stageflow.plugin.running.wiring import EXECUTOR, PLANNER, SECRETS, install
 from pytest_stageflow.suite.loading import Suite, load_suite
 from pytest_stageflow.suite.preparation import Preparation

@@ -16,7 +16,7 @@ from pytest_stageflow.capture.outputs import with_calls
 from pytest_stageflow.capture.placeholders import keys_to_make_up
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
 from pytest_stageflow.capture.replay.stored import Aliases, leaves
-from pytest_stageflow.capture.sent import marks_of, parts_sent
+from pytest_stageflow.capture.sent import fingerprints_of, parts_sent
 from pytest_stageflow.capture.steering import Steering
 from pytest_stageflow.capture.tools.calls import Tools
 from pytest_stageflow.capture.trial import CaptureSetup, TrialCapture
@@ -135,7 +135,7 @@ class Capturing:
         use = steering.use
         use.held = tools.held_requests
         use.has_tool_outage = any(map(_is_outage, capture.effects))
-        use.opening, use.later = marks_of(capture.calls, output, capture.store)
+        use.opening, use.later = fingerprints_of(capture.calls, output, capture.store)
         use.chat_calls = sum(not _is_embedding(call) for call in capture.calls)
         seen = with_calls(output, capture.calls, capture.effects)
         output = with_reports_explained(seen, output).with_reading(app_use=use)

@@ -11,7 +11,7 @@ from pytest_stageflow.calls.prices import Bill, Tokens
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders.errors import classify
 from pytest_stageflow.calls.senders.replies import model_name, tariff_of
-from pytest_stageflow.calls.senders.structured import Way, ways_to_ask
+from pytest_stageflow.calls.senders.structured import OutputMode, output_modes
 from pytest_stageflow.calls.store.keys import endpoints, provider_of
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core import clock
@@ -26,7 +26,9 @@ class Provider(ABC):
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
-        self._ways: dict[str, list[Way]] = {}  # by `_schema_use`, less those that were refused
+        self._ways: dict[
+            str, list[OutputMode]
+        ] = {}  # by `_schema_use`, less those that were refused
 
     @abstractmethod
     async def load(self) -> None:
@@ -79,7 +81,7 @@ class Provider(ABC):
             return await self._complete(request, _chat_body(request), seconds)
         use = _schema_use(request)
         if use not in self._ways:
-            self._ways.setdefault(use, await ways_to_ask(request, self._takes_schema))
+            self._ways.setdefault(use, await output_modes(request, self._takes_schema))
         ways = self._ways[use]
         while True:
             body = ways[0].applied(_chat_body(request), request)

@@ -26,8 +26,8 @@ _STRICT_KEYWORDS = {
 
 
 @dataclass(frozen=True)
-class Way:
-    """One way to ask."""
+class OutputMode:
+    """One way to ask a model for an answer that fits a schema."""
 
     is_sent: bool = False  # as `response_format`, which litellm turns into Ollama's `format`
     is_strict: bool = False
@@ -55,10 +55,12 @@ class Way:
         return self.is_in_prompt and error.status in (400, 422)
 
 
-async def ways_to_ask(request: Request, is_listed: Callable[[str], Awaitable[bool]]) -> list[Way]:
+async def output_modes(
+    request: Request, is_listed: Callable[[str], Awaitable[bool]]
+) -> list[OutputMode]:
     """The ways to try in turn. `is_listed` says whether litellm knows that a model takes one."""
     schema, model = request.schema, request.model
-    in_prompt_only = Way(is_in_prompt=True)
+    in_prompt_only = OutputMode(is_in_prompt=True)
     if schema is None or model.is_local or "response_format" in request.all_params:
         return [in_prompt_only]
     # With tools on offer, some providers would be forced to answer before calling any.
@@ -70,8 +72,8 @@ async def ways_to_ask(request: Request, is_listed: Callable[[str], Awaitable[boo
     if not (is_known or is_users_server or provider in _MODEL_RUNNERS):
         return [in_prompt_only]
     # A user's server may ignore the parameter, or enforce it without showing it to the model.
-    loose = Way(is_sent=True, is_in_prompt=not is_known)
-    strict = Way(is_sent=True, is_strict=True, is_in_prompt=not is_known)
+    loose = OutputMode(is_sent=True, is_in_prompt=not is_known)
+    strict = OutputMode(is_sent=True, is_strict=True, is_in_prompt=not is_known)
     return [strict, loose, in_prompt_only] if allows_strict(schema) else [loose, in_prompt_only]
 
 

@@ -37,7 +37,7 @@ def secrets_in_reach(secrets: Secrets, asked: Any, reply: Any) -> Secrets:
     return secrets.including(chain(find_secrets(asked), keys))
 
 
-def seal(entry: dict[str, Any], secrets: Secrets, asked: Any = None) -> dict[str, Any]:
+def redact(entry: dict[str, Any], secrets: Secrets, asked: Any = None) -> dict[str, Any]:
     """The entry with a placeholder for each secret, and their checksums under `redacted`.
 
     `asked` is the request with its secrets. The entry's own `request` has to be without them.
@@ -60,10 +60,10 @@ def seal(entry: dict[str, Any], secrets: Secrets, asked: Any = None) -> dict[str
                 text = text.replace(value, placeholder(names[value]))
         return text
 
-    sealed: dict[str, Any] = entry | each_text(reply, take_out)
+    redacted: dict[str, Any] = entry | each_text(reply, take_out)
     if names or models_own:
-        sealed["redacted"] = {name: _checksum(value) for value, name in names.items()}
-    return sealed
+        redacted["redacted"] = {name: _checksum(value) for value, name in names.items()}
+    return redacted
 
 
 def _without_request(entry: dict[str, Any]) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def _without_unsaid(data: Any, secrets: Secrets) -> Any:
     return {name: _without_unsaid(value, secrets) for name, value in data.items()}
 
 
-def unseal(
+def unredact(
     stored: dict[str, Any], secrets: Secrets, warn: Callable[[str], None], asked: Any = None
 ) -> Any:
     """The reply as the model wrote it. Raises TrialError if a secret cannot be put back."""

@@ -15,7 +15,7 @@ from yarl import URL
 
 from pytest_stageflow.calls.wire import HttpResponse, write_error
 from pytest_stageflow.capture.addresses import LOOPBACK, host_and_port
-from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage, headers_of
+from pytest_stageflow.capture.exchanges import Decision, HttpRequest, PassThrough, headers_of
 from pytest_stageflow.capture.gateway.keys import has_foreign_key
 from pytest_stageflow.capture.gateway.proxy import Proxy
 from pytest_stageflow.capture.gateway.upstreams import (
@@ -146,7 +146,7 @@ class Gateway:
         # A client warms up its connection, which is no part of what the app does.
         if self._guard.is_offline:
             return web.Response()
-        return await self._forward(request, Passage(url, b""))
+        return await self._forward(request, PassThrough(url, b""))
 
     async def _answer(
         self, request: web.BaseRequest, url: str, stable_url: str = ""
@@ -157,7 +157,7 @@ class Gateway:
         sent = HttpRequest(request.method, url, dict(request.headers), body, stable_url=stable_url)
         screened = self._guard.screen(sent)
         if screened is None:
-            return await self._forward(request, Passage(url, body))
+            return await self._forward(request, PassThrough(url, body))
         decision = await self._decide(screened) if isinstance(screened, HttpRequest) else screened
         if isinstance(decision, HttpResponse):
             if not decision.status and request.transport is not None:
@@ -168,9 +168,11 @@ class Gateway:
             problem = f"{request.method} {URL(url).path} is not recorded, and cannot replay"
             return self._turn_away(400, problem)
         self._guard.note_sent(sent)
-        passage = decision or Passage(url, body)
-        with passage.ending_on_error():  # above all, the cancellation when the program hangs up
-            return await self._forward(request, passage)
+        pass_through = decision or PassThrough(url, body)
+        with (
+            pass_through.ending_on_error()
+        ):  # above all, the cancellation when the program hangs up
+            return await self._forward(request, pass_through)
 
     async def _body(self, request: web.BaseRequest) -> bytes | web.Response:
         if request.headers.get("Upgrade", "").lower() == "websocket":
@@ -200,8 +202,10 @@ class Gateway:
         self._note_gap(problem)
         return _error(status, problem)
 
-    async def _forward(self, request: web.BaseRequest, passage: Passage) -> web.StreamResponse:
-        url, headers = URL(passage.url, encoded=True), _passed_on(request.headers)
+    async def _forward(
+        self, request: web.BaseRequest, pass_through: PassThrough
+    ) -> web.StreamResponse:
+        url, headers = URL(pass_through.url, encoded=True), _passed_on(request.headers)
         authorities = [self._environment.get(name, "") for name in _AUTHORITY_VARIABLES]
         if url.user:  # as in other clients, the URL's user takes the header's place
             headers.popall("Authorization", None)
@@ -210,7 +214,7 @@ class Gateway:
                 request.method,
                 url,
                 headers=headers,
-                data=passage.body or None,
+                data=pass_through.body or None,
                 allow_redirects=False,
                 proxy=self._proxy_for(url.origin()),
                 ssl=_ssl_context(*authorities) if url.scheme == "https" else True,
@@ -218,14 +222,14 @@ class Gateway:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             # Other errors quote the URL, which may hold a key.
             cause = error.strerror if isinstance(error, OSError) else None
-            return _failed(passage, f"{url.origin()}: {cause or type(error).__name__}")
+            return _failed(pass_through, f"{url.origin()}: {cause or type(error).__name__}")
         async with upstream:
             if upstream.status in _REDIRECTS and _port_of(request) not in self._tools:
                 # The program would follow it around the gateway, and take its key along.
                 problem = f"{url.origin()} redirects elsewhere; make that address the base URL"
-                return _failed(passage, problem)
+                return _failed(pass_through, problem)
             headers = self._leading_here(_passed_on(upstream.headers), request)
-            return await _relay(request, upstream, headers, passage)
+            return await _relay(request, upstream, headers, pass_through)
 
     def _proxy_for(self, origin: URL) -> str | None:
         """The user's proxy. aiohttp's `trust_env` would also add passwords from ~/.netrc."""
@@ -243,28 +247,28 @@ async def _relay(
     request: web.BaseRequest,
     upstream: aiohttp.ClientResponse,
     headers: CIMultiDict[str],
-    passage: Passage,
+    pass_through: PassThrough,
 ) -> web.StreamResponse:
     """Pass the response on as it comes."""
-    passage.respond(upstream.status, headers.items())
+    pass_through.respond(upstream.status, headers.items())
     if upstream.content.is_eof() and not upstream.content.exception():
         # It is all here, and one write is quicker than three.
         body = await upstream.read()
-        passage.receive(body)
-        passage.end()
+        pass_through.receive(body)
+        pass_through.end()
         return web.Response(status=upstream.status, headers=headers, body=body)
     response = web.StreamResponse(status=upstream.status, headers=headers)
     try:
         await response.prepare(request)
         async for chunk in upstream.content.iter_any():
-            passage.receive(chunk)
+            pass_through.receive(chunk)
             await response.write(chunk)
     except (aiohttp.ClientError, OSError) as error:
-        passage.end(error)
+        pass_through.end(error)
         # An orderly end of the response would make half a reply look whole.
         if request.transport is not None:
             request.transport.close()
-    passage.end()
+    pass_through.end()
     return response
 
 
@@ -272,8 +276,8 @@ def _passed_on(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     return CIMultiDict(pair for pair in headers.items() if pair[0].lower() not in _NOT_PASSED_ON)
 
 
-def _failed(passage: Passage, problem: str) -> web.Response:
-    passage.end(problem)
+def _failed(pass_through: PassThrough, problem: str) -> web.Response:
+    pass_through.end(problem)
     return _error(502, problem)
 
 

@@ -1,4 +1,7 @@
-"""The addresses that the gateway forwards to. A request can choose among them, and add none."""
+"""The addresses that the gateway forwards to, and the variables that lead a program to it.
+
+A request can choose among the addresses, and add none.
+"""
 
 import re
 from collections.abc import Iterable, Mapping

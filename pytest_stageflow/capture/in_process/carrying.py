@@ -1,4 +1,4 @@
-"""Wrappers that take the owner along to threads, pools, queues and exit handlers.
+"""Hooks that take the owner along to threads, pools, queues and exit handlers.
 
 They carry none of the user's context variables.
 """

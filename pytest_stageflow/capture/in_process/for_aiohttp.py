@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
+from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, PassThrough, headers_of
 from pytest_stageflow.capture.in_process.owners import Function, Patches
 from pytest_stageflow.capture.in_process.watcher import current_watcher, sending
 
@@ -53,18 +53,18 @@ async def _see(aiohttp: Any, watcher: Any, request: Any, send: Function) -> Any:
     return response
 
 
-async def _copy(source: Any, reader: Any, passage: Passage) -> None:
+async def _copy(source: Any, reader: Any, pass_through: PassThrough) -> None:
     try:
         async for chunk in source.iter_any():
-            passage.receive(chunk)
+            pass_through.receive(chunk)
             reader.feed_data(chunk)
-        passage.end()
+        pass_through.end()
         reader.feed_eof()
     except Exception as error:
-        passage.end(error)
+        pass_through.end(error)
         reader.set_exception(error)
     finally:
-        passage.end()
+        pass_through.end()
 
 
 def _reader(aiohttp: Any) -> Any:

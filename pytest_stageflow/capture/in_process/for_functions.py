@@ -13,7 +13,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import IN_TOOL, HttpRequest, Passage
+from pytest_stageflow.capture.exchanges import IN_TOOL, HttpRequest, PassThrough
 from pytest_stageflow.capture.in_process.owners import responsible_apps, users_line
 from pytest_stageflow.capture.in_process.watcher import Watcher
 from pytest_stageflow.capture.options import FUNCTION_CALL
@@ -129,21 +129,21 @@ class _Hook:
         return self.original(*bound.args, **bound.kwargs)
 
     @contextmanager
-    def _running(self, passage: Passage | None) -> Iterator[list[Any]]:
-        """The block puts the result in the list, and the passage is told how the call ended."""
+    def _running(self, pass_through: PassThrough | None) -> Iterator[list[Any]]:
+        """The block puts the result in the list, and capture is told how the call ended."""
         results: list[Any] = []
-        if passage is None:
+        if pass_through is None:
             yield results
             return
         token = IN_TOOL.set(True)
         try:
             yield results
-            _report(passage, values.response_for(results[0], self.original))
+            _report(pass_through, values.response_for(results[0], self.original))
         except Exception as error:
-            _report(passage, values.response_for_error(error))
+            _report(pass_through, values.response_for_error(error))
             raise
         except BaseException as error:
-            passage.end(error)
+            pass_through.end(error)
             raise
         finally:
             IN_TOOL.reset(token)
@@ -156,7 +156,9 @@ def _watcher() -> Watcher | None:
     return Watcher(apps) if apps else None
 
 
-def _report(passage: Passage, response: HttpResponse) -> None:
-    passage.respond(response.status, [("content-type", response.content_type), *response.headers])
-    passage.receive(response.body)
-    passage.end()
+def _report(pass_through: PassThrough, response: HttpResponse) -> None:
+    pass_through.respond(
+        response.status, [("content-type", response.content_type), *response.headers]
+    )
+    pass_through.receive(response.body)
+    pass_through.end()

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import DROPPED, LEFT, HttpRequest, Passage, headers_of
+from pytest_stageflow.capture.exchanges import DROPPED, LEFT, HttpRequest, PassThrough, headers_of
 from pytest_stageflow.capture.in_process.owners import Function, Patches
 from pytest_stageflow.capture.in_process.watcher import (
     OF_THE_BODY,
@@ -68,21 +68,21 @@ class _Transport:
         headers = httpx.Headers(headers_of(given), encoding="utf-8")
         return httpx.Response(given.status, headers=headers, stream=httpx.ByteStream(given.body))
 
-    def _outgoing(self, request: Any, passage: Passage | None) -> Any:
-        if passage is None or not passage.is_edited:
+    def _outgoing(self, request: Any, pass_through: PassThrough | None) -> Any:
+        if pass_through is None or not pass_through.is_edited:
             return request
         headers = request.headers.copy()
         for name in OF_THE_BODY:
             headers.pop(name, None)
-        parts = {"headers": headers, "content": passage.body, "extensions": request.extensions}
-        return self._httpx.Request(request.method, passage.url, **parts)
+        parts = {"headers": headers, "content": pass_through.body, "extensions": request.extensions}
+        return self._httpx.Request(request.method, pass_through.url, **parts)
 
-    def _watched(self, response: Any, passage: Passage) -> Any:
+    def _watched(self, response: Any, pass_through: PassThrough) -> Any:
         headers = response.headers.multi_items()
         if response.is_closed:
-            passage.respond(response.status_code, headers)
-            passage.receive(response.content)
-            passage.end()
+            pass_through.respond(response.status_code, headers)
+            pass_through.receive(response.content)
+            pass_through.end()
             return response
         encoding = {"Content-Encoding": response.headers.get("Content-Encoding", "identity")}
 
@@ -91,8 +91,8 @@ class _Transport:
                 return raw  # building a response takes a tenth of a millisecond
             return bytes(self._httpx.Response(200, headers=encoding, content=raw).content)
 
-        passage.respond(response.status_code, headers, decode)
-        response.stream = self._tee(response.stream, passage)
+        pass_through.respond(response.status_code, headers, decode)
+        response.stream = self._tee(response.stream, pass_through)
         return response
 
 
@@ -103,31 +103,31 @@ def _request(request: Any, body: bytes) -> HttpRequest:
 class _Tee:
     """A response's stream that also reports each chunk. httpx closes it after the last."""
 
-    def __init__(self, stream: Any, passage: Passage) -> None:
+    def __init__(self, stream: Any, pass_through: PassThrough) -> None:
         self._stream = stream
-        self._passage = passage
+        self._pass_through = pass_through
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
     def __iter__(self) -> Iterator[bytes]:
-        with self._passage.ending_on_error():
+        with self._pass_through.ending_on_error():
             for chunk in self._stream:
-                self._passage.receive(chunk)
+                self._pass_through.receive(chunk)
                 yield chunk
-        self._passage.end()
+        self._pass_through.end()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with self._passage.ending_on_error():
+        with self._pass_through.ending_on_error():
             async for chunk in self._stream:
-                self._passage.receive(chunk)
+                self._pass_through.receive(chunk)
                 yield chunk
-        self._passage.end()
+        self._pass_through.end()
 
     def close(self) -> None:
-        self._passage.end(LEFT)
+        self._pass_through.end(LEFT)
         self._stream.close()
 
     async def aclose(self) -> None:
-        self._passage.end(LEFT)
+        self._pass_through.end(LEFT)
         await self._stream.aclose()

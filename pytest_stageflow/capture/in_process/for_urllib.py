@@ -1,4 +1,4 @@
-"""The hook on the standard library's `urllib.request`."""
+"""The hooks on `urllib.request`, and on urllib3, through which requests and botocore send."""
 
 import functools
 import gzip
@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.addresses import written
-from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, Passage, headers_of
+from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, PassThrough, headers_of
 from pytest_stageflow.capture.in_process.owners import Function, Patches
 from pytest_stageflow.capture.in_process.watcher import OF_THE_BODY, current_watcher, sending
 
@@ -89,36 +89,36 @@ def _text(value: Any) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
-def _watch(response: Any, passage: Passage) -> None:
+def _watch(response: Any, pass_through: PassThrough) -> None:
     """Report what the app reads. Every other way of reading goes through one of these methods."""
     for name in ("read", "read1"):
         if hasattr(response, name):
-            setattr(response, name, _reading(getattr(response, name), response, passage))
-    response.read_chunked = _iterating(response.read_chunked, passage, reports=True)
-    response.stream = _iterating(response.stream, passage, reports=False)
+            setattr(response, name, _reading(getattr(response, name), response, pass_through))
+    response.read_chunked = _iterating(response.read_chunked, pass_through, reports=True)
+    response.stream = _iterating(response.stream, pass_through, reports=False)
 
 
-def _reading(read: Function, response: Any, passage: Passage) -> Function:
+def _reading(read: Function, response: Any, pass_through: PassThrough) -> Function:
     def wrapper(amt: int | None = None, *args: Any, **named: Any) -> Any:
-        with passage.ending_on_error():
+        with pass_through.ending_on_error():
             data = read(amt, *args, **named)
-        passage.receive(data or b"")
+        pass_through.receive(data or b"")
         if amt != 0 and (not data or (amt is None and response.closed)):
-            passage.end()
+            pass_through.end()
         return data
 
     return wrapper
 
 
-def _iterating(chunks: Function, passage: Passage, *, reports: bool) -> Function:
+def _iterating(chunks: Function, pass_through: PassThrough, *, reports: bool) -> Function:
     def wrapper(*args: Any, **named: Any) -> Iterator[bytes]:
         try:
             for chunk in chunks(*args, **named):
                 if reports:
-                    passage.receive(chunk)
+                    pass_through.receive(chunk)
                 yield chunk
         finally:
-            passage.end()
+            pass_through.end()
 
     return wrapper
 
@@ -180,22 +180,22 @@ def _response(url: str, status: int, body: Any) -> Any:
 class _Tee(io.RawIOBase):
     """A response's body as a file, which also reports each piece."""
 
-    def __init__(self, response: Any, passage: Passage) -> None:
+    def __init__(self, response: Any, pass_through: PassThrough) -> None:
         self._response = response
-        self._passage = passage
+        self._pass_through = pass_through
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         data = self._response.read1(len(buffer))
-        self._passage.receive(data)
+        self._pass_through.receive(data)
         if not data or self._response.length == 0:  # the app need not read on to find the end
-            self._passage.end()
+            self._pass_through.end()
         buffer[: len(data)] = data
         return len(data)
 
     def close(self) -> None:
-        self._passage.end()
+        self._pass_through.end()
         self._response.close()
         super().close()

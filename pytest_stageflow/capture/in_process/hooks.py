@@ -25,7 +25,7 @@ from pytest_stageflow.capture.in_process import (
 )
 from pytest_stageflow.capture.in_process.for_files import Copies
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
-from pytest_stageflow.capture.in_process.owners import OWNER, RUN, Function, Patches
+from pytest_stageflow.capture.in_process.owners import OWNER, RUN, Function
 
 
 def _on_register(register: Function, function: Function, /, *args: Any, **named: Any) -> Function:
@@ -39,7 +39,7 @@ def _on_register(register: Function, function: Function, /, *args: Any, **named:
     return function
 
 
-_PATCHES: dict[str, Callable[[Any], Patches]] = {
+_PATCHES: dict[str, Callable[[Any], Any]] = {
     "httpx": for_httpx.patches,
     "httpx2": for_httpx.patches,
     "aiohttp": for_aiohttp.patches,

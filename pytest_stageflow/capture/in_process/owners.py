@@ -1,6 +1,6 @@
-"""Which trial the running code works for.
+"""Which trial the running code works for, and which line of the user's led to it.
 
-A context variable says so, and asyncio carries it along. `carrying` takes it to the places where
+Context variables say so, and asyncio carries them along. `carrying` takes them to the places where
 Python does not.
 """
 

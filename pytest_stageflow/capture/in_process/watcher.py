@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pytest_stageflow.calls.wire import HttpResponse, may_be_model_call, recognise, write_error
 from pytest_stageflow.capture.addresses import host_and_port, is_telemetry, place_of
-from pytest_stageflow.capture.exchanges import Decision, HttpRequest, Passage
+from pytest_stageflow.capture.exchanges import Decision, HttpRequest, PassThrough
 from pytest_stageflow.capture.in_process.for_sockets import check_connection, is_served_here
 from pytest_stageflow.capture.in_process.owners import (
     HOLDS_JOB,
@@ -159,7 +159,7 @@ def current_watcher() -> Watcher | None:
 
 
 @contextmanager
-def sending(passage: Passage | None) -> Iterator[None]:
+def sending(pass_through: PassThrough | None) -> Iterator[None]:
     """The block in which a hook sends a request. Neither other hooks nor the guard see it again."""
-    with left_alone(), passage.ending_on_error() if passage else nullcontext():
+    with left_alone(), pass_through.ending_on_error() if pass_through else nullcontext():
         yield

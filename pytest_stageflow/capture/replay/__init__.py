@@ -2,6 +2,6 @@
 
 - `store` is a trial's way to the cache and the recording.
 - `lookup` decides which stored response answers a request, and `misses` explains why none does.
-- `stored` packs a call for the cache and the recording.
-- `aliases` stands in for paths that differ in each run.
+- `stored` has the form in which a call is kept.
+- `order` answers calls that were in flight together in the order in which they once ended.
 """

@@ -49,7 +49,10 @@ def time_of_day_in(text: str) -> str | None:
 
 
 class Days:
-    """Stands among the patterns of `ignore` for some dates, and for the names of their days."""
+    """Stands among the patterns of `ignore` for some dates, and for the names of their days.
+
+    With it, a replay on another day takes a request that has the day's date for the same one.
+    """
 
     def __init__(self, days: Iterable[str]) -> None:
         dates = sorted(set(days))

@@ -1,4 +1,4 @@
-"""What a request that is not stored has that the nearest recorded one has not."""
+"""Why a request is not stored: how the nearest recorded one differs, and what to `ignore`."""
 
 import re
 from collections import Counter

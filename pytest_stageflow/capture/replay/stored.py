@@ -31,7 +31,12 @@ def project_paths(root: Path) -> dict[str, str]:
 
 
 class Aliases:
-    """One trial's paths, by name."""
+    """Names for one trial's paths that differ in each run, such as that of its folder.
+
+    It would not do to leave them out of the match. A model that is told its folder names files by
+    their whole path, and on a replay those must lie in the new folder. So a stored call has an
+    alias in place of the path, and a replayed response gets the path of today.
+    """
 
     def __init__(self, paths: Mapping[str, str]) -> None:
         self._aliases = {path: f"<stageflow:{name}>" for name, path in paths.items()}

@@ -161,10 +161,10 @@ class ToolCall(AppCall):
 
     async def send(self) -> Sent[Answer]:
         self._sample.is_answered = True  # a retry is another request, with its own response
-        passage = await self._trial.let_out(self._job, self._shown)
-        entry = self._exact_entry(passage)
+        pass_through = await self._trial.let_out(self._job, self._shown)
+        entry = self._exact_entry(pass_through)
         if "cancelled" not in entry:
-            self._shown.http_response = replace(passage.response(), status=entry["status"])
+            self._shown.http_response = replace(pass_through.response(), status=entry["status"])
         return Sent(None, entry=entry)
 
 

@@ -83,7 +83,7 @@ class SuiteFile(_compat.ModuleWithoutSource):
         functions = [target for target in targets if target.get("kind") == "python"]
         if all(target.get("capture", False) is False for target in functions):
             return make_plans()
-        from pytest_stageflow.plugin.running.app_imports import plan_with_hooks
+        from pytest_stageflow.plugin.running.app_setup import plan_with_hooks
 
         may_pay = self._is_postponed or not may_select_no_trial(self.config)
         return plan_with_hooks(self.config, suite, make_plans, may_pay=may_pay)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from pytest_stageflow.results.drift.app_marks import add_app_marks, changed_in_app
+from pytest_stageflow.results.drift.app_fingerprints import add_app_fingerprints, changed_in_app
 from pytest_stageflow.results.drift.changes import has_latency_moved
 from pytest_stageflow.results.drift.renames import with_current_ids
 from pytest_stageflow.results.model_use import counted_trials
@@ -66,7 +66,7 @@ def baseline_of(suite: SuiteInfo, trials: Iterable[TrialResult]) -> Baseline:
     counted = judged(trials)
     own = by_case(counted)
     cases = {name: _record(own[name], suite.all_cases.get(name)) for name in own}
-    add_app_marks(cases, own)
+    add_app_fingerprints(cases, own)
     return Baseline(
         setup=suite.setup,
         resolved_models=sorted({name for each in counted if (name := _of(each, "model"))}),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from pytest_stageflow.results.drift.app_marks import changed_in_app
+from pytest_stageflow.results.drift.app_fingerprints import changed_in_app
 from pytest_stageflow.results.records import Baseline
 from pytest_stageflow.results.statistics import mean_of_known
 

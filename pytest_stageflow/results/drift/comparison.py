@@ -12,7 +12,7 @@ from pytest_stageflow.results.drift.adaptive import (
     lacking_repeats,
 )
 from pytest_stageflow.results.drift.answers import WasAndNow, worst_answer
-from pytest_stageflow.results.drift.app_marks import PROMPT_CHANGED
+from pytest_stageflow.results.drift.app_fingerprints import PROMPT_CHANGED
 from pytest_stageflow.results.drift.apps import app_changes, app_edits, is_whole, sightings_of
 from pytest_stageflow.results.drift.baselines import baseline_of, judged
 from pytest_stageflow.results.drift.changes import changed_setup, large_changes

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pytest_stageflow.calls.secrets import Secrets
-from pytest_stageflow.calls.store.redaction import seal, unseal
+from pytest_stageflow.calls.store.redaction import redact, unredact
 from pytest_stageflow.core.errors import TrialError
 
 TOKEN = "madeUp7Qw2Lx9Rt4Vb8Nz"
@@ -96,18 +96,18 @@ def test_what_is_no_secret_is_left_alone(data):
 
 
 def replayed(stored, asked=None):
-    return unseal(stored, Secrets(), pytest.fail, asked)["text"]
+    return unredact(stored, Secrets(), pytest.fail, asked)["text"]
 
 
 def test_a_reply_gets_back_the_secret_that_it_repeated_of_its_request():
-    stored = seal({"text": f"It is {TOKEN}"}, Secrets(), {"access_token": TOKEN})
+    stored = redact({"text": f"It is {TOKEN}"}, Secrets(), {"access_token": TOKEN})
     assert TOKEN not in json.dumps(stored)
     assert replayed(stored, {"access_token": TOKEN}) == f"It is {TOKEN}"
     assert replayed(stored, {"access_token": "todays-1"}) == "It is todays-1"
 
 
 def test_a_leaked_key_that_cannot_be_put_back_is_not_graded():
-    stored = seal({"text": f"It is sk-proj-{TOKEN}"}, Secrets())
+    stored = redact({"text": f"It is sk-proj-{TOKEN}"}, Secrets())
     assert TOKEN not in json.dumps(stored)
     with pytest.raises(TrialError, match="cannot be graded"):
         replayed(stored)
@@ -115,14 +115,14 @@ def test_a_leaked_key_that_cannot_be_put_back_is_not_graded():
 
 def test_an_example_that_the_model_made_up_replays():
     text = 'Use postgres://user:pass1234@host, "sk-1234567890abcdefXYZ" or {"password": "hunter22"}'
-    assert replayed(seal({"text": text}, Secrets())) == text
+    assert replayed(redact({"text": text}, Secrets())) == text
 
 
 def test_what_a_response_only_repeats_of_its_request_needs_no_secret():
     tools = [{"type": "mcp", "headers": {"Authorization": f"Bearer {TOKEN}"}}]
     output = [{"type": "mcp_call", "output": json.dumps({"api_key": "x" + TOKEN})}]
     response = {"object": "response", "tools": tools, "output": output}
-    stored = seal({"request": {}, "response": response, "text": ""}, Secrets(), {"tools": tools})
+    stored = redact({"request": {}, "response": response, "text": ""}, Secrets(), {"tools": tools})
     assert TOKEN not in json.dumps(stored)
     assert replayed(stored) == ""
 

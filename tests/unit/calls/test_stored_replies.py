@@ -7,7 +7,7 @@ from harness import OPENAI
 
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.store.keys import cache_key, first_version_key
-from pytest_stageflow.calls.store.redaction import seal, unseal
+from pytest_stageflow.calls.store.redaction import redact, unredact
 from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.suite.spec import ModelSpec
@@ -25,11 +25,11 @@ def knowing(**values):
 
 def replayed(stored, **values):
     warnings = []
-    return unseal(stored, knowing(**values), warnings.append)["text"], warnings
+    return unredact(stored, knowing(**values), warnings.append)["text"], warnings
 
 
 def test_a_secret_is_put_back_only_if_it_is_the_same_one():
-    stored = seal({"text": f"It is {SECRET}."}, knowing(SHOP_KEY=SECRET))
+    stored = redact({"text": f"It is {SECRET}."}, knowing(SHOP_KEY=SECRET))
     assert SECRET not in json.dumps(stored)
     assert replayed(stored, SHOP_KEY=SECRET) == (f"It is {SECRET}.", [])
     assert replayed(stored, SHOP_KEY=OTHER, RENAMED=SECRET) == (f"It is {SECRET}.", [])
@@ -43,7 +43,7 @@ def test_a_models_own_mark_and_two_secrets_of_one_name_come_back_as_they_were():
     secrets = knowing(api_key=SECRET)
     secrets.learn("api_key", OTHER)
     text = f"{SECRET} {OTHER} [redacted api_key]"
-    assert unseal(seal({"text": text}, secrets), secrets, pytest.fail)["text"] == text
+    assert unredact(redact({"text": text}, secrets), secrets, pytest.fail)["text"] == text
 
 
 @pytest.mark.parametrize("name", ["SHOP_KEY", "PASSWORD", "x-api-key", "password in DB_URL"])
@@ -80,7 +80,7 @@ def test_a_setting_that_is_named_like_a_credential_is_in_the_key_and_no_secret(p
     secrets.learn_model(ModelSpec(name=OPENAI), {**params, "extra_body": params})
     assert secrets.names == {}
     ((name, value),) = params.items()
-    assert unseal({"text": f"[redacted {name}]"}, secrets, pytest.fail) == {"text": str(value)}
+    assert unredact({"text": f"[redacted {name}]"}, secrets, pytest.fail) == {"text": str(value)}
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from aiohttp import web
 from yarl import URL
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import Passage
+from pytest_stageflow.capture.exchanges import PassThrough
 from pytest_stageflow.capture.gateway.keys import has_foreign_key, refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.server import Gateway
 from pytest_stageflow.capture.gateway.upstreams import gateway_variables, upstreams_in
@@ -33,15 +33,15 @@ async def plain(request):
 
 @asynccontextmanager
 async def opened(answer=plain, *, may_forward=True):
-    seen = SimpleNamespace(requests=[], passages=[], gaps=[])
+    seen = SimpleNamespace(requests=[], pass_throughs=[], gaps=[])
 
     async def provider(request):
         seen.requests.append((request, await request.clone(client_max_size=0).read()))
         return await answer(request)
 
     async def decide(request):
-        seen.passages.append(Passage(request.url, request.body))
-        return seen.passages[-1] if may_forward else None
+        seen.pass_throughs.append(PassThrough(request.url, request.body))
+        return seen.pass_throughs[-1] if may_forward else None
 
     runner = web.ServerRunner(web.Server(provider, handler_cancellation=True))
     await runner.setup()
@@ -93,7 +93,7 @@ async def test_nobody_follows_a_redirect():
     async with opened(moved) as (client, seen):
         response = await client.post(seen.base)
         assert (response.status, len(seen.requests)) == (502, 1)
-        assert "redirects" in seen.passages[0].ended.result(0)
+        assert "redirects" in seen.pass_throughs[0].ended.result(0)
 
 
 @in_a_loop
@@ -106,7 +106,7 @@ async def test_large_bodies_and_gzip():
     async with opened(packed) as (client, seen):
         sent = {"data": gzip.compress(body, 1), "headers": {"Content-Encoding": "gzip"}}
         received = await (await client.post(seen.base, expect100=True, **sent)).read()
-        assert received == seen.requests[0][1] == seen.passages[0].response().body == body
+        assert received == seen.requests[0][1] == seen.pass_throughs[0].response().body == body
         assert (await client.post(seen.base, **sent | {"data": b"not gzip"})).status == 400
 
 
@@ -128,7 +128,7 @@ async def test_a_stream_passes_as_it_comes_and_a_hang_up_ends_it():
         assert await response.content.readline() == b"data: 1\n"
         response.close()
         await has_ended.wait()
-        assert seen.passages[0].ended.result(0) == "CancelledError"
+        assert seen.pass_throughs[0].ended.result(0) == "CancelledError"
 
 
 @in_a_loop
@@ -143,7 +143,7 @@ async def test_a_stream_that_breaks_off_is_broken_for_the_program_too():
     async with opened(broken) as (client, seen):
         with pytest.raises(aiohttp.ClientPayloadError):
             await (await client.post(seen.base)).read()
-        assert seen.passages[0].ended.result(0)
+        assert seen.pass_throughs[0].ended.result(0)
 
 
 @in_a_loop

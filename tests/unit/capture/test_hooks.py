@@ -15,7 +15,7 @@ import pytest
 import requests
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import Passage
+from pytest_stageflow.capture.exchanges import PassThrough
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.in_process import hooks
 from pytest_stageflow.capture.in_process.owners import App, responsible_apps, running_app
@@ -116,11 +116,11 @@ def test_status_0_is_the_clients_own_connection_error(post, refusing_url):
 @each_client
 def test_a_request_that_is_let_out_reports_its_response(post, server):
     server.answer = lambda _: "Done."
-    passage = Passage(server.url, b"")
-    with seen(lambda _: passage):
+    pass_through = PassThrough(server.url, b"")
+    with seen(lambda _: pass_through):
         text = post(f"{server.url}/refunds", b'{"model": "m"}')
-    assert passage.response().body.decode() == text
-    assert "server" in dict(passage.response().headers)
+    assert pass_through.response().body.decode() == text
+    assert "server" in dict(pass_through.response().headers)
 
 
 @each_client

@@ -34,13 +34,13 @@ def test_the_edited_request_is_what_goes_out_and_is_shown(tmp_path):
 
     async def trial():
         capture = opened(tmp_path, steer=edit)
-        passage = await capture.decide(REQUEST)
+        pass_through = await capture.decide(REQUEST)
         await capture.close()
-        return passage, capture.calls
+        return pass_through, capture.calls
 
-    passage, (call,) = asyncio.run(trial())
-    assert passage.is_edited
-    assert json.loads(passage.body)["messages"][0]["content"] == "HELLO"
+    pass_through, (call,) = asyncio.run(trial())
+    assert pass_through.is_edited
+    assert json.loads(pass_through.body)["messages"][0]["content"] == "HELLO"
     assert call.request.messages[0].text == "HELLO"
 
 

@@ -11,21 +11,26 @@ from pytest_stageflow.core.app_use import Fingerprints
 from pytest_stageflow.results.records import Baseline, CaseRecord, TrialResult
 
 PROMPT_CHANGED = "the app's prompt"  # as `changed_in_app` says it
-Pairs = set[tuple[str, str]]  # a part, and one of its marks
+Pairs = set[tuple[str, str]]  # a part, and one of its fingerprints
 
 
 def _pairs(*every: Fingerprints) -> Pairs:
-    return {(part, mark) for marks in every for part in marks for mark in marks[part]}
+    return {
+        (part, value)
+        for fingerprints in every
+        for part in fingerprints
+        for value in fingerprints[part]
+    }
 
 
-def _marks(pairs: Pairs) -> Fingerprints:
-    marks: Fingerprints = {}
-    for part, mark in sorted(pairs):
-        marks.setdefault(part, []).append(mark)
-    return marks
+def _by_part(pairs: Pairs) -> Fingerprints:
+    fingerprints: Fingerprints = {}
+    for part, value in sorted(pairs):
+        fingerprints.setdefault(part, []).append(value)
+    return fingerprints
 
 
-def add_app_marks(
+def add_app_fingerprints(
     records: Mapping[str, CaseRecord], trials: Mapping[str, Sequence[TrialResult]]
 ) -> None:
     """Fill in what each case sent in any repeat, and what it sent in all."""
@@ -39,7 +44,7 @@ def add_app_marks(
         if len(own) == 1:  # one run does not show that a later call is the same each time
             opening = _pairs(uses[case][0].opening)
             steady = {pair for pair in steady if pair in opening or cases_with[pair] > 1}
-        records[case].app, records[case].app_seen = _marks(steady), _marks(set.union(*own))
+        records[case].app, records[case].app_seen = _by_part(steady), _by_part(set.union(*own))
 
 
 def changed_in_app(before: Baseline, now: Baseline) -> Iterator[str]:
@@ -56,8 +61,8 @@ def changed_in_app(before: Baseline, now: Baseline) -> Iterator[str]:
         parts = {part for part, _ in lost} & {part for part, _ in gained}
         gone |= {pair for pair in lost if pair[0] in parts}
         new |= {pair for pair in gained if pair[0] in parts}
-    for part, marks in _marks(gone).items():
+    for part, fingerprints in _by_part(gone).items():
         if part != "model":
             yield f"the app's {part}"
         elif before.setup.model == now.setup.model:  # or else the run replaced it, and says so
-            yield f"the app's model {', '.join(marks)} -> {', '.join(_marks(new)[part])}"
+            yield f"the app's model {', '.join(fingerprints)} -> {', '.join(_by_part(new)[part])}"

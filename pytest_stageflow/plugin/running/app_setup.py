@@ -1,4 +1,4 @@
-"""Importing an app that is under `capture`."""
+"""An app's import and its fixtures under `capture`. Either may want a key, a model or a tool."""
 
 import sys
 import threading

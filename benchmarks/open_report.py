@@ -19,7 +19,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from pytest_stageflow.reports.files import keep_recent, report_text
-from pytest_stageflow.store.results import read_results
+from pytest_stageflow.store.runs import read_results
 
 TARGET_SECONDS = 2
 REPEATS = 5

@@ -13,8 +13,8 @@ from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import Data, Names, Options, listed, parse
 from pytest_stageflow.matching.patterns import Pattern
 from pytest_stageflow.readers.files import is_file, read_text
-from pytest_stageflow.readers.front_matter import read_markdown
 from pytest_stageflow.readers.json_reader import parse_json
+from pytest_stageflow.readers.yaml_reader import read_markdown
 
 _WHOLE_SERVER, _TOOL_LIST = "_server.md", "_tools.json"
 _ANY_INPUT = {"type": "object", "additionalProperties": True}

@@ -17,7 +17,7 @@ from pytest_stageflow.cli import (
     schema,
 )
 from pytest_stageflow.core.errors import SuiteError
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings
 from pytest_stageflow.reports.wording.text import visible
 
 _BAD_INPUT, _INTERRUPTED = 2, 130

@@ -19,7 +19,7 @@ def add_to(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     from pytest_stageflow.reports.wording.comparisons import side_by_side
     from pytest_stageflow.results.pairing import pair_runs
-    from pytest_stageflow.store.results import read_results
+    from pytest_stageflow.store.runs import read_results
 
     runs = {"A": read_results(options.first), "B": read_results(options.second)}
     pairs, unpaired = pair_runs(runs["A"], runs["B"])

@@ -31,7 +31,7 @@ def run(options: argparse.Namespace) -> int:
     from pytest_stageflow.reports.terminal.summary import summary_lines
     from pytest_stageflow.results.merging import merge
     from pytest_stageflow.results.verdict.run import OK, settle_exit_status
-    from pytest_stageflow.store.results import read_results
+    from pytest_stageflow.store.runs import read_results
 
     root = Path.cwd()
     shards = [(relative(path, root), read_results(path)) for path in options.files]

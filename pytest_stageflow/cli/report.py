@@ -23,8 +23,7 @@ def run(options: argparse.Namespace) -> int:
     from pytest_stageflow.reports.files import report_text
     from pytest_stageflow.reports.saving import could_not_write
     from pytest_stageflow.reports.wording.text import one_line
-    from pytest_stageflow.store.results import read_results
-    from pytest_stageflow.store.runs import kept_files, root_of_runs
+    from pytest_stageflow.store.runs import kept_files, read_results, root_of_runs
 
     root = root_of_runs(Path.cwd())
     # Only the newest run is tried: if it is damaged, an older one must not be reported instead.

@@ -33,7 +33,7 @@ def run(options: argparse.Namespace) -> int:
     from pytest_stageflow.importers.traces.exchanges import EARLIER_CALL_MISSING
     from pytest_stageflow.importers.traces.reading import read_traces
     from pytest_stageflow.readers.env_files import read_env_file
-    from pytest_stageflow.readers.warnings import collecting_warnings
+    from pytest_stageflow.readers.files import collecting_warnings
     from pytest_stageflow.reports.wording.text import visible
 
     secrets = Secrets()

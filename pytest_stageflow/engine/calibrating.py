@@ -9,7 +9,7 @@ from pytest_stageflow.core.errors import SuiteError, suggest
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.planning.tracing import check_named_rules
-from pytest_stageflow.graders.grading import grade_of, run_grader
+from pytest_stageflow.graders.groups import grade_of, run_grader
 from pytest_stageflow.graders.judges.asking import Judged, all_of, joint_fingerprint
 from pytest_stageflow.results.calibration import Calibration
 from pytest_stageflow.suite.labelled import Labelled

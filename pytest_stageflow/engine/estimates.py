@@ -10,8 +10,7 @@ from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Output, to_output
 from pytest_stageflow.engine.trials import Trial, calls_of
 from pytest_stageflow.graders.base import BuiltinGrader, ReadsPath
-from pytest_stageflow.graders.grading import run_grader
-from pytest_stageflow.graders.groups import ungrouped
+from pytest_stageflow.graders.groups import run_grader, ungrouped
 from pytest_stageflow.results.records import Calls
 from pytest_stageflow.targets.context import Context
 

@@ -16,7 +16,7 @@ from pytest_stageflow.core.threads import IN_ENGINE
 from pytest_stageflow.engine.gaps import gaps_of
 from pytest_stageflow.engine.planning.plans import CasePlan, Plan
 from pytest_stageflow.graders.base import Grader
-from pytest_stageflow.graders.grading import grade_of, run_grader
+from pytest_stageflow.graders.groups import grade_of, run_grader
 from pytest_stageflow.graders.judges.asking import Judged, all_of
 from pytest_stageflow.results.followups import Purpose
 from pytest_stageflow.results.records import TRIAL, Calls, TrialResult, WrongKind

@@ -7,9 +7,9 @@ import math
 import re
 import textwrap
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 from pydantic import PrivateAttr
 
@@ -17,16 +17,48 @@ from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import AnyCaseDict, show
 from pytest_stageflow.core.errors import SuiteError, TrialError, nearest, suggest
 from pytest_stageflow.core.grades import EPSILON
+from pytest_stageflow.core.options import Data
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.core.threads import in_thread
-from pytest_stageflow.graders.assertions import TakesAssertion
-from pytest_stageflow.graders.base import Finding
+from pytest_stageflow.graders.base import BuiltinGrader, Finding
 from pytest_stageflow.graders.checks import is_number
 from pytest_stageflow.graders.javascript import evaluate
-from pytest_stageflow.suite.fields import Function, LongText
+from pytest_stageflow.suite.fields import Function, LongText, PromptText
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
+
+Assertion = Callable[[Output, Case, Context], Awaitable[Finding]]
+
+
+class TakesAssertion(BuiltinGrader):
+    """The base of graders whose code may be an assertion that was written for promptfoo."""
+
+    language: ClassVar[Literal["javascript", "python"]]
+
+    promptfoo: PromptText | None = None
+    pass_at: float | None = None
+    config: Data = None
+
+    _assertion: Assertion = PrivateAttr()
+
+    def adopt_assertion(self, assertion: Assertion) -> None:
+        """Take what runs the code in `promptfoo`. The engine has promptfoo's runtime make it."""
+        self._assertion = assertion
+
+    def prepare_assertion(self, *other_keys: str) -> bool:
+        """Whether the grader has an assertion, which stands in place of `other_keys`."""
+        if self.promptfoo is None:
+            if unused := {"pass_at", "config"} & self.model_fields_set:
+                raise SuiteError(f'"{min(unused)}" goes only with "promptfoo"', "remove it")
+            return False
+        if others := set(other_keys) & self.model_fields_set:
+            raise SuiteError(f'"promptfoo" and "{min(others)}" are both given', "keep one of them")
+        return True
+
+    def negates_itself(self) -> bool:
+        return self.promptfoo is not None  # a score stays as it is
+
 
 _GIVEN = ("output", "case")
 _FUNCTION = 'new Function("output", "testCase", "context", body)'

@@ -1,4 +1,4 @@
-"""Graders that compare with the case's answer: `reference`, `label` and `number`."""
+"""Graders that compare with the case's answer: as text, a label, a number or a ranking."""
 
 import math
 import re
@@ -9,15 +9,23 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, NonNegativeInt, PositiveInt, PrivateAttr
 
+from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text, clip, show
-from pytest_stageflow.core.errors import SuiteError, suggest
+from pytest_stageflow.core.errors import SuiteError, TrialError, suggest
 from pytest_stageflow.core.grades import EPSILON
 from pytest_stageflow.core.options import listed
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.graders.base import ComparesExpected, Finding, UnreadableError, last_match
+from pytest_stageflow.graders.base import (
+    ComparesExpected,
+    Finding,
+    LacksValueError,
+    UnreadableError,
+    fill,
+    last_match,
+)
 from pytest_stageflow.graders.checks import (
     equal_as_json,
     is_number,
@@ -26,12 +34,172 @@ from pytest_stageflow.graders.checks import (
 )
 from pytest_stageflow.graders.numbers import NumberError, last_number, show_number, whole_number
 from pytest_stageflow.graders.text import looks_like_list, none_of, quoted, views
+from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.patterns import TextPattern
-from pytest_stageflow.matching.spellings import caseless, has_text, label_of, same_text
-from pytest_stageflow.suite.fields import Share
+from pytest_stageflow.matching.spellings import caseless, composed, has_text, label_of, same_text
+from pytest_stageflow.suite.fields import Share, TemplateText
 from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.spec import Model
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
+
+Metric = Literal["recall", "precision", "mrr", "ndcg"]
+
+
+def measure(metric: Metric, ranking: list[str], relevant: dict[str, float], k: int | None) -> float:
+    """The metric as trec_eval defines it. `relevant` holds at least one grade, each above 0.
+
+    A document that is listed again takes up a rank, and earns nothing more.
+    """
+    unseen = dict(relevant)
+    gains = [unseen.pop(name, 0) for name in ranking[:k]]
+    hits = [rank for rank, gain in enumerate(gains, 1) if gain]
+    if not hits:
+        return 0.0
+    if metric == "recall":
+        return len(hits) / len(relevant)
+    if metric == "precision":
+        return len(hits) / (k or len(ranking))
+    if metric == "mrr":
+        return 1 / hits[0]
+    return min(1.0, _dcg(gains) / _dcg(sorted(relevant.values(), reverse=True)[:k]))
+
+
+def _dcg(gains: list[float]) -> float:
+    return math.fsum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))
+
+
+def _id_of(document: Any) -> str | None:
+    """An id as text, so that 7, 7.0 and "7" are one document. None if it is no id."""
+    if isinstance(document, dict):
+        document = document.get("id")
+    if isinstance(document, float) and document.is_integer():
+        document = int(document)
+    if is_number(document) or isinstance(document, str):
+        return as_text(document).strip() or None
+    return None
+
+
+class RetrievalGrader(ComparesExpected):
+    """The first `k` documents hold the relevant ones."""
+
+    metric: Metric = "recall"
+    k: PositiveInt | None = None
+    pass_at: Share = 1
+
+    def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
+        self._path = self.path or DataPath.parse("payload")
+
+    def negates_itself(self) -> bool:
+        return True
+
+    def check(self, case: Case) -> None:
+        self._relevant(case)
+
+    def _relevant(self, case: Case) -> dict[str, float]:
+        wanted = self.wanted(case)
+        if looks_like_list(wanted):
+            raise self.refuse(case, "a list", "name its column NAME:json")
+        if isinstance(wanted, dict) and "id" not in wanted:
+            wanted = [{"id": name, "relevance": grade} for name, grade in wanted.items()]
+        relevant: dict[str, float] = {}
+        for document in [] if wanted == "" else listed(wanted):
+            name = _id_of(document)
+            grade = document.get("relevance", 1) if isinstance(document, dict) else 1
+            if name is None or not is_number(grade):
+                fix = 'point "expected" at a list like [a, b], or at grades like {a: 2, b: 1}'
+                raise self.refuse(case, "the ids of the relevant documents", fix)
+            if grade > 0:
+                relevant[name] = max(grade, relevant.get(name, 0))
+        if not relevant:
+            problem = f"the case has no relevant document at {self.expected}"
+            raise LacksValueError(problem, "list at least one")
+        return relevant
+
+    def _ranking(self, output: Output) -> list[str]:
+        documents = self.read(output)
+        if not isinstance(documents, list):
+            raise UnreadableError(f"{self._path} is not a list: {show(documents)}")
+        ranking = []
+        for document in documents[: self.k]:
+            name = _id_of(document)
+            if name is None:
+                hint = f"point path at the ids, like {self._path}[*].source"
+                raise UnreadableError(f"a document has no id: {show(document)}; {hint}")
+            ranking.append(name)
+        return ranking
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        ranking, relevant = self._ranking(output), self._relevant(case)
+        score = measure(self.metric, ranking, relevant, self.k)
+        if self.negate:
+            found = [name for name in relevant if name in ranking]
+            return none_of(found, list(relevant), 1 - score)
+        label = self.metric if self.k is None else f"{self.metric}@{self.k}"
+        reason = f"{label} is {score:.3g}"
+        missing = [name for name in relevant if name not in ranking]
+        if missing:
+            reason += f"; missing {quoted(missing)}"
+        if score < 1:
+            reason += f"; got {show(ranking)}"
+        return Finding(score + EPSILON >= self.pass_at, reason, score)
+
+
+class _ComparesText(ComparesExpected):
+    """A grader whose text to compare with may be given in `value`."""
+
+    value: TemplateText | None = None
+
+    def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
+        super().prepare(preparation, target)
+        if self.value is not None and {"expected", "expected_pattern"} & self.model_fields_set:
+            raise SuiteError('"value" and "expected" are both given', "keep one of them")
+
+    def wanted(self, case: Case) -> Any:
+        return super().wanted(case) if self.value is None else fill(self.value, case)
+
+
+class DistanceGrader(_ComparesText):
+    """Few enough characters must be added, removed or replaced to get the expected text."""
+
+    max_edits: NonNegativeInt
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        from rapidfuzz.distance import Levenshtein
+
+        texts = [composed(as_text(each)) for each in (self.read(output), self.wanted(case))]
+        edits = Levenshtein.distance(*texts)
+        reason = f"the edit distance is {edits}, and may be {self.max_edits}"
+        return Finding(edits <= self.max_edits, reason)
+
+
+class SimilarityGrader(_ComparesText):
+    """The text's embedding is close to the expected text's."""
+
+    model: Model
+    pass_at: Share = 0.8
+
+    def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
+        super().prepare(preparation, target)
+        if self.model.is_local:
+            fix = "name an embedding model, such as openai/text-embedding-3-small"
+            raise SuiteError("local models give no embeddings", fix)
+
+    def calls_models(self) -> bool:
+        return True
+
+    async def grade(self, output: Output, case: Case, context: Context) -> Finding:
+        texts = [as_text(self.read(output)), as_text(self.wanted(case))]
+        if not texts[0].strip():
+            raise UnreadableError("there is no text to compare")
+        one, other = (await context.answer(Request(self.model, embed=texts))).vectors
+        lengths = math.hypot(*one) * math.hypot(*other)
+        if len(one) != len(other) or not 0 < lengths < math.inf:
+            raise TrialError(f"{self.model.name}: the embeddings cannot be compared")
+        cosine = math.fsum(a * b for a, b in zip(one, other, strict=True)) / lengths
+        reason = f"cosine {cosine:.3f}, needs {self.pass_at:g}"
+        return Finding(cosine + EPSILON >= self.pass_at, reason, min(max(cosine, 0.0), 1.0))
+
 
 # Above this, a few steps of a float's rounding come close to a whole unit.
 _ROUNDING_LIMIT = 10**12

@@ -1,4 +1,4 @@
-"""Reading a user's file, in whatever encoding it was saved."""
+"""Reading a user's file, in whatever encoding it was saved, and warning of a reader's guesses."""
 
 import gzip
 import io
@@ -14,7 +14,32 @@ from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
 from pytest_stageflow.readers.overlays import current_overlay
-from pytest_stageflow.readers.warnings import note
+
+_COLLECTED: ContextVar[list[SuiteError] | None] = ContextVar("read_warnings", default=None)
+
+
+@contextmanager
+def collecting_warnings(warnings: list[SuiteError]) -> Iterator[list[SuiteError]]:
+    """Add to `warnings` what any reader warns of inside the block. The innermost block gets it."""
+    token = _COLLECTED.set(warnings)
+    try:
+        yield warnings
+    finally:
+        _COLLECTED.reset(token)
+
+
+def warn(problem: str, fix: str, where: Location) -> None:
+    """Report a guess once, however often its file is read. Without a collector it is dropped."""
+    note(SuiteError(problem, fix, where))
+
+
+def note(warning: SuiteError) -> None:
+    """As `warn`, for a warning of any class."""
+    warnings = _COLLECTED.get()
+    said = (warning.where, warning.problem)
+    if warnings is not None and all((each.where, each.problem) != said for each in warnings):
+        warnings.append(warning)
+
 
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\s+(ext-|oid )")

@@ -12,7 +12,7 @@ from pathlib import Path
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.readers.columns import Column, key_for
-from pytest_stageflow.readers.warnings import warn
+from pytest_stageflow.readers.files import warn
 
 # The rows that are not blank, each with its line number in the file.
 Lines = list[tuple[int, list[str]]]

@@ -13,8 +13,7 @@ from typing import Any
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
-from pytest_stageflow.readers.files import format_of, read_data
-from pytest_stageflow.readers.warnings import warn
+from pytest_stageflow.readers.files import format_of, read_data, warn
 
 Rows = list[tuple[Location, Any]]
 

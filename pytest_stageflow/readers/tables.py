@@ -11,7 +11,7 @@ from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.readers.columns import Column, Layout
-from pytest_stageflow.readers.files import format_of, read_data
+from pytest_stageflow.readers.files import format_of, note, read_data, warn
 from pytest_stageflow.readers.headers import (
     DoubtfulHeader,
     Lines,
@@ -22,7 +22,6 @@ from pytest_stageflow.readers.headers import (
     why_doubtful,
 )
 from pytest_stageflow.readers.json_reader import Rows
-from pytest_stageflow.readers.warnings import note, warn
 
 _SAMPLE_LINES = 30
 # io.StringIO would give the same lines, but first copies the text at four bytes a character.

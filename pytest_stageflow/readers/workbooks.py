@@ -17,11 +17,10 @@ from xml.etree import ElementTree
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
-from pytest_stageflow.readers.files import read_unpacked
+from pytest_stageflow.readers.files import read_unpacked, warn
 from pytest_stageflow.readers.headers import Lines, count_known, header_index, non_blank
 from pytest_stageflow.readers.json_reader import Rows
 from pytest_stageflow.readers.tables import table_rows
-from pytest_stageflow.readers.warnings import warn
 
 _NOTES = re.compile(r"\b(notes?|read ?me|about|info|instructions)\b", re.IGNORECASE)
 _ROW_END = re.compile(rb"</(?:\w+:)?row>")

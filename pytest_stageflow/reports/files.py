@@ -7,8 +7,7 @@ from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.reports.saving import could_not_write
 from pytest_stageflow.reports.wording.lines import Line
 from pytest_stageflow.results.document import Results
-from pytest_stageflow.store.results import results_json
-from pytest_stageflow.store.runs import earlier_runs, keep_run
+from pytest_stageflow.store.runs import earlier_runs, keep_run, results_json
 
 
 def write_reports(results: Results, paths: Mapping[str, Path], root: Path) -> None:

@@ -13,6 +13,15 @@ from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.readers.files import read_text
 
+
+def mark_generated(file: Path, pattern: str, attributes: str) -> None:
+    """Give `pattern` a line in the `.gitattributes` beside `file`, unless it has one."""
+    path = file.with_name(".gitattributes")
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    if not any(line.split()[:1] == [pattern.encode()] for line in lines):
+        path.write_bytes(b"\n".join([*lines, f"{pattern} {attributes}\n".encode()]))
+
+
 M = TypeVar("M", bound=BaseModel)
 
 BASELINE_SUFFIX = ".baseline.json"

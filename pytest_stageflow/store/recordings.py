@@ -23,7 +23,7 @@ from pytest_stageflow.results.checks import is_test_file
 from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.summaries import SuiteSummary
-from pytest_stageflow.store.attributes import mark_generated
+from pytest_stageflow.store.documents import mark_generated
 
 Replies = Mapping[Any, dict[str, Any]]  # by trial, and then by cache key
 Take = dict[str, Entry]  # by cache key, in the order of the calls

@@ -8,8 +8,12 @@ from typing import Any
 from pydantic import model_validator
 
 from pytest_stageflow.results.snapshots import Snapshot
-from pytest_stageflow.store.attributes import mark_generated
-from pytest_stageflow.store.documents import load_by_case, read_document, write_by_case
+from pytest_stageflow.store.documents import (
+    load_by_case,
+    mark_generated,
+    read_document,
+    write_by_case,
+)
 
 FORMAT = 2  # 2 has a captured app's requests whole; a file has the lowest that can hold it
 SAVE_AGAIN = "restore it from version control, or run with --eval-save-baseline"

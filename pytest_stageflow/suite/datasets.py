@@ -13,12 +13,18 @@ from pytest_stageflow.core.data import LocatedList, place
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import Options, parse
 from pytest_stageflow.readers.columns import Layout
-from pytest_stageflow.readers.files import decoding_as, format_of, is_file, read_data, require_file
+from pytest_stageflow.readers.files import (
+    decoding_as,
+    format_of,
+    is_file,
+    read_data,
+    require_file,
+    warn,
+)
 from pytest_stageflow.readers.json_reader import Rows, is_case, key_of_cases, read_json_rows
 from pytest_stageflow.readers.parquet import count_parquet, read_parquet
 from pytest_stageflow.readers.row_counts import count_json, count_yaml
 from pytest_stageflow.readers.tables import count_delimited, read_delimited
-from pytest_stageflow.readers.warnings import warn
 from pytest_stageflow.readers.workbooks import count_workbook, read_workbook
 from pytest_stageflow.readers.yaml_reader import read_yaml_documents
 from pytest_stageflow.suite.fields import beside

@@ -12,9 +12,8 @@ from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import LocatedDict, place
 from pytest_stageflow.core.errors import Location, SuiteError, relative
 from pytest_stageflow.core.options import parse
-from pytest_stageflow.readers.files import folders_up, read_data
+from pytest_stageflow.readers.files import collecting_warnings, folders_up, read_data
 from pytest_stageflow.readers.row_counts import count_yaml
-from pytest_stageflow.readers.warnings import collecting_warnings
 from pytest_stageflow.readers.yaml_reader import read_yaml
 from pytest_stageflow.suite.datasets import read_dataset, too_many_cases
 from pytest_stageflow.suite.extends import read_extended

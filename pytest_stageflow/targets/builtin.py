@@ -9,7 +9,7 @@ from pytest_stageflow.core.lazy_types import LazyTypes
 def pytest_stageflow_targets() -> LazyTypes:
     return LazyTypes(
         prompt="targets.prompt:PromptTarget",
-        stage="targets.stage:StageTarget",
+        stage="targets.prompt:StageTarget",
         agent="targets.agent.target:AgentTarget",
         internal_agent="targets.agent.target:InternalAgentTarget",
         python="targets.python.target:PythonTarget",

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.readers.files import is_ignored, noting_files, walk
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings, is_ignored, noting_files, walk
 from pytest_stageflow.suite.datasets import dataset_files
 from pytest_stageflow.suite.extends import read_extended
 from pytest_stageflow.suite.loading import Suite

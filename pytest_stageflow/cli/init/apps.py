@@ -11,8 +11,7 @@ from pytest_stageflow.cli.common import whole_path
 from pytest_stageflow.cli.init.entry_points import examine
 from pytest_stageflow.cli.init.templates import filled, inline
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
-from pytest_stageflow.readers.files import read_text
-from pytest_stageflow.readers.warnings import warn
+from pytest_stageflow.readers.files import read_text, warn
 
 _QUESTION = "Please say hello."
 _VARIABLE = re.compile(r"(?:\$env:|\$)(\w+)|%(\w+)%")  # as sh, PowerShell and cmd write one

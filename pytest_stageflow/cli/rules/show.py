@@ -10,8 +10,7 @@ from pytest_stageflow.reports.wording.lines import Line, wrapped
 from pytest_stageflow.reports.wording.rules import rule_page, rule_rows
 from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.summaries import SuiteSummary
-from pytest_stageflow.store.results import read_results
-from pytest_stageflow.store.runs import recent_runs, root_of_runs
+from pytest_stageflow.store.runs import read_results, recent_runs, root_of_runs
 
 
 def run(options: argparse.Namespace) -> int:

@@ -22,8 +22,7 @@ from pytest_stageflow.engine.planning.setup_texts import live_setup, source_fing
 from pytest_stageflow.engine.planning.tracing import check_named_rules, check_quotes
 from pytest_stageflow.graders.base import BuiltinGrader, Grader, LacksValueError
 from pytest_stageflow.graders.groups import GroupGrader, ungrouped
-from pytest_stageflow.readers.files import noting_files
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings, noting_files
 from pytest_stageflow.results.drift.edits import LiveSetup
 from pytest_stageflow.results.records import SuiteInfo
 from pytest_stageflow.results.snapshots import SetupTexts

@@ -16,10 +16,9 @@ from pytest_stageflow.results.drift.edits import LiveSetup, mix
 from pytest_stageflow.results.drift.renames import with_current_ids
 from pytest_stageflow.results.records import Baseline, CaseInfo, by_suite
 from pytest_stageflow.results.snapshots import SinceBaseline, Snapshot
-from pytest_stageflow.store.baselines import holds_baseline, read_baseline
+from pytest_stageflow.store.baselines import copy_baselines, holds_baseline, read_baseline
 from pytest_stageflow.store.documents import BASELINE_SUFFIX
-from pytest_stageflow.store.results import read_results
-from pytest_stageflow.store.revisions import copy_baselines
+from pytest_stageflow.store.runs import read_results
 from pytest_stageflow.store.snapshots import SAVE_AGAIN, read_snapshot, snapshot_path
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation

@@ -13,8 +13,7 @@ from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
 from pytest_stageflow.core.options import Names, Options, parse
 from pytest_stageflow.importers.claude_suites import BrokenCase
 from pytest_stageflow.readers.files import require_folder
-from pytest_stageflow.readers.front_matter import read_markdown
-from pytest_stageflow.readers.yaml_reader import read_mapping
+from pytest_stageflow.readers.yaml_reader import read_mapping, read_markdown
 from pytest_stageflow.targets.command.claude_setup import evals_folder, is_plugin
 
 _NOT_CASES = ("results", "mocks", "node_modules")

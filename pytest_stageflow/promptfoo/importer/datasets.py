@@ -14,7 +14,7 @@ from pytest_stageflow.promptfoo.importer.config import Config
 from pytest_stageflow.promptfoo.importer.nunjucks import as_javascript_text
 from pytest_stageflow.promptfoo.importer.tables import assertion_from_cell, read_table
 from pytest_stageflow.promptfoo.importer.tests import Test
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings
 from pytest_stageflow.suite.datasets import read_dataset
 
 

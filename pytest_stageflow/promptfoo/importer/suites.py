@@ -27,7 +27,7 @@ from pytest_stageflow.promptfoo.importer.prompts import read_prompts
 from pytest_stageflow.promptfoo.importer.providers import Variant
 from pytest_stageflow.promptfoo.importer.tests import Test, read_tests
 from pytest_stageflow.promptfoo.importer.variants import as_keys, runs_of
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings
 
 _INLINE_CHARACTERS = 3000  # a longer dataset gets a file of its own
 _JUDGED = ("rubric", "grounded")

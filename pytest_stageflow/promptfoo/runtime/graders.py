@@ -7,9 +7,9 @@ from typing import Any
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.graders.assertions import TakesAssertion
 from pytest_stageflow.graders.base import BuiltinGrader, Finding, UnreadableError
 from pytest_stageflow.graders.checks import is_number
+from pytest_stageflow.graders.code import TakesAssertion
 from pytest_stageflow.graders.javascript import ThrownError
 from pytest_stageflow.promptfoo.runtime.outputs import context_of, transformed, value_of
 from pytest_stageflow.promptfoo.runtime.scripts import Script

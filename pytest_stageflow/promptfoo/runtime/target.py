@@ -27,7 +27,7 @@ from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversation.exchanges import timed
-from pytest_stageflow.targets.replies import from_reply
+from pytest_stageflow.targets.prompt import from_reply
 from pytest_stageflow.targets.values import ValueOutput, compact
 from pytest_stageflow.targets.variables import expanded_setting
 from pytest_stageflow.workspace.processes import run_program, users_environment

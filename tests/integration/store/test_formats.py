@@ -7,7 +7,7 @@ import shutil
 import pytest
 from harness import REPOSITORY
 
-from pytest_stageflow.store.results import read_results
+from pytest_stageflow.store.runs import read_results
 
 FOLDERS = sorted((REPOSITORY / "tests/formats").glob("[0-9]*"))
 

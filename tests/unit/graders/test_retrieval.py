@@ -5,7 +5,7 @@ import math
 import pytest
 from grader_tables import F, P, check
 
-from pytest_stageflow.graders.retrieval import measure
+from pytest_stageflow.graders.expected import measure
 
 GRADES = {"a": 3, "b": 1, "c": 2}
 

@@ -3,8 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pytest_stageflow.core.errors import SuiteError
-from pytest_stageflow.readers.files import read_text
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings, read_text
 
 
 @pytest.fixture

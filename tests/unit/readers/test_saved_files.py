@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings
 from pytest_stageflow.suite.datasets import read_dataset
 
 TABLE = "id,question,expected\na,Why?,yes\nb,How?,yes\n"

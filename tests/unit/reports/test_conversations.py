@@ -7,7 +7,7 @@ from pytest_stageflow.reports.html.conversations import step_views
 from pytest_stageflow.reports.wording.rules import routing_text
 from pytest_stageflow.reports.wording.tallies import handoffs_text
 from pytest_stageflow.results.handoffs import Handoffs
-from pytest_stageflow.targets.replies import from_reply
+from pytest_stageflow.targets.prompt import from_reply
 
 
 def said(role, text, tool=None):

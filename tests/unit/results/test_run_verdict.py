@@ -21,7 +21,7 @@ from pytest_stageflow.results.records import CaseInfo, GraderGates, SuiteInfo, T
 from pytest_stageflow.results.summaries import summarise_all
 from pytest_stageflow.results.verdict.run import settle_exit_status
 from pytest_stageflow.results.verdict.trial import fails_run, verdict
-from pytest_stageflow.store.results import read_results
+from pytest_stageflow.store.runs import read_results
 
 GRADES = [
     Grade(id="safe", outcome="passed", score=1, must_pass=True),

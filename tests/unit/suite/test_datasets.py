@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings
 from pytest_stageflow.suite.datasets import read_dataset
 
 CLEAN = 'id,question,expected.label,tags\na,Café?,yes,x;y\nb,"Two, ""three""\nfour",,\n'

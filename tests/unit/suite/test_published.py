@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.readers.warnings import collecting_warnings
+from pytest_stageflow.readers.files import collecting_warnings
 from pytest_stageflow.suite.datasets import read_dataset
 from pytest_stageflow.suite.templates import Template
 

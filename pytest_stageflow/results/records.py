@@ -212,7 +212,7 @@ class Calls:
 # A dataclass with slots, since a run holds many: a pydantic model takes three times the memory.
 @dataclass(slots=True, kw_only=True)
 class TrialResult:
-    """One finished trial. docs/reports.md describes its fields, which are a stored format."""
+    """One finished trial. Its fields are a stored format: see docs/reference/formats.md."""
 
     suite: str
     path: str

@@ -1,4 +1,4 @@
-"""The README and docs/*.md: their examples run, their links lead somewhere, their tables are true.
+"""The README and docs/: their examples run, their links lead somewhere, their tables are true.
 
 A fenced block is a file if its first line is a comment with only the file's path, such as
 `# evals/a.eval.yaml`. CSV, TSV, JSON, JSONL and Markdown have no comments, so there the sentence
@@ -14,6 +14,7 @@ that is not `openai/`, `anthropic/` or `scripted/`.
 Other YAML blocks must parse, and fit the schema if they are a suite's keys or a list of graders.
 """
 
+import ast
 import json
 import re
 import socket
@@ -22,6 +23,7 @@ from functools import cache
 import jsonschema
 import pytest
 import yaml
+from harness import REPOSITORY
 from loopback import Raw
 from manual import PAGES, Page, code_in, doc, names_in
 
@@ -44,14 +46,13 @@ COMMON_KEYS = {"id", "name", "description", "type", "version"}
 # Examples whose graders rightly fail the server's one reply, "Hello."
 NEED_A_REAL_ANSWER = {
     "bikes.eval.yaml",
-    "capitals.eval.yaml",
-    "evals/library.eval.yaml",
+    "evals/notes.eval.yaml",
     "evals/reply.eval.yaml",
-    "evals/returns.eval.yaml",
     "extract.eval.yaml",
     "review.eval.yaml",
     "service.eval.yaml",
 }
+NEED_THEIR_COMMANDS = [PAGES[0], doc("app", "guides"), doc("prompt", "guides")]  # test_recipes.py
 VERDICT = {
     "pass": True,
     "verdict": "kept",
@@ -121,7 +122,7 @@ def can_run(name, files):
     [
         pytest.param(files, id=str(page))
         for page in PAGES
-        if page.path.stem != "tutorial"  # its files need its commands: see test_recipes.py
+        if page not in NEED_THEIR_COMMANDS
         for files in projects_of(page)
         if any(map(RUNNABLE.fullmatch, files))
     ],
@@ -142,7 +143,7 @@ def test_the_examples_run(files, project, only_the_server, monkeypatch):
 
 
 def test_the_failure_and_summary_shown_are_what_is_printed(project):
-    blocks = doc("running").blocks
+    blocks = doc("errors", "guides").blocks
     (suite,) = (block for block in blocks if block.fails)
     project.write(suite.file, suite.text)
     printed = project.run().words
@@ -318,3 +319,30 @@ def test_the_limits_are_the_real_ones():
         f"| {limits.CODE_SECONDS} s and {limits.CODE_BYTES // 10**6} MB |",
     ]
     assert [figure for figure in figures if figure not in doc("limits").text] == []
+
+
+def package_nodes():
+    for path in (REPOSITORY / "pytest_stageflow").rglob("*.py"):
+        yield from ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize("name", ["errors", "why-a-replay-fails"])
+def test_the_messages_that_a_guide_explains_are_in_the_package(name):
+    texts = "\n".join(str(node.value) for node in package_nodes() if isinstance(node, ast.Constant))
+    messages = doc(name, "guides").listed("Message")
+    assert messages
+    assert [message for message in messages if message not in texts] == []
+
+
+def test_every_gap_is_listed():
+    calls = (node for node in package_nodes() if isinstance(node, ast.Call))
+    gaps = {call.args[0].value for call in calls if getattr(call.func, "id", "") == "gap"}
+    assert gaps
+    assert gaps - doc("reports").listed("Gap") == set()
+
+
+def test_the_pages_that_the_package_and_the_examples_name_exist():
+    files = [*REPOSITORY.glob("pytest_stageflow/**/*.*"), *REPOSITORY.glob("examples/**/*.*")]
+    texts = (file.read_text("utf-8") for file in files if file.suffix in (".py", ".md", ".yaml"))
+    named = {name for text in texts for name in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert [name for name in named if not (REPOSITORY / name).exists()] == []

@@ -7,7 +7,8 @@ import pytest
 from apps import point_apps_at
 from branches import commit_as_base_branch
 from harness import desk
-from manual import doc
+from loopback import Say
+from manual import PAGES, doc
 
 
 def answer(call):
@@ -29,7 +30,10 @@ def answer(call):
 
 
 def follow(page, project):
-    """Write the page's files and run its commands. Gives what each printed."""
+    """Write the page's files and run its commands, less those that install. Gives what each printed.
+
+    A command must exit with 0, or with 1 if its comment is "fails".
+    """
     printed = []
     for block in page.blocks:
         if block.file:
@@ -38,14 +42,16 @@ def follow(page, project):
             line = line.replace("$GITHUB_STEP_SUMMARY", "summary.md")
             if "$GITHUB_BASE_REF" in line:
                 line = line.replace("$GITHUB_BASE_REF", commit_as_base_branch(project))
-            program, *words = shlex.split(line)
+            program, *words = shlex.split(line, comments=True)
+            if program in ("pip", "python3", ".venv/bin/pytest"):
+                continue
             if program == "pytest":
                 result = project.pytester.runpytest_inprocess(*words, "-p", "pytest_split.plugin")
                 status, text = result.ret, result.stdout.str()
             else:
                 assert program == "stageflow-eval"
                 status, text, _ = project.command(*words)
-            assert status == 0, f"{line}\n{text}"
+            assert status == (1 if line.endswith("# fails") else 0), f"{line}\n{text}"
             printed.append(text)
     return printed
 
@@ -55,26 +61,68 @@ def model_that_copes(server):
     server.answer = answer
 
 
-def test_the_tutorial(project, server, monkeypatch):
+def test_the_readme(project, server, monkeypatch):
     point_apps_at(server.url, monkeypatch)
-    printed = follow(doc("tutorial", "guides"), project)
-    assert "6 passed" in printed[1]
-    assert "0 of 3 calls replayed" in printed[3]
-    assert "No drift" in printed[-5]
-    assert "2 rules: 2 untested" in printed[-3]
-    assert "1 caught, 1 survived" in printed[-2]
-    assert "wrote .github/workflows/evals.yml" in printed[-1]
+    printed = follow(PAGES[0], project)
+    assert "3 of 3 calls replayed" in printed[2]
+    assert len(server.calls) == 3
 
 
-def test_the_ci_recipes(project, server):
+def test_the_guide_to_an_app(project, server, monkeypatch):
+    point_apps_at(server.url, monkeypatch)
+    printed = follow(doc("app", "guides"), project)
+    assert "3 passed" in printed[1]
+    assert "3 of 3 calls replayed" in printed[3]
+    assert "9 passed" in printed[4]
+    assert "cut_answer at support.py" in printed[5]
+    assert "cut_answer at refunds.py" in printed[5]
+
+
+def test_the_guide_to_a_prompt(project):
+    printed = follow(doc("prompt", "guides"), project)
+    assert "9 passed" in printed[1]
+    assert "No drift" in printed[3]
+    assert "gpt-4.1-nano" in printed[4]
+    assert "2 rules: 2 untested" in printed[-2]
+    assert "1 caught, 1 survived" in printed[-1]
+
+
+def test_the_guide_to_a_skill(project, server):
+    def use_the_skill(call):
+        if len(call.messages) > 1:
+            return "What is new" if "What is new" in str(call.messages) else "Dark mode."
+        if "release notes" in call.last:
+            return Say(calls=[("Skill", {"skill": "release-notes"})])
+        return "A dark theme."
+
+    server.answer = use_the_skill
+    (printed,) = follow(doc("skill", "guides"), project)
+    assert "6 passed" in printed
+
+
+def test_the_guide_to_graders(project):
+    (printed,) = follow(doc("choosing-a-grader", "guides"), project)
+    assert "Verdict: Passed" in printed
+
+
+@pytest.fixture
+def demo_suite(project):
     desk(project, count=2).rename(project.write("evals/demo.eval.yaml", ""))
     project.write("evals/desk.md", "Be helpful.")
+
+
+def test_the_guide_to_ci(project, server, demo_suite):
     project.write("test_unit.py", "def test_it(): assert True")
-    printed = follow(doc("ci"), project)
-    assert re.search(r"1 passed, 6 deselected", printed[6])
-    assert "Verdict: No drift" in printed[-1]
+    printed = follow(doc("ci", "guides"), project)
+    assert "wrote .github/workflows/evals.yml" in printed[1]
+    assert "1 passed, 6 deselected" in printed[-1]
     assert len(server.calls) == 2 * 6  # to record, and at night
     assert "No drift" in (project.path / "summary.md").read_text()
+
+
+def test_shards(project, demo_suite):
+    project.run("--eval-save-baseline")
+    assert "Verdict: No drift" in follow(doc("shards"), project)[-1]
 
 
 def test_the_rules_commands(project):

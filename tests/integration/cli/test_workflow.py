@@ -41,7 +41,7 @@ def test_its_commands_are_those_of_the_docs_and_pass_on_the_first_suite(project)
     base = commit_as_base_branch(project)
     for job in ("replay", "live"):
         line = commands(project, job)[-1]
-        assert f"\n{line}\n" in doc("ci").text
+        assert f"\n{line}\n" in doc("ci", "guides").text
         line = line.replace("$GITHUB_BASE_REF", base)
         run = project.run(*shlex.split(line.replace("$GITHUB_STEP_SUMMARY", f"{job}.md"))[1:])
         assert (run.status, "Passed" in (project.path / f"{job}.md").read_text()) == (0, True)

@@ -206,4 +206,4 @@ def test_the_command_explains_bad_input(project, capsys, arguments, words):
     [("Run", Results), ("Suite", SuiteSummary), ("Trial", TrialResult), ("Grade", Grade)],
 )
 def test_the_manual_lists_the_fields_of_the_results_file(column, model):
-    assert doc("reports").listed(f"{column} field") == set(model.__pydantic_fields__)
+    assert doc("formats").listed(f"{column} field") == set(model.__pydantic_fields__)

@@ -24,7 +24,7 @@ from pytest_stageflow.plugin.marks import Marks
 from pytest_stageflow.plugin.options import add_options, check_options, is_suite, report_path
 from pytest_stageflow.plugin.progress import ProgressLine
 from pytest_stageflow.plugin.state import STATE, RunState
-from pytest_stageflow.plugin.xdist import DIST_EACH, Controller, send_suite_files, worker_state
+from pytest_stageflow.plugin.xdist import DIST_EACH, Controller, send_suite_files
 from pytest_stageflow.scheduling.broker import Broker
 
 if TYPE_CHECKING:
@@ -73,7 +73,9 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     register = config.pluginmanager.register
     if hasattr(config, "workerinput"):
-        state, channel = worker_state(config.workerinput)
+        # From `Controller`, which is absent if only the workers load this plugin, by a conftest.
+        state = RunState(is_worker=True, **config.workerinput.get("stageflow_state", {}))
+        channel = config.workerinput.get("stageflow_channel")
     else:
         state, channel = RunState(references=_references(config)), None
     broker = Broker(config.option.eval_max_cost)
@@ -88,7 +90,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     inbox = Inbox(config, state, broker, hub)
     register(inbox, "stageflow-inbox")
-    register(Controller(config, state, hub, inbox.add_differing), "stageflow-xdist")
+    register(Controller(config, state, hub, inbox), "stageflow-xdist")
     if config.option.eval_dry_run:
         from pytest_stageflow.plugin.running.dry_run import DryRun
 

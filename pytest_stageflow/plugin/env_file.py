@@ -32,12 +32,13 @@ def load_env_file(config: pytest.Config, given: str | None) -> None:
         values = config.stash[ENV_FILE_VALUES] = read_env_file(path)
     except SuiteError as error:
         raise pytest.UsageError(str(error)) from None
-    added = {name: value for name, value in values.items() if name not in os.environ}
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    for name, value in values.items():
+        if name not in os.environ:
+            patch.setenv(name, value)
     listed = os.environ.get(SECRET_NAMES) or values.get(SECRET_NAMES, "")
-    added[SECRET_NAMES] = " ".join([listed, *secrets_among(values)]).strip()
-    before = {name: os.environ.get(name) for name in added}
-    os.environ.update(added)
-    config.add_cleanup(lambda: _restore(before))
+    patch.setenv(SECRET_NAMES, " ".join([listed, *secrets_among(values)]).strip())
 
 
 def _chosen_file(config: pytest.Config, given: str | None) -> Path | None:
@@ -52,14 +53,6 @@ def _chosen_file(config: pytest.Config, given: str | None) -> Path | None:
     else:
         return None
     return path if path.is_file() else None
-
-
-def _restore(variables: dict[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
 
 
 def with_env_file_advice(config: pytest.Config, error: str, flag: str = "--eval-env-file") -> str:

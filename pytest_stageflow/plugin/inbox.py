@@ -30,7 +30,7 @@ class Inbox:
         self._failures = 0
         self._has_passes = False
 
-    def _load_aggregator(self) -> Aggregator:
+    def load_aggregator(self) -> Aggregator:
         if self._aggregator is None:
             import_whole("pytest_stageflow.plugin.reporting.aggregator")
             from pytest_stageflow.plugin.reporting.aggregator import Aggregator
@@ -39,15 +39,11 @@ class Inbox:
             self._config.pluginmanager.register(self._aggregator, "stageflow-aggregator")
         return self._aggregator
 
-    def add_differing(self, names: set[str]) -> None:
-        """Note files of which a worker has another version, or none."""
-        self._load_aggregator().add_differing(names)
-
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed and is_trial(report.nodeid, self._config):
             # A suite's mistake has had its secrets hidden, and a crash's traceback has not.
             error = "" if hasattr(report.longrepr, "reprcrash") else report.longreprtext
-            self._load_aggregator().add_uncollected(report.nodeid, error)
+            self.load_aggregator().uncollected[report.nodeid] = error
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_from_serializable(self, data: dict[str, Any]) -> None:
@@ -59,10 +55,10 @@ class Inbox:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         payload = vars(report).pop(PAYLOAD, None)
         if payload:
-            self._load_aggregator().add(payload, is_reported=True)
+            self.load_aggregator().add(payload, is_reported=True)
             self._hub.forget(payload)
         elif _compat.is_worker_crash(report) and is_trial(report.nodeid, self._config):
-            self._load_aggregator().add_crash(report)
+            self.load_aggregator().add_crash(report)
         if report.when == "call" and report.passed:
             self._has_passes = True
         self._failures += report.failed
@@ -87,9 +83,9 @@ class Inbox:
         if self._state.is_interrupted:
             payloads, silent = self._hub.uncounted()
             for payload in payloads:
-                self._load_aggregator().add(payload, is_reported=False)
+                self.load_aggregator().add(payload, is_reported=False)
             if silent:
-                self._load_aggregator().add_silent(silent)
+                self.load_aggregator().add_silent(silent)
         option = self._config.option
         if option.collectonly or option.eval_dry_run:
             return
@@ -99,4 +95,4 @@ class Inbox:
             or option.eval_save_baseline
             or option.eval_min_rule_coverage is not None
         ):
-            self._load_aggregator().finish(session, has_passes=self._has_passes)
+            self.load_aggregator().finish(session, has_passes=self._has_passes)

@@ -106,16 +106,6 @@ class Link:
             self.send = partial(_send_if_open, peer)
             peer.setcallback(lambda data: self._receive(protocol.decode(data, protocol.FromBroker)))
 
-    def announce_start(self) -> None:
-        """After an interruption, the main process is to wait for this one's results."""
-        self.send(Running(True))
-
-    def send_uncounted(self, payload: str) -> None:
-        self.send(Result(payload))
-
-    def announce_end(self) -> None:
-        self.send(Running(False))
-
     def _receive(self, message: protocol.FromBroker) -> None:
         if isinstance(message, protocol.Stop):
             self.stopped_by = message.cause

@@ -18,21 +18,23 @@ def _at_least_one(text: str) -> int:
     return int(text)
 
 
-def _dollars(text: str) -> float:
+def _number(text: str) -> float:
+    """NaN for any other text, which then fails each test of its range."""
     try:
-        amount = float(text.removeprefix("$"))
+        return float(text)
     except ValueError:
-        amount = math.nan
+        return math.nan
+
+
+def _dollars(text: str) -> float:
+    amount = _number(text.removeprefix("$"))
     if not amount >= 0:
         raise argparse.ArgumentTypeError(f"give an amount in dollars, such as 2.50, not {text!r}")
     return amount
 
 
 def _share(text: str) -> float:
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = math.nan
+    share = _number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 <= share <= 1:
         raise argparse.ArgumentTypeError(f"give a share, such as 0.8 or 80%, not {text!r}")
     return share
@@ -40,10 +42,7 @@ def _share(text: str) -> float:
 
 def _points(text: str) -> float:
     """Percentage points as a share. Below 1, a number without % is a share already."""
-    try:
-        number = float(text.removesuffix("%"))
-    except ValueError:
-        number = math.nan
+    number = _number(text.removesuffix("%"))
     if not 0 <= number < 100:
         raise argparse.ArgumentTypeError(f"give percentage points, such as 5, not {text!r}")
     return number / 100 if number >= 1 or text.endswith("%") else number

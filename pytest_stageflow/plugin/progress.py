@@ -48,19 +48,14 @@ class ProgressLine:
 
         self._ticker = Ticker(self._broker.progress, descriptor)
 
-    def _around_output(self) -> Generator[None, object, object]:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logstart(self) -> Generator[None, object, object]:
         if self._ticker is None:
             return (yield)
         with self._ticker.out_of_the_way():
             return (yield)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_logstart(self) -> Generator[None, object, object]:
-        return (yield from self._around_output())
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_logreport(self) -> Generator[None, object, object]:
-        return (yield from self._around_output())
+    pytest_runtest_logreport = pytest_runtest_logstart  # pytest writes in both
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:

@@ -1,10 +1,10 @@
 """What the main process and xdist's workers tell each other as a worker starts and ends."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pytest
 
+from pytest_stageflow.plugin.inbox import Inbox
 from pytest_stageflow.plugin.link import Hub
 from pytest_stageflow.plugin.options import is_suite, is_trial
 from pytest_stageflow.plugin.state import RunState
@@ -15,17 +15,11 @@ DIST_EACH = "--dist=each runs a trial in every worker, and only one would count:
 class Controller:
     """A plugin of the main process. Its hooks are called only if xdist starts workers."""
 
-    def __init__(
-        self,
-        config: pytest.Config,
-        state: RunState,
-        hub: Hub,
-        on_differing_files: Callable[[set[str]], None],
-    ) -> None:
+    def __init__(self, config: pytest.Config, state: RunState, hub: Hub, inbox: Inbox) -> None:
         self._config = config
         self._state = state
         self._hub = hub
-        self._on_differing_files = on_differing_files
+        self._inbox = inbox
         self._suite_files: set[str] | None = None
 
     @pytest.hookimpl(optionalhook=True)
@@ -64,16 +58,7 @@ class Controller:
             self._suite_files = set(_suite_files(self._config))
         differing = self._suite_files.symmetric_difference(theirs)
         if differing:
-            self._on_differing_files(differing)
-
-
-def worker_state(workerinput: dict[str, Any]) -> tuple[RunState, Any]:
-    """What `pytest_configure_node` sent: the run's state, and a channel to the hub.
-
-    There is no channel if only the workers load this plugin, through a conftest.
-    """
-    state = RunState(is_worker=True, **workerinput.get("stageflow_state", {}))
-    return state, workerinput.get("stageflow_channel")
+            self._inbox.load_aggregator().differing |= differing
 
 
 def send_suite_files(config: Any) -> None:

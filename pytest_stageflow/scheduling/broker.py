@@ -141,7 +141,7 @@ class Broker:
                         self.on_first_call()
                     self._run_limit = max(self._run_limit, request.concurrency)
                     if request.is_urgent and not self._stopped:
-                        self._decide_now((process, ticket), request)
+                        self._decide((process, ticket), request)
                 case protocol.Release(ticket, outcome):
                     self._release((process, ticket), outcome)
                 case protocol.EndTrial(trial):
@@ -181,28 +181,22 @@ class Broker:
         for slot, request in list(self._waiting.items()):
             if self._stopped or len(self._granted) >= self._run_limit:
                 return
-            process, ticket = slot
-            if slot not in self._waiting or process not in self._processes:
-                continue
-            trial = _trial_of(slot, request)
-            refusal = self._refusal(trial, request)
-            if not refusal:
-                if not self._has_room(request) or self._waits_for_money(trial, request):
-                    continue
-                if self._waits_for_its_time(request):
-                    continue
-                self._grant(slot, request)
-            del self._waiting[slot]
-            self._processes[process](protocol.Decision(ticket, refusal))
+            if slot in self._waiting:
+                self._decide(slot, request)
 
-    def _decide_now(self, slot: _SlotId, request: SlotRequest) -> None:
+    def _decide(self, slot: _SlotId, request: SlotRequest) -> None:
+        """Grant or refuse the slot, unless it has to wait."""
         process, ticket = slot
-        if process in self._processes:
-            refusal = self._refusal(_trial_of(slot, request), request)
-            if not refusal:
-                self._grant(slot, request)
-            del self._waiting[slot]
-            self._processes[process](protocol.Decision(ticket, refusal))
+        if process not in self._processes:
+            return
+        trial = _trial_of(slot, request)
+        refusal = self._refusal(trial, request)
+        if not refusal:
+            if not request.is_urgent and self._must_wait(trial, request):
+                return
+            self._grant(slot, request)
+        del self._waiting[slot]
+        self._processes[process](protocol.Decision(ticket, refusal))
 
     def _refusal(self, trial: TrialId, request: SlotRequest) -> str:
         if why_down := self._health[request.endpoint].why_down:
@@ -213,11 +207,14 @@ class Broker:
             return ""
         return self._budget.refuse(trial, request.suite, request.max_cost_usd)
 
-    def _waits_for_money(self, trial: TrialId, request: SlotRequest) -> bool:
+    def _must_wait(self, trial: TrialId, request: SlotRequest) -> bool:
+        if not self._has_room(request):
+            return True
         # Under `-x` the older trials may be on hold, and waiting for them would never end.
-        if self._holders or request.billing == "free":
-            return False
-        return self._budget.must_wait(trial, request.suite, request.max_cost_usd)
+        needs_money = request.billing != "free" and not self._holders
+        if needs_money and self._budget.must_wait(trial, request.suite, request.max_cost_usd):
+            return True
+        return self._waits_for_its_time(request)
 
     def _waits_for_its_time(self, request: SlotRequest) -> bool:
         """No message may come when the wait is over, so this sets the alarm for then."""

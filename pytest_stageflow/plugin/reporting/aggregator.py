@@ -1,7 +1,7 @@
 """Gathers the results of all trials, then applies gates, writes files and prints the summary."""
 
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from datetime import datetime, timezone
 from functools import partial
 from typing import Any
@@ -49,8 +49,8 @@ class Aggregator:
         self._trials: dict[Any, TrialResult] = {}
         self._replies: dict[Any, dict[str, Any]] = {}
         self._planned: dict[str, int] = {}
-        self._differing: set[str] = set()
-        self._uncollected: dict[str, str] = {}  # the error, by the suite's path
+        self.differing: set[str] = set()  # files of which a worker has another version, or none
+        self.uncollected: dict[str, str] = {}  # the error, by the suite's path
         self._results: Results | None = None
         self._notes: list[Line] = []
         self._failed: list[Any] | None = None  # every failed report, while pytest is shown fewer
@@ -64,7 +64,7 @@ class Aggregator:
                 pool(suite, known)
             self._suites[suite.key] = suite
         self._planned |= payload.planned
-        self._differing.update(differing_sources(payload.sources, self._config.rootpath))
+        self.differing.update(differing_sources(payload.sources, self._config.rootpath))
         for ended in payload.ended:
             if not is_reported and ended.result.key in self._trials:
                 continue  # pytest has counted it, as its worker's crash
@@ -73,12 +73,6 @@ class Aggregator:
                 self._replies[ended.result.key] = ended.replies
             if is_reported and ended.result.purpose is None:
                 self._show_grades(ended.result)
-
-    def add_differing(self, names: Iterable[str]) -> None:
-        self._differing.update(names)
-
-    def add_uncollected(self, path: str, error: str) -> None:
-        self._uncollected[path] = error
 
     def add_silent(self, workers: list[str]) -> None:
         text = f"{listing(workers)} did not answer in time, so finished trials may be missing here"
@@ -140,10 +134,9 @@ class Aggregator:
     def finish(self, session: pytest.Session, *, has_passes: bool) -> None:
         """Settle the exit status and write the files. `has_passes` covers ordinary tests too."""
         codes, option, root = pytest.ExitCode, self._config.option, self._config.rootpath
-        is_whole = session.exitstatus in (codes.OK, codes.NO_TESTS_COLLECTED)
-        is_whole = (
-            is_whole and not self._state.is_interrupted
-        )  # `pytest.exit` may choose any status
+        # `pytest.exit` may choose any status.
+        has_good_status = session.exitstatus in (codes.OK, codes.NO_TESTS_COLLECTED)
+        is_whole = has_good_status and not self._state.is_interrupted
         results = self._results = self._results or self._summarise(complete=is_whole)
         if not results.complete:
             results.stopped_by = stop_cause(session, self._state)
@@ -152,7 +145,7 @@ class Aggregator:
         results.uncounted_cost_usd = self._uncounted_cost(results)
         if option.eval_record:
             self._notes += save_recordings(results, self._replies, root)
-        if option.eval_save_baseline and not self._differing:
+        if option.eval_save_baseline and not self.differing:
             self._notes += save_baselines(results, root)
             self._notes += self._stale_recordings(results)
         has_other_checks = has_passes or not results.suites
@@ -167,7 +160,7 @@ class Aggregator:
     def _uncounted_cost(self, results: Results) -> float:
         counted = sum(suite.calls.known_cost_usd for suite in results.suites)
         more = self._progress.spent_usd - counted
-        has_lost_work = not results.complete or self._uncollected
+        has_lost_work = not results.complete or self.uncollected
         return more if has_lost_work and more > 1e-6 else 0.0
 
     def _stale_recordings(self, results: Results) -> Iterator[Line]:
@@ -182,12 +175,10 @@ class Aggregator:
         option, problems = self._config.option, []
         if is_green and any(suite.errors for suite in results.suites):
             problems.append("a test hid an error, which still fails the run")
-        if getattr(option, "dist", "") == "each" and results.trials:
-            problems.append("--dist=each runs a trial in every worker, and only one would count")
-        for path, error in sorted(self._uncollected.items()):
+        for path, error in sorted(self.uncollected.items()):
             problems.append(f"could not be collected: {path}\n{error}".strip())
-        if self._differing:
-            names = listing(sorted(self._differing))
+        if self.differing:
+            names = listing(sorted(self.differing))
             problems.append(f"a worker's copy differs from the file here: {names}")
         if results.complete and not (results.has_rules_to_gate or results.deferred):
             if option.eval_min_rule_coverage is not None:

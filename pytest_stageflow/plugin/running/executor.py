@@ -13,7 +13,7 @@ from pytest_stageflow.engine.grader_check.trials import check_graders
 from pytest_stageflow.engine.runner import Engine, Renew, RunSettings
 from pytest_stageflow.engine.trials import Finished, Trial
 from pytest_stageflow.plugin.env_file import with_env_file_advice
-from pytest_stageflow.plugin.link import Link
+from pytest_stageflow.plugin.link import Link, Running
 from pytest_stageflow.plugin.running.lookahead import LookAhead
 from pytest_stageflow.plugin.state import RunState
 from pytest_stageflow.rules.mutation import mutate
@@ -50,7 +50,7 @@ class Executor:
         if self.engine is None:
             self.engine = Engine(self._settings, self._link.send, self._secrets)
             self._link.on_message = self.engine.receive
-            self._link.announce_start()
+            self._link.send(Running(True))
         return self.engine
 
     def run(
@@ -123,7 +123,7 @@ class Executor:
 
     def close(self) -> None:
         if self.engine is not None:
-            self._link.announce_end()
+            self._link.send(Running(False))
             self.engine.close()
 
 

@@ -8,7 +8,7 @@ from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import Location
 from pytest_stageflow.engine.trials import Finished, Trial, redacted
 from pytest_stageflow.plugin import _compat
-from pytest_stageflow.plugin.link import Link
+from pytest_stageflow.plugin.link import Link, Result
 from pytest_stageflow.plugin.payloads import Ended, Payload, sources_of
 from pytest_stageflow.plugin.running.executor import ENDED, Executor
 from pytest_stageflow.plugin.running.items import TrialItem
@@ -62,7 +62,7 @@ class Outbox:
             payload = self._payload(item, item.stash[ENDED])
             setattr(report, PAYLOAD, payload)
             if not self._state.is_worker:
-                self._link.send_uncounted(payload)  # Ctrl-C may come before it is logged
+                self._link.send(Result(payload))  # Ctrl-C may come before it is logged
         return report
 
     def _hide_secrets(self, report: pytest.TestReport) -> None:
@@ -107,7 +107,7 @@ class Outbox:
             if isinstance(item, TrialItem) and item.trial in unclaimed:
                 ended = [(item.trial, unclaimed[item.trial])]
             if ended:
-                self._link.send_uncounted(self._payload(item, ended))
+                self._link.send(Result(self._payload(item, ended)))
                 self._described |= self._in_last_payload
 
     def _unrun(

@@ -1,26 +1,30 @@
-"""What a dry run takes a call to use, and the filler that it answers with."""
+"""Token counts that no server gave, and the filler that a dry run answers with."""
 
-import json
+import math
 import re
+from typing import Any
 
 from pytest_stageflow.calls.types import Request
+from pytest_stageflow.core.data import as_text
 
 REPLY_TOKENS = 300
-_CHARACTERS_PER_TOKEN = 4
+_BYTES_PER_TOKEN = 4
 _ATTACHMENT_TOKENS = 1500
-_ATTACHMENT = re.compile(r"data:[\w/]+;base64,[\w+/=]+")
+_ATTACHMENT = re.compile(r"data:[\w/]+;base64,[\w+/=]+|[A-Za-z0-9+/_-]{1000,}")
 
 
 def stand_in(mark: str, tokens: int = REPLY_TOKENS) -> str:
     """Text in place of an answer that was not asked for."""
-    return mark.ljust(tokens * _CHARACTERS_PER_TOKEN, ".")
+    return mark.ljust(tokens * _BYTES_PER_TOKEN, ".")
+
+
+def tokens_in(data: Any) -> int:
+    """A guess at the tokens in a text, or in JSON data."""
+    text, attachments = _ATTACHMENT.subn("", as_text(data))
+    size = len(text.encode(errors="replace"))
+    return math.ceil(size / _BYTES_PER_TOKEN) + attachments * _ATTACHMENT_TOKENS
 
 
 def tokens_of(request: Request) -> tuple[int, int]:
-    """The tokens in and out."""
-    parts = [request.messages, request.tools, request.schema, request.embed]
-    text, attachments = _ATTACHMENT.subn("", json.dumps(parts, ensure_ascii=False))
-    tokens_in = len(text) // _CHARACTERS_PER_TOKEN + attachments * _ATTACHMENT_TOKENS
-    if request.embed:
-        return tokens_in, 0
-    return tokens_in, min(request.token_limit or REPLY_TOKENS, REPLY_TOKENS)
+    asked = tokens_in([request.messages, request.tools, request.schema, request.embed])
+    return asked, 0 if request.embed else min(request.token_limit or REPLY_TOKENS, REPLY_TOKENS)

@@ -31,8 +31,17 @@ _ALWAYS_SEARCHES = re.compile("search-(preview|api)|sonar")
 _BILLS_ONE_SEARCH = re.compile("gemini-[12]")  # however many queries a call made
 # `ft:BASE:owner:name:id` at OpenAI, and `BASE.ft-id` at Azure.
 _FINE_TUNED = re.compile(r"ft:([^:]+)(?::.*)?|(.+)\.ft-.+")
-# Models that only their maker runs. An open model's name says nothing of what its server charges.
-_MAKERS = {"claude": "anthropic", "gemini": "google", r"gpt-\d|o\d": "openai"}
+# Ids that only one company serves, on any host. An open model's name says nothing of its price.
+_SELLERS = {
+    "claude": "anthropic",
+    "gemini": "gemini",
+    r"gpt-\d|o\d": "openai",
+    "grok-[3-9]": "xai",
+    r"[a-z]+tral-[\w-]*latest$": "mistral",  # Ollama's tags end in `:latest`
+    r"llama-[\d.]+-\d+b-(versatile|instant)$": "groq",
+    r"openai\.gpt-\d": "bedrock_mantle",
+    "accounts/fireworks/models/": "fireworks_ai",
+}
 _GENAI_RATES = {
     "input_mtok": _INPUT,
     "output_mtok": _OUTPUT,
@@ -158,24 +167,28 @@ class Tariff:
                 cost *= rates["provider_specific_entry"][surcharge]
             total += cost
         fees = {rate: uses for rate, uses in bill.fees.items() if uses}
-        is_one_search = WEB_SEARCH in fees and _BILLS_ONE_SEARCH.search(model)
-        if is_one_search or _ALWAYS_SEARCHES.search(model):
+        if WEB_SEARCH in fees and _BILLS_ONE_SEARCH.search(model):
             fees[WEB_SEARCH] = 1
+        if _ALWAYS_SEARCHES.search(model):
+            fees.setdefault(WEB_SEARCH, 1)
         for rate, uses in fees.items():
             price = (listed(f"{self.provider or 'openai'}/container") | rates_of(model))[rate]
             total += uses * (max(price.values()) if isinstance(price, dict) else price)
         return total
 
     def _from_litellm(self, model: str) -> Rates:
-        provider, model = self.provider, model.removeprefix("models/")
+        model = model.removeprefix("models/")
+        provider = self.provider or _seller_of(model)
         if tuned := _FINE_TUNED.fullmatch(model):
             entry = listed(f"ft:{tuned[1] or tuned[2]}")
         elif provider.startswith("azure"):  # each of its hosts serves the other's models too
             entry = listed_under("azure", model) or listed_under("azure_ai", model)
-        elif provider:
+        elif self.provider:
             entry = listed_under(provider, model)
+        elif provider:  # a proxy may also know the id as another host spells it
+            entry = listed(model) or listed_under(provider, model)
         else:
-            provider, _, name = model.partition("/") if "/" in model else ("gemini", "", model)
+            provider, _, name = model.partition("/")
             entry = listed(model) or listed_under(provider, name)
         # The list also has 0 for models that are billed in some other way.
         is_priced = entry.get(_INPUT) or entry.get(_OUTPUT) or entry.get("tiered_pricing")
@@ -187,8 +200,7 @@ class Tariff:
             provider += "_" + urlsplit(self.url).path.strip("/").partition("/")[0]
         elif provider in ("", "openai"):
             model = model.rpartition("/")[2]
-            makers = (maker for start, maker in _MAKERS.items() if re.match(start, model))
-            provider = next(makers, "")
+            provider = _seller_of(model)
         elif provider not in _HOSTS:
             return {}
         is_wanted = provider and not _FINE_TUNED.fullmatch(model)
@@ -198,6 +210,10 @@ class Tariff:
 def provider_at(host: str) -> str | None:
     """litellm's name for the provider whose own host this is."""
     return next((name for name, ends in _HOSTS.items() if host.endswith(ends)), None)
+
+
+def _seller_of(model: str) -> str:
+    return next((seller for start, seller in _SELLERS.items() if re.match(start, model)), "")
 
 
 @functools.cache

@@ -93,6 +93,8 @@ def _add_delta(message: Data, calls: dict[Any, Data], delta: Data) -> None:
     for name in ("content", "refusal", "reasoning_content", "reasoning"):
         if delta.get(name):
             message[name] = message.get(name, "") + content_text(delta[name])
+    if spoken := text_at(delta.get("audio"), "transcript"):
+        message["audio"] = {"transcript": text_at(message.get("audio"), "transcript") + spoken}
     message.setdefault("executed_tools", []).extend(objects_at(delta, "executed_tools"))
     pieces = objects_at(delta, "tool_calls")
     if not is_blank(delta.get("function_call")):

@@ -16,6 +16,7 @@ from pytest_stageflow.calls.senders.direct_requests import body_for, headers_for
 from pytest_stageflow.calls.senders.errors import ReportedError
 from pytest_stageflow.calls.senders.mocks import mock_of_aiohttp
 from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.calls.wire.responses import COST_HEADER
 from pytest_stageflow.core.model_list import listed_under
 from pytest_stageflow.suite.direct import SERVICES, split_id
 
@@ -47,15 +48,16 @@ class DirectProvider(Provider):
         return bool(listed_under(*split_id(name)).get("supports_response_schema"))
 
     async def _complete(self, request: Request, body: Data, seconds: float) -> Reply:
-        response = await self._post(request, "chat/completions", body)
-        reply = _read(response, request)
+        reply, response = await self._post(request, "chat/completions", body)
         replies.prepare_next_turn(reply, request, replies.first_choice(response)["message"])
         return reply
 
     async def _embed(self, request: Request, seconds: float) -> Reply:
-        return _read(await self._post(request, "embeddings", {"input": request.embed}), request)
+        reply, _ = await self._post(request, "embeddings", {"input": request.embed})
+        return reply
 
-    async def _post(self, request: Request, path: str, own: Data) -> Data:
+    async def _post(self, request: Request, path: str, own: Data) -> tuple[Reply, Data]:
+        """The reply, and the response that it was read from."""
         assert self._connections is not None, "`load` comes first"
         url = url_for(request, path)
         headers, body = headers_for(request, url), json_bytes(body_for(request, own))
@@ -65,12 +67,9 @@ class DirectProvider(Provider):
             raise ValueError("invalid response: it is not a JSON object")
         if response.get("error"):  # any choices beside it hold only a part of the answer
             raise ReportedError(response["error"])
-        return replies.with_proxy_cost(response, about.get("x-litellm-response-cost"))
-
-
-def _read(response: Data, request: Request) -> Reply:
-    reply = replies.read_body(request, response, replies.tariff_of(request))
-    provider, _ = split_id(request.model.name)
-    if SERVICES[provider].prefixes_model:
-        reply.model = f"{provider}/{reply.model}"
-    return reply
+        tariff = replies.tariff_of(request)
+        reply = replies.read_body(request, response, tariff, cost_header=about.get(COST_HEADER))
+        provider, _ = split_id(request.model.name)
+        if SERVICES[provider].prefixes_model:
+            reply.model = f"{provider}/{reply.model}"
+        return reply, response

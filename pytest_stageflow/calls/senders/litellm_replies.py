@@ -26,8 +26,8 @@ def read_reply(response: Data, body: Data, request: Request) -> Reply:
     translated = replies.first_choice(response)
     if api is None:
         _restore_ending(translated, body, response, request)
-    sent = replies.with_proxy_cost(body if api else response, response["proxy_cost"])
-    reply = replies.read_body(request, sent, tariff, api or openai_chat)
+    sent = body if api else response
+    reply = replies.read_body(request, sent, tariff, api or openai_chat, response["proxy_cost"])
     names = (reply.model or "", replies.model_name(request))
     if reply.cost_usd is None and not (reply.hosted_calls or any(map(tariff.lists, names))):
         # litellm also knows a deployment's `base_model`. It gives 0 where it knows no price.

@@ -1,6 +1,5 @@
 """The reply to one of our own requests, read as a captured one is, whichever client fetched it."""
 
-import contextlib
 from dataclasses import replace
 
 from pytest_stageflow.calls.apis import openai_chat, openai_embeddings
@@ -41,23 +40,21 @@ def model_name(request: Request) -> str:
     return request.model.name.split("/", 1)[-1].removeprefix("responses/")
 
 
-def read_body(request: Request, body: Data, tariff: Tariff, api: Api = openai_chat) -> Reply:
+def read_body(
+    request: Request,
+    body: Data,
+    tariff: Tariff,
+    api: Api = openai_chat,
+    cost_header: str | None = None,
+) -> Reply:
     """Raises AttemptError if the server did not finish the reply."""
     asked = {"model": model_name(request), "messages": request.messages, "tools": request.tools}
     if request.embed is not None:
         api, asked["input"] = openai_embeddings, request.embed
-    response = read_response(ModelRequest(api, "", asked), 200, body, tariff)
+    response = read_response(ModelRequest(api, "", asked), 200, body, tariff, cost_header)
     if not response.is_whole:
         raise AttemptError("transient", response.problem, cost_usd=response.reply.cost_usd or 0.0)
     return response.reply
-
-
-def with_proxy_cost(body: Data, header: str | None) -> Data:
-    """A litellm proxy states the cost in a header, where 0 means that it knows no price."""
-    with contextlib.suppress(ValueError):
-        if cost := float(header or 0):
-            return {**body, "usage": {**(body.get("usage") or {}), "cost": cost}}
-    return body
 
 
 def first_choice(completion: Data) -> Data:

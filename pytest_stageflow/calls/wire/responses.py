@@ -1,6 +1,8 @@
 """The one reader of a model's response, whichever way the call was made, and its writer."""
 
+import contextlib
 import json
+import math
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +13,7 @@ from pytest_stageflow.calls.apis.events import UNNAMED, event_text, read_events
 from pytest_stageflow.calls.apis.fields import Data, get, text_at
 from pytest_stageflow.calls.apis.parts import json_bytes
 from pytest_stageflow.calls.apis.protocol import BROKE_OFF, Reading, UntranslatableError
+from pytest_stageflow.calls.estimates import tokens_in
 from pytest_stageflow.calls.messages.reading import read_messages
 from pytest_stageflow.calls.messages.transcripts import tool_call_of
 from pytest_stageflow.calls.prices import Tariff, Tokens
@@ -18,9 +21,7 @@ from pytest_stageflow.calls.types import ChatMessage, Reply, ToolRequest, steps_
 from pytest_stageflow.calls.wire.requests import ModelRequest
 from pytest_stageflow.core.data import as_text, clip
 
-_BYTES_PER_TOKEN = 4
-_ATTACHMENT_TOKENS = 1500
-_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{1000,}")
+COST_HEADER = "x-litellm-response-cost"  # a litellm proxy states the cost there
 _DONE = "[DONE]"
 _LEADING_THOUGHTS = re.compile(r"\A<(think|thinking)>.*?</\1>\s*", re.DOTALL)
 
@@ -55,7 +56,11 @@ class HttpResponse:
 
 
 def read_response(
-    request: ModelRequest, status: int, body: bytes | Data, tariff: Tariff | None = None
+    request: ModelRequest,
+    status: int,
+    body: bytes | Data,
+    tariff: Tariff | None = None,
+    cost_header: str | None = None,
 ) -> ModelResponse:
     """Reads and prices all that was received. What is wrong with it is in `problem`, not raised.
 
@@ -90,6 +95,10 @@ def read_response(
     tokens = _with_estimates(request, reading, reply)
     reply.tokens_in, reply.tokens_out = tokens.input, tokens.output
     bill = replace(reading.bill, tokens=tokens)
+    with contextlib.suppress(ValueError):
+        # A proxy that knows no price says 0, as it does before a stream.
+        if 0 < (stated := float(cost_header or 0)) < math.inf:
+            bill.stated_usd = stated
     reply.cost_usd = (tariff or Tariff.at(request.url)).cost(bill, reading.model, request.model)
     return ModelResponse(reply, tokens, messages, reading.problem)
 
@@ -200,18 +209,13 @@ def _with_estimates(request: ModelRequest, reading: Reading, reply: Reply) -> To
     tokens = reading.bill.tokens
     if not tokens.input:
         asked = [request.api.conversation(request.body), request.body.get("tools") or []]
-        sent, attachments = _BASE64.subn("", as_text(asked))
-        tokens = replace(tokens, input=_tokens_in(sent) + attachments * _ATTACHMENT_TOKENS)
+        tokens = replace(tokens, input=tokens_in(asked))
     # A stream that broke off may have only the count that it began with.
     if not tokens.output or reading.problem:
         said = reply.text + "".join(call.name + call.arguments for call in reply.tool_calls)
         said += "".join(text_at(entry, "reasoning_content") for entry in reading.entries)
-        tokens = replace(tokens, output=max(tokens.output, _tokens_in(said)))
+        tokens = replace(tokens, output=max(tokens.output, tokens_in(said)))
     return tokens
-
-
-def _tokens_in(text: str) -> int:
-    return -(-len(text.encode(errors="replace")) // _BYTES_PER_TOKEN)
 
 
 def _encodable(text: str) -> str:

@@ -6,7 +6,7 @@ import sys
 import pytest
 from harness import skip_on_old_litellm
 
-from pytest_stageflow.calls.prices import MAPS_SEARCH, Bill, Tariff, Tokens
+from pytest_stageflow.calls.prices import MAPS_SEARCH, WEB_SEARCH, Bill, Tariff, Tokens
 from pytest_stageflow.calls.senders.litellm_calls import import_litellm
 
 # The hosts are only looked up in a table.
@@ -127,3 +127,27 @@ def test_the_second_list_opens_no_connection(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", None)
     monkeypatch.setattr(socket, "getaddrinfo", None)
     assert cost_at("api.anthropic.com", "claude-2.1") > 0
+
+
+@pytest.mark.parametrize(
+    ("host", "model"),
+    [
+        ("api.mistral.ai", "mistral-large-latest"),
+        ("api.mistral.ai", "codestral-latest"),
+        ("api.x.ai", "grok-4"),
+        ("api.groq.com", "llama-3.3-70b-versatile"),
+    ],
+)
+def test_an_id_that_one_company_serves_has_its_price_on_any_host(host, model):
+    assert cost_at("127.0.0.1", model) == cost_at(host, model)
+    assert cost_at(host, model) > 0
+
+
+@pytest.mark.parametrize("model", ["mistral-small:latest", "llama-3.3-70b", "openai/gpt-oss-120b"])
+def test_an_open_model_has_no_price_on_an_unknown_host(model):
+    assert cost_at("127.0.0.1", model) is None
+
+
+def test_a_model_that_always_searches_pays_for_each_search_that_it_reports():
+    once = cost_at("api.openai.com", "gpt-4o-search-preview")
+    assert cost_at("api.openai.com", "gpt-4o-search-preview", fees={WEB_SEARCH: 3}) > once

@@ -222,3 +222,19 @@ def test_tools_that_a_request_adds_on_the_way_are_offered_and_edited():
     asked = request("/v1/responses", model="m", input=[USER, added]).with_texts(str.upper)
     assert [(each.name, each.description) for each in asked.tools] == [("refund", "PAY BACK")]
     assert asked.as_chat().tools[0]["function"]["name"] == "refund"
+
+
+def test_a_spoken_reply_has_its_text_in_a_stream_too():
+    events = [chunk(audio={"transcript": "Good "}), chunk("stop", audio={"transcript": "day."})]
+    assert read_stream(CHAT, *events).reply.text == "Good day."
+
+
+@pytest.mark.parametrize("asked", [CHAT, RESPONSES, ANTHROPIC, GEMINI], ids=lambda it: it.api.NAME)
+def test_a_proxys_header_is_the_cost_in_every_api(asked):
+    assert wire.read_response(asked, 200, b"{}", cost_header="0.5").reply.cost_usd == 0.5
+
+
+@pytest.mark.parametrize("header", ["0", "None", "", "-1", "nan", "inf"])
+def test_a_header_that_states_no_cost_leaves_the_list_price(header):
+    response = wire.read_response(CHAT, 200, b"{}", cost_header=header)
+    assert response.reply.cost_usd == read(CHAT, {}).reply.cost_usd

@@ -48,7 +48,9 @@ class Report:
             "() => { window.moved = new Promise(done => addEventListener('hashchange', done)) }"
         )
         action()
-        self.page.evaluate("() => moved.then(() => null)")
+        # An evaluation has no time limit of its own, so a page that stays would hang the test.
+        late = "new Promise((_, fail) => setTimeout(fail, 10000, 'no other page was opened'))"
+        self.page.evaluate(f"() => Promise.race([moved.then(() => null), {late}])")
 
     def follow(self, name):
         self.after(self.page.get_by_role("link", name=name, exact=True).first.click)

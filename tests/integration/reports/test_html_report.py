@@ -113,7 +113,8 @@ def test_the_grid_filters_and_its_address_keeps_the_filters(report, examples):
 def test_the_keyboard_reaches_a_trial_and_comes_back_to_it(report, examples):
     report.open(examples, "trials")
     press = report.page.keyboard.press
-    for key in ("/", *["Tab"] * 6, "ArrowDown", "ArrowRight"):
+    fields = report.page.locator(".filters .field").count()
+    for key in ("/", *["Tab"] * fields, "ArrowDown", "ArrowRight"):
         press(key)
     report.after(lambda: press("Enter"))
     assert report.page.url.endswith(TRIAL_PAGE)

@@ -8,6 +8,7 @@ import weakref
 from collections import deque
 from typing import Any
 
+from pytest_stageflow.capture.exchanges import IN_TOOL
 from pytest_stageflow.capture.in_process.owners import (
     HOLDS_JOB,
     NOBODY,
@@ -36,13 +37,15 @@ def has_app_threads() -> bool:
 class Carried:
     """A function that runs under the owner, and for the user's line, that handed it over."""
 
-    def __init__(self, function: Function, owner: Owner | None) -> None:
+    def __init__(self, function: Function, owner: Owner | None, is_in_tool: bool = False) -> None:
+        self._is_in_tool = is_in_tool
         self._function = function
         self._owner = owner
         self._where = users_line() if owner and owner.apps else ""
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         STARTED_AT.set(self._where)
+        IN_TOOL.set(self._is_in_tool)
         with owned_by(self._owner):
             return self._function(*args, **named)
 
@@ -56,9 +59,9 @@ class Carried:
 def on_submit(submit: Function, pool: Any, /, *args: Any, **named: Any) -> Any:
     """For a pool's methods that take the function to run first."""
     if args:
-        args = (Carried(args[0], current_owner()), *args[1:])
+        args = (Carried(args[0], current_owner(), IN_TOOL.get()), *args[1:])
     elif "func" in named:
-        named["func"] = Carried(named["func"], current_owner())
+        named["func"] = Carried(named["func"], current_owner(), IN_TOOL.get())
     return submit(pool, *args, **named)
 
 

@@ -1,10 +1,11 @@
 """One trial's way to the cache and the recording."""
 
+import base64
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -162,7 +163,9 @@ class ReplayStore:
             entry |= secrets.hide(self.aliases.in_request(packed_exactly(response)))
         else:
             entry |= packed(self.aliases.in_response(response))
-        sent_keys = keys_in_use(f"{sent.url} {_credentials(sent)}", secrets.names)
+        body = sample.as_sent.request if sample.asked.scope else ""  # a tool may sign in with it
+        places = f"{sent.url} {_credentials(sent)} {_user_and_password(sent)} {body}"
+        sent_keys = keys_in_use(places, secrets.names)
         entry["keys"] = sorted({*sent_keys, *self._keys_in_env_files})
         return entry
 
@@ -174,3 +177,11 @@ def _credentials(sent: HttpRequest) -> dict[str, Any]:
         for name, value in headers.items()
         if is_credential(name) and "idempotency" not in name
     }
+
+
+def _user_and_password(sent: HttpRequest) -> str:
+    scheme, _, encoded = sent.header("Authorization").partition(" ")
+    with suppress(ValueError):
+        if scheme.lower() == "basic":
+            return base64.b64decode(encoded).decode()
+    return ""

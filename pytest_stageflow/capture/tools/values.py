@@ -1,12 +1,15 @@
 """A function's call as a request, and its result as a response that gives the same value back."""
 
 import ast
+import datetime
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import reduce
 from typing import Any, get_type_hints
+from uuid import UUID
 
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
@@ -19,6 +22,16 @@ _LITERAL = "text/x-python"
 _TYPE = "python-type"  # a header: the class of the result, of its items, or of the exception
 _ANNOTATED = "as annotated"
 _ITEMS = "list of "
+# What a database's rows hold besides literals, by the name that `repr` writes.
+_VALUE_TYPES: dict[str, Callable[..., Any]] = {
+    "datetime.date": datetime.date,
+    "datetime.datetime": datetime.datetime,
+    "datetime.time": datetime.time,
+    "datetime.timedelta": datetime.timedelta,
+    "datetime.timezone": datetime.timezone,
+    "Decimal": Decimal,
+    "UUID": UUID,
+}
 # Frameworks hand a tool the state of the run under these names.
 _CONTEXTS = ("self", "cls", "ctx", "context", "run_context", "wrapper", "config", "runtime")
 
@@ -77,13 +90,29 @@ def result_of(response: HttpResponse, function: Callable[..., Any]) -> Any:
     if response.status != 200:
         raise _exception(response, kind)
     if response.content_type == _LITERAL:
-        return ast.literal_eval(response.body.decode())
+        return ast.literal_eval(_WithValues().visit(ast.parse(response.body, mode="eval")))
     data = json.loads(response.body)
     if kind:
         # A held result that does not fit the annotation is still what the suite asks for.
         with suppress(Exception):
             return TypeAdapter(_type_named(kind, function)).validate_python(data)
     return data
+
+
+class _WithValues(ast.NodeTransformer):
+    """Builds the dates, amounts and ids in a `repr`, so that the rest can be read as a literal."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        kind = _VALUE_TYPES.get(ast.unparse(node.func))
+        if kind is None:
+            return node
+        args = [ast.literal_eval(self.visit(each)) for each in node.args]
+        named = {str(each.arg): ast.literal_eval(self.visit(each.value)) for each in node.keywords}
+        return ast.Constant(kind(*args, **named))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        utc: Any = datetime.timezone.utc
+        return ast.Constant(utc) if ast.unparse(node) == repr(utc) else node
 
 
 def _typed(result: Any, kind: str, function: Callable[..., Any]) -> HttpResponse:
@@ -96,10 +125,14 @@ def _exception(response: HttpResponse, kind: str) -> Exception:
         return ConnectionError("pytest-stageflow: the connection dropped")
     error = json.loads(response.body)["error"]
     message = error["message"] if isinstance(error, dict) else error
-    with suppress(Exception):  # the class may be gone, or may want other arguments
+    with suppress(Exception):  # the class may be gone
         found = _class_named(kind)
         if issubclass(found, Exception):
-            return found(message)
+            raised = found.__new__(found)
+            with suppress(Exception):  # it may want other arguments, or add words to the message
+                raised = found(message)
+            raised.args = (message,)
+            return raised
     return RuntimeError(message)
 
 

@@ -364,3 +364,22 @@ def test_workers_record_and_replay_tools(project, shop, monkeypatch):
     assert agent(project, count=2).run("--eval-record", "-n2").status == 0
     assert as_in_ci(project, monkeypatch, "-n2").status == 0
     assert len(shop.requests) == 2
+
+
+@pytest.mark.parametrize("how", ["data={'pw': SECRET}", "auth=('me', SECRET)"])
+def test_a_tools_password_that_ci_lacks_is_made_up(project, shop, server, monkeypatch, how):
+    server.answer = echo
+    monkeypatch.setenv("SHOP_PASSWORD", "made-up-Xk39q")
+    deed = f"SECRET = os.environ['SHOP_PASSWORD']\ndef send(): return client.post(SHOP, {how}).text"
+    agent(project, sending(deed)).run("--eval-record")
+    assert "Xk39q" not in (project.path / "demo.recording.jsonl").read_text()
+    monkeypatch.delenv("SHOP_PASSWORD")
+    assert as_in_ci(project, monkeypatch).status == 0
+
+
+def test_what_a_function_hands_to_a_pool_is_its_own(project, shop, server):
+    server.answer = echo
+    deed = "async def post(): return await asyncio.get_running_loop().run_in_executor(None, get)\n"
+    deed += "def get(): return client.get(SHOP).text\ndef send(): return asyncio.run(post())"
+    run = agent(project, sending(deed), {"send": {"function": "app.py:send"}}).run()
+    assert effects(run, "name") == [("send",)]

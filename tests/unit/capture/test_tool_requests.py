@@ -2,11 +2,13 @@
 
 import datetime
 import decimal
+import uuid
 from dataclasses import dataclass
 
 import pydantic
 import pytest
 
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.options import RequestPattern
 from pytest_stageflow.capture.tools import values
@@ -87,3 +89,31 @@ def test_arguments_that_are_no_data_are_left_out():
     assert values.arguments_as_json(given) == (
         b'{"order": {"placed": "2031-03-04"}, "context": "billing"}'
     )
+
+
+def test_a_databases_rows_come_back_with_their_types():
+    at = datetime.datetime(2031, 3, 4, 5, 6, tzinfo=datetime.timezone.utc)
+    rows = [{"at": at, "day": at.date(), "price": decimal.Decimal("1.50")}, (uuid.UUID(int=7),)]
+    assert values.result_of(values.response_for(rows, find), find) == rows
+
+
+def test_a_stored_result_calls_nothing_but_the_types_of_values():
+    with pytest.raises(ValueError, match="malformed"):
+        values.result_of(HttpResponse(200, "text/x-python", b"Decimal(print('x'))"), find)
+
+
+class MissingError(Exception):
+    def __init__(self, order):
+        super().__init__(f"no order {order}")
+
+
+class DeclinedError(Exception):
+    def __init__(self, order, code):
+        super().__init__(f"{order} was declined with {code}")
+
+
+@pytest.mark.parametrize("error", [MissingError(7), DeclinedError(7, 51)], ids=repr)
+def test_an_exception_that_words_its_own_message_comes_back_the_same(error, monkeypatch):
+    monkeypatch.setitem(values.sys.modules, __name__, type("Module", (), globals()))
+    with pytest.raises(type(error), match=f"^{error}$"):
+        values.result_of(values.response_for_error(error), find)

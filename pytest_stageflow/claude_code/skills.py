@@ -10,13 +10,54 @@ from typing import Any
 
 import yaml
 
-from pytest_stageflow.claude_code.skill_arguments import with_arguments
+from pytest_stageflow.claude_code.shell_words import split_words
 from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import Location, SuiteError, relative
 from pytest_stageflow.core.options import listed
 from pytest_stageflow.readers.files import folders_in, is_file, read_text
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.workspace.project import NotOfferedError
+
+
+def with_arguments(body: str, arguments: str, names: list[str]) -> str:
+    """Fill in `$ARGUMENTS`, `$ARGUMENTS[0]`, `$0` and each `$name`.
+
+    A number with no argument stays as it is, and a name with none becomes empty. If the body has
+    no place for the arguments, they are added at its end.
+    """
+    words = split_words(arguments)
+    named = "|".join(map(re.escape, names)) or "(?!)"
+    placeholder = re.compile(
+        r"(?P<escape>(?<!\\)\\)?\$(?:"
+        rf"(?P<name>{named})(?![\[\w])"
+        r"|ARGUMENTS\[(?P<index>\d{1,9})\]"
+        r"|(?P<number>\d{1,9})(?!\w|\.\d)"  # $1.00 is a price
+        r"|ARGUMENTS)",
+        re.ASCII,
+    )
+    is_placed = False
+
+    def fill(found: re.Match[str]) -> str:
+        nonlocal is_placed
+        if found["escape"]:
+            return found[0][1:]
+        if found["name"]:
+            position = names.index(found["name"])
+            value = words[position] if position < len(words) else ""
+        elif digits := found["index"] or found["number"]:
+            if int(digits) >= len(words):
+                return found[0]
+            value = words[int(digits)]
+        else:
+            value = arguments
+        is_placed = True
+        return value
+
+    filled = placeholder.sub(fill, body)
+    if arguments and not is_placed:
+        return f"{filled}\n\nARGUMENTS: {arguments}"
+    return filled
+
 
 PLUGIN_DATA = "plugin-data"  # the folder beside the workspace that is ${CLAUDE_PLUGIN_DATA}
 AGENT_ONLY = "has no effect in an agent target"

@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import ConfigDict
+
 from pytest_stageflow.core.data import unused_name
 from pytest_stageflow.core.errors import SuiteError
+from pytest_stageflow.core.options import Options
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.drafts import Draft, Keys, path_from, stand_in
 
@@ -16,6 +19,12 @@ COMMAND_TARGET = {"kind": "command", "format": "claude", "prompt": "{{ prompt }}
 _ALWAYS_OFFERED = ("Read", "Glob", "Grep", "Skill", "Agent")
 _WRITING = ("Write", "Edit", "NotebookEdit")
 _SANDBOX = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
+
+
+class OpenOptions(Options):
+    """Options that keep unknown keys, so that the import can list them."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 def tool_name(rule: str) -> str:

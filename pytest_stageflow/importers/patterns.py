@@ -1,8 +1,10 @@
 """Translating other tools' JavaScript regular expressions, and their globs, for our graders."""
 
 import re
+from contextlib import suppress
 
-from pytest_stageflow.core.errors import SuiteError
+from pytest_stageflow.core.errors import SuiteError, TrialError
+from pytest_stageflow.graders.javascript import evaluate
 from pytest_stageflow.matching.patterns import Pattern
 
 _ESCAPE = r"\\(?:[pPu]\{[^}]*\}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|c[A-Za-z]|k<\w+>|.)"
@@ -24,17 +26,11 @@ def from_javascript(source: str, flags: str = "") -> str:
 
 def _check(source: str, flags: str) -> None:
     try:
-        import quickjs
-    except ImportError:  # as on an Intel Mac; the translated pattern is still compiled
-        return
-
-    engine = quickjs.Context()
-    engine.set("source", source)
-    engine.set("flags", flags)
-    try:
-        engine.eval("void new RegExp(source, flags)")
-    except quickjs.JSException as error:
-        why = str(error).partition("\n")[0].removeprefix("SyntaxError: ")
+        # Without QuickJS, as on an Intel Mac, the translated pattern is still compiled.
+        with suppress(SuiteError):
+            evaluate("void new RegExp(body, given)", source, flags)
+    except TrialError as error:
+        why = str(error).removeprefix("SyntaxError: ")
         raise SuiteError(f"/{source}/{flags} is not a JavaScript pattern: {why}") from None
 
 

@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool
 
 from pytest_stageflow.claude_code.skills import split_front_matter
 from pytest_stageflow.core.data import as_text, clip, plain, show, unused_name
 from pytest_stageflow.core.errors import Location, SuiteError, relative
-from pytest_stageflow.core.options import Data, Names, Options, listed, parse
+from pytest_stageflow.core.options import Data, Names, listed, parse
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.claude_suites import (
     COMMAND_TARGET,
     BrokenCase,
+    OpenOptions,
     claude_command,
     in_setup,
     suite_name,
@@ -46,10 +47,8 @@ _SOUNDS_LIKE_A_CHECK = re.compile(
 _List = Annotated[list[Data], BeforeValidator(listed)]
 
 
-class Eval(Options):
-    """One task or one trigger query. Unknown keys are kept, so that the import can list them."""
-
-    model_config = ConfigDict(extra="allow")
+class Eval(OpenOptions):
+    """One task or one trigger query."""
 
     id: str = ""
     name: str = ""
@@ -126,7 +125,7 @@ def _read_file(path: Path, found: SkillEvals) -> None:
             found.broken.append(BrokenCase(name, error))
             continue
         if own.id:
-            name = f"eval-{own.id}" if own.id.isdecimal() else own.id
+            name = re.sub(r"^(\d+)(\.0)?$", r"eval-\1", own.id)
         found.evals.append((own.name or own.eval_name or name, own))
 
 

@@ -7,6 +7,4 @@ from pytest_stageflow.core.lazy_types import LazyTypes
 
 @pluggy.HookimplMarker("pytest")(trylast=True)
 def pytest_stageflow_targets() -> LazyTypes:
-    return LazyTypes(
-        promptfoo="promptfoo.runtime.target:PromptfooTarget",
-    )
+    return LazyTypes(promptfoo="promptfoo.runtime.target:PromptfooTarget")

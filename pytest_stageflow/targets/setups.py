@@ -27,9 +27,8 @@ from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.folder import GIT_SETTINGS, Workspace
 from pytest_stageflow.workspace.overlaid import write_over
-from pytest_stageflow.workspace.processes import run_program, users_environment
+from pytest_stageflow.workspace.processes import run_program, strict_bash, users_environment
 from pytest_stageflow.workspace.project import Project, ToolError
-from pytest_stageflow.workspace.shell import strict_bash
 
 Folders = Annotated[
     list[Folder],

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,22 @@ from typing import IO, NamedTuple
 
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.threads import in_thread
+
+# The handler runs in a subshell, perhaps with its errors silenced, so it signals the script.
+_STOP_AT_A_MISSING_COMMAND = (
+    "exec 19>&2; trap 'exit 127' USR1; command_not_found_handle() "
+    '{ echo "$1: command not found" >&19; kill -USR1 $$; return 127; }; '
+)
+_NEGATED_PIPE = re.compile(r"(?<![^\s;&(])!\s.*(?<!\|)\|(?!\|)")
+
+
+def strict_bash(script: str, *, is_negated: bool = False) -> list[str]:
+    """The command line that runs a suite's script, and stops at a failed or missing command."""
+    # With pipefail, `! pytest | grep FAILED` would succeed exactly when tests fail.
+    inverts_status = is_negated or _NEGATED_PIPE.search(script)
+    options = ["-e"] if inverts_status else ["-e", "-o", "pipefail"]
+    return ["bash", *options, "-c", f"{_STOP_AT_A_MISSING_COMMAND}{script}"]
+
 
 OUTPUT_BYTES = 30_000
 _DRAIN_SECONDS = 2

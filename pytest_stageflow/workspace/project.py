@@ -7,7 +7,6 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.readers.files import collecting_warnings, is_ignored, noting_files, walk
@@ -37,18 +36,6 @@ class NotOfferedError(ToolError):
 def printable(text: str) -> str:
     """Escape the bytes of a file name that are not UTF-8, which no request could hold."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-class Files(Protocol):
-    """What reading tools look at: the project, or a workspace."""
-
-    def find(self, name: str) -> Path: ...
-
-    def name_of(self, path: Path) -> str: ...
-
-    def entries(self, folder: Path) -> list[Path]: ...
-
-    def files_under(self, start: Path) -> Iterator[Path]: ...
 
 
 class Project:

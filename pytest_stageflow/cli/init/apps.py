@@ -33,7 +33,7 @@ def for_function(reference: str, folder: Path) -> str:
     else:
         path = Path.cwd() / f"{module.replace('.', '/')}.py"
     found = examine(module, name)
-    if found.problem and not found.untried:
+    if found.fix:
         raise SuiteError(found.problem, found.fix)
     parameters = found.parameters
     if parameters is None:

@@ -59,12 +59,11 @@ _SERVER_SIGNATURES = (["scope", "receive", "send"], ["environ", "start_response"
 
 @dataclass
 class EntryPoint:
-    """What was found. With a `problem` a suite cannot call it, unless it is only `untried`."""
+    """What was found. A `problem` with no `fix` means that the app could not be tried."""
 
     parameters: list[str] | None = None  # those that have no default
     problem: str = ""
     fix: str = ""
-    untried: bool = False
 
 
 def examine(module: str, name: str) -> EntryPoint:
@@ -91,7 +90,7 @@ def examine(module: str, name: str) -> EntryPoint:
             )
             return EntryPoint(**json.loads(file.read_bytes()))
         except (subprocess.TimeoutExpired, FileNotFoundError):
-            return EntryPoint(problem=f"the import of {module} did not finish", untried=True)
+            return EntryPoint(problem=f"the import of {module} did not finish")
 
 
 def _describe(module: str, name: str) -> EntryPoint:
@@ -101,7 +100,7 @@ def _describe(module: str, name: str) -> EntryPoint:
         found: Any = load_module(module, Location(Path.cwd() / "suite"))
     except SuiteError as error:
         # Later lines may quote the app's settings, with keys from its own .env.
-        return EntryPoint(problem=error.problem.partition("\n")[0], untried=True)
+        return EntryPoint(problem=error.problem.partition("\n")[0])
     for part in name.split("."):
         if not hasattr(found, part):
             fix = suggest(part, _functions_of(found), "name a function that answers a question")

@@ -12,8 +12,7 @@ from pytest_stageflow.plugin.workbench import Workbench
 from pytest_stageflow.reports.wording.lines import Line, wrapped
 from pytest_stageflow.rules.asking import Asker
 from pytest_stageflow.rules.extraction import read_prose, split
-from pytest_stageflow.rules.rule_files import RuleFile
-from pytest_stageflow.rules.updating import Update, mark_of, update
+from pytest_stageflow.rules.rule_files import RuleFile, Update, mark_of, update
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.rules import Rule
 from pytest_stageflow.targets.apps import ADD_CAPTURE, AppTarget

@@ -23,8 +23,8 @@ from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.folder import Workspace
+from pytest_stageflow.workspace.processes import strict_bash
 from pytest_stageflow.workspace.project import ToolError
-from pytest_stageflow.workspace.shell import strict_bash
 
 # A shell's codes for a program that it cannot find or start.
 _NOT_STARTED = (126, 127)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from pytest_stageflow.core.data import LocatedDict, place, plain
 from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
 from pytest_stageflow.core.options import Names, Options, parse
-from pytest_stageflow.importers.claude_suites import BrokenCase
+from pytest_stageflow.importers.claude_suites import BrokenCase, OpenOptions
 from pytest_stageflow.readers.files import require_folder
 from pytest_stageflow.readers.yaml_reader import read_mapping, read_markdown
 from pytest_stageflow.targets.command.claude_setup import evals_folder, is_plugin
@@ -19,13 +19,7 @@ from pytest_stageflow.targets.command.claude_setup import evals_folder, is_plugi
 _NOT_CASES = ("results", "mocks", "node_modules")
 
 
-class _Open(Options):
-    """Options that keep unknown keys, so that the import can list them."""
-
-    model_config = ConfigDict(extra="allow")
-
-
-class _About(_Open):
+class _About(OpenOptions):
     schema_version: Annotated[str, Field(pattern=r"^1(\.|$)")] = "1.1"
     name: str = ""
     description: str | None = None
@@ -44,7 +38,7 @@ Text = Annotated[str, BeforeValidator(_as_written)]
 _VariableName = Annotated[str, Field(pattern=r"^EVAL_[A-Z0-9_]*$")]
 
 
-class _Execution(_Open):
+class _Execution(OpenOptions):
     prompt: Text = ""
     model: str | None = None
     max_turns: PositiveInt = 10
@@ -54,7 +48,7 @@ class _Execution(_Open):
     env: dict[_VariableName, Text] = Field(default_factory=dict)
 
 
-class _Context(_Open):
+class _Context(OpenOptions):
     scaffold_script: str | None = None
     history_file: str | None = None
     add_dirs: Names = Field(default_factory=list)
@@ -131,10 +125,8 @@ def _read_case(folder: Path) -> SourceCase:
     yaml_path, prompt_path = folder / "case.yaml", folder / "prompt.md"
     keys = read_mapping(yaml_path) if os.path.lexists(yaml_path) else {}
     file = parse(_CaseFile, _without_nulls(keys), Location(yaml_path, 1))
-    settings = {
-        **{name: getattr(file, name) for name in _About.model_fields},
-        **{name: getattr(file.execution, name) for name in _Execution.model_fields},
-    }
+    settings = file.model_dump(include=set(_About.model_fields))
+    settings |= file.execution.model_dump(include=set(_Execution.model_fields))
     unknown = [*_unknown(file, keys), *_unknown(file.execution, keys.get("execution"))]
     unknown += _unknown(file.context, keys.get("context"))
     where = Location(prompt_path if os.path.lexists(prompt_path) else yaml_path, 1)

@@ -11,8 +11,7 @@ from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.core.wording import count
-from pytest_stageflow.importers.traces.cases import ATTACHMENT_TAG, case_of
-from pytest_stageflow.importers.traces.exchanges import UNREADABLE, NoCaseError
+from pytest_stageflow.importers.traces.cases import ATTACHMENT_TAG, UNREADABLE, NoCaseError, case_of
 from pytest_stageflow.importers.traces.spans import Span
 
 Row = dict[str, Any]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pytest_stageflow.calls.apis.fields import text_at
 
 Kind = Literal["model", "tool", "other"]
+LANGFUSE_KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool"}
 
 
 @dataclass

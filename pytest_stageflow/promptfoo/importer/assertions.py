@@ -24,10 +24,70 @@ from pytest_stageflow.promptfoo.importer.nunjucks import (
     value_template,
 )
 from pytest_stageflow.promptfoo.importer.providers import Variant
-from pytest_stageflow.promptfoo.importer.schemas import carried_schema, tool_calls_schema
 from pytest_stageflow.promptfoo.importer.tests import Assertion, Assertions, Test
 from pytest_stageflow.promptfoo.runtime.scripts import Language, Script, script_file
 from pytest_stageflow.readers.files import read_text
+
+_DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+_DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
+_TIME = r"([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?([Zz]|[+-]\d\d(:?\d\d)?)"
+# `format` is checked there and not here, so the usual ones become patterns.
+_FORMATS = {
+    "date": _DATE,
+    "time": _TIME,
+    "date-time": f"{_DATE}[Tt ]{_TIME}",
+    "email": r"[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*@([A-Za-z0-9-]+\.)+[A-Za-z0-9-]+",
+    "uri": r"[A-Za-z][A-Za-z0-9+.-]*:[!-~]+",
+    "uuid": r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
+}
+_HOLD_DATA = ("const", "enum", "default", "examples")
+_HOLD_NAMES = ("properties", "patternProperties", "$defs", "definitions")
+
+
+def _carried_schema(schema: Any) -> Any:
+    """A JSON Schema that accepts here what promptfoo's validator accepts."""
+    draft_7_only: list[str] = []
+    carried = _carried(schema, draft_7_only)
+    if draft_7_only and isinstance(carried, dict):
+        return {"$schema": _DRAFT_7, **carried}
+    return carried
+
+
+def _carried(schema: Any, draft_7_only: list[str]) -> Any:
+    if isinstance(schema, list):
+        return [_carried(item, draft_7_only) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    made: dict[str, Any] = {}
+    for key, value in schema.items():
+        if key in _HOLD_NAMES and isinstance(value, dict):
+            made[key] = {name: _carried(part, draft_7_only) for name, part in value.items()}
+        else:
+            made[key] = value if key in _HOLD_DATA else _carried(value, draft_7_only)
+    if isinstance(made.get("type"), str):
+        made["type"] = made["type"].lower()  # Gemini's tools have it in capitals
+    if "dependencies" in made or isinstance(made.get("items"), list):
+        draft_7_only.append("keyword")
+    if made.pop("nullable", False) and isinstance(made.get("type"), str):
+        made["type"] = [made["type"], "null"]
+    if isinstance(form := made.pop("format", None), str):
+        if form not in _FORMATS or "pattern" in made:
+            raise SuiteError(f'the format "{form}" is not checked here', "write it as a pattern")
+        made["pattern"] = f"^{_FORMATS[form]}$"
+    return made
+
+
+def _tool_calls_schema(tools: list[Any]) -> dict[str, Any]:
+    """Of one or more calls, each with the `name` of a function and `arguments` that suit it."""
+    functions = [tool["function"] for tool in tools if isinstance(tool.get("function"), dict)]
+    if len(functions) < len(tools):
+        raise SuiteError("calls of a provider's own tools cannot be validated")
+    calls = []
+    for each in functions:
+        properties = {"name": {"const": each.get("name")}, "arguments": each.get("parameters", {})}
+        calls.append({"properties": properties})
+    return {"type": "array", "minItems": 1, "items": {"anyOf": calls}}
+
 
 _UNSEEN = re.compile(r"""context\??(?:\.|\[['"]|\.get\(['"])(trace|logProbs)\b""")
 _NOT_OF_THE_REPLY = ("cost", "latency", "finish-reason")
@@ -38,6 +98,14 @@ return calls.map(({function: call}) => ({name: call.name, arguments: JSON.parse(
 """
 
 
+def group(graders: list[Keys], threshold: float | None) -> Keys:
+    """With a threshold only the weighted score counts. Without one, all must hold."""
+    if threshold is not None and threshold <= 0:
+        raise SuiteError("with a threshold of 0 no output can fail", "raise or remove it")
+    rule = {} if threshold is None else {"pass_at": threshold}
+    return {"type": "group", **rule, "graders": graders}
+
+
 @dataclass
 class Converter:
     """Converts the assertions of one test, as it runs against these variants."""
@@ -45,7 +113,6 @@ class Converter:
     config: Config
     test: Test
     variants: list[Variant]
-    judging: judges.Judges
 
     def graders(self, assertions: Assertions) -> list[Keys]:
         made = []
@@ -55,13 +122,6 @@ class Converter:
             except SuiteError as loss:
                 made.append(stand_in(self.config.lose(loss, where)))
         return made
-
-    def group(self, graders: list[Keys], threshold: float | None) -> Keys:
-        """With a threshold only the weighted score counts. Without one, all must hold."""
-        if threshold is not None and threshold <= 0:
-            raise SuiteError("with a threshold of 0 no output can fail", "raise or remove it")
-        rule = {} if threshold is None else {"pass_at": threshold}
-        return {"type": "group", **rule, "graders": graders}
 
     def _grader(self, keys: Any, where: Location) -> list[Keys]:
         if not isinstance(keys, dict) or "$ref" in keys:
@@ -74,7 +134,7 @@ class Converter:
             members = self.graders(entries(keys.get("assert"), where))
             if not members:
                 raise SuiteError("the set has no assertion that counts", "add one")
-            grader = self.group(members, assertion.threshold)
+            grader = group(members, assertion.threshold)
         else:
             grader = self._converted(assertion, where)
             if transforms := self._transforms(assertion) + grader.pop("transform", []):
@@ -88,7 +148,7 @@ class Converter:
     def _converted(self, assertion: Assertion, where: Location) -> Keys:
         kind = assertion.kind
         if kind in judges.KINDS:
-            return self.judging.grader(assertion, self._value(assertion), self.test, where)
+            return judges.grader(self.config, assertion, self._value(assertion), self.test, where)
         if re.fullmatch(r"i?contains(-all|-any)?", kind):
             return self._contains(assertion)
         converters: dict[str, Callable[[Assertion], Keys]] = {
@@ -238,7 +298,7 @@ class Converter:
                 raise SuiteError("the schema is neither JSON nor YAML", "correct it") from None
         if not schema:
             return keys
-        carried = carried_schema(schema, Location(self.config.path))
+        carried = _carried_schema(schema)
         if is_reference(assertion.value) and carried == schema and assertion.value[-4:] != ".txt":
             carried = {"file": self.config.relative(self.config.file(assertion.value))}
         return keys | {"schema": carried}
@@ -248,7 +308,7 @@ class Converter:
         offered = [each for each in offered if each] or [None]
         if not offered[0] or any(tools != offered[0] for tools in offered):
             raise SuiteError("the providers do not offer the same tools", "use a tool_calls grader")
-        schema = carried_schema(tool_calls_schema(offered[0]), Location(self.config.path))
+        schema = _carried_schema(_tool_calls_schema(offered[0]))
         return {
             "id": "valid-calls",
             "type": "json",

@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict
-
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import LocatedDict, LocatedList, place
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.core.options import Options, parse_tagged
+from pytest_stageflow.core.options import parse_tagged
 from pytest_stageflow.graders.base import BuiltinGrader
+from pytest_stageflow.importers.drafts import path_from
 from pytest_stageflow.promptfoo.runtime.graders import attach_transforms
 from pytest_stageflow.promptfoo.runtime.scripts import script_file
 from pytest_stageflow.readers.files import is_file, read_text, require_file
@@ -24,12 +23,6 @@ from pytest_stageflow.readers.yaml_reader import read_mapping, read_yaml
 
 DATA_SUFFIXES = (".json", ".yaml", ".yml")
 VARIABLE = re.compile(r"\{\{\s*env(?:\.(\w+)|\[['\"](\w+)['\"]\])\s*\}\}")
-
-
-class Entry(Options):
-    """A mapping in promptfoo's format. Keys that it does not know are passed over there too."""
-
-    model_config = ConfigDict(extra="ignore")
 
 
 def is_reference(value: Any) -> bool:
@@ -56,12 +49,14 @@ class Config:
     path: Path
     output: Path  # the folder for the suites
     keys: Any
+    judge: str  # these two serve where a test names no model
+    embedder: str
     losses: list[SuiteError] = field(default_factory=list)
     notes: list[SuiteError] = field(default_factory=list)
     encoded: set[str] = field(default_factory=set)  # variables' sounds and videos, in base64
 
     @classmethod
-    def read(cls, path: Path, output: Path | None) -> "Config":
+    def read(cls, path: Path, output: Path | None, judge: str, embedder: str) -> "Config":
         if path.is_dir():
             path = path / "promptfooconfig.yaml"
         if require_file(path).suffix.lower() not in DATA_SUFFIXES:
@@ -71,15 +66,12 @@ class Config:
         if not {"providers", "targets"} & keys.keys():
             fix = "name a promptfoo configuration that has providers"
             raise SuiteError("there are no providers", fix, Location(path, 1))
-        return cls(path, output or path.parent, _without_refs(keys, keys, path.parent, 0))
+        return cls(path, output or path.parent, _without_refs(keys, path.parent), judge, embedder)
 
     def media_in(self, variables: Mapping[str, Any]) -> list[str]:
         """The variables that hold an image, a sound or a video."""
         texts = [value for value in variables.values() if isinstance(value, str)]
         return [text for text in texts if text.startswith("data:image/") or text in self.encoded]
-
-    def has_sound_or_video(self, variables: Mapping[str, Any]) -> bool:
-        return not self.encoded.isdisjoint(self.media_in(variables))
 
     def place_of(self, key: str) -> Location:
         return place(self.keys, key, Location(self.path, 1))
@@ -115,7 +107,7 @@ class Config:
 
     def relative(self, path: Path) -> str:
         """A path as a suite must write it."""
-        return Path(os.path.relpath(path, self.output)).as_posix()
+        return path_from(self.output, path)
 
     def validate(self, types: Mapping[str, Any], tag: str, keys: dict[str, Any]) -> None:
         """Refuse a grader or a target now that would stop its whole suite at collection."""
@@ -142,10 +134,13 @@ class Config:
         path = self.file(value)
         if path.suffix.lower() not in DATA_SUFFIXES:
             return read_text(path).strip()
-        return self.dereferenced(read_data_file(path), path)
+        return _without_refs(read_data_file(path), path.parent)
 
-    def dereferenced(self, data: Any, path: Path) -> Any:
-        return _without_refs(data, data, path.parent, 0)
+    def listed_in(self, entry: Any, where: Location) -> list[tuple[Location, Any]]:
+        """The entries of the file of data that this entry of a list names, or else itself."""
+        if is_reference(entry) and entry.endswith(DATA_SUFFIXES):
+            return entries(self.loaded(entry), where)
+        return [(where, entry)]
 
     def all_loaded(self, value: Any, depth: int = 0) -> Any:
         """As `loaded`, at any depth."""
@@ -159,8 +154,9 @@ class Config:
         return value
 
 
-def _without_refs(value: Any, root: Any, folder: Path, depth: int) -> Any:
+def _without_refs(value: Any, folder: Path, root: Any = None, depth: int = 0) -> Any:
     """Replace each `$ref` in place. One that leads nowhere stays, for its reader to report."""
+    root = value if depth == 0 else root
     if isinstance(value, dict) and isinstance(value.get("$ref"), str) and depth < limits.NESTING:
         name, _, pointer = value["$ref"].partition("#")
         try:
@@ -175,10 +171,10 @@ def _without_refs(value: Any, root: Any, folder: Path, depth: int) -> Any:
             own = {key: item for key, item in value.items() if key != "$ref"}
             found, shared = LocatedDict(found.where), found
             found.update(shared | own)
-        return _without_refs(found, document, folder, depth + 1)
+        return _without_refs(found, folder, document, depth + 1)
     if isinstance(value, LocatedDict | LocatedList) and depth < limits.NESTING:
         for key in range(len(value)) if isinstance(value, list) else list(value):
             # A JSON Schema's own references may be recursive, and are followed when it is used.
             if key not in ("properties", "items", "$defs", "definitions"):
-                value[key] = _without_refs(value[key], root, folder, depth + 1)  # type: ignore[index]
+                value[key] = _without_refs(value[key], folder, root, depth + 1)  # type: ignore[index]
     return value

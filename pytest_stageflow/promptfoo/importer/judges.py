@@ -1,7 +1,6 @@
 """Assertions that call a model. The questions are the same, and the judge's prompts are ours."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from pytest_stageflow.core.data import as_text, show
@@ -36,94 +35,91 @@ _RATED = {
 KINDS = {*_PASS_OR_FAIL, *_RATED, "context-faithfulness", "similar", "similar:cosine"}
 
 
-@dataclass
-class Judges:
-    """Converts these assertions. `judge` and `embedder` serve where the test names no model."""
+def grader(config: Config, assertion: Assertion, value: Any, test: Test, where: Location) -> Keys:
+    if assertion.kind.startswith("similar"):
+        return _similarity(config, assertion, value, test, where)
+    if prompt := assertion.rubricPrompt or test.options.get("rubricPrompt"):
+        if assertion.kind != "llm-rubric" or assertion.threshold is not None:
+            raise SuiteError("this judge's prompt cannot be replaced", "say it in a rubric")
+        value = _as_rubric(config.loaded(prompt), value)
+        config.note("rubricPrompt is the rubric in the judge's own prompt", where)
+    if assertion.kind.endswith("factuality") and test.options.get("factuality"):
+        raise SuiteError("factuality has no scores for its categories", "say it in a rubric")
+    has_context = test.vars.get("context") and not assertion.contextTransform
+    if assertion.kind.startswith("context-") and not has_context:
+        fix = "use a grounded grader, with the path of the context"
+        raise SuiteError("only a variable called context can be the context", fix)
+    if config.encoded.intersection(config.media_in(test.vars)):
+        problem = "the judge would be sent a variable's sound or video as text"
+        raise SuiteError(problem, "use a grader that needs no judge")
+    keys = _judged(assertion, value, test)
+    if (keys["type"], keys.get("pass_at")) in (("grounded", 0), ("rubric", 1)):
+        problem = f"with no threshold, {assertion.type} passes any output, as it did"
+        config.note(problem, where, "raise pass_at")
+    problem = "judges are asked in other words, so a close call may go the other way"
+    config.note(problem, Location(config.path))
+    judge = _model(config, assertion, test, "text", where)
+    return keys | ({"judge": judge} if judge else {}) | assertion.negation
 
-    config: Config
-    judge: str
-    embedder: str
 
-    def grader(self, assertion: Assertion, value: Any, test: Test, where: Location) -> Keys:
-        if assertion.kind.startswith("similar"):
-            return self._similarity(assertion, value, test, where)
-        if prompt := assertion.rubricPrompt or test.options.get("rubricPrompt"):
-            if assertion.kind != "llm-rubric" or assertion.threshold is not None:
-                raise SuiteError("this judge's prompt cannot be replaced", "say it in a rubric")
-            value = _as_rubric(self.config.loaded(prompt), value)
-            self.config.note("rubricPrompt is the rubric in the judge's own prompt", where)
-        if assertion.kind.endswith("factuality") and test.options.get("factuality"):
-            raise SuiteError("factuality has no scores for its categories", "say it in a rubric")
-        has_context = test.vars.get("context") and not assertion.contextTransform
-        if assertion.kind.startswith("context-") and not has_context:
-            fix = "use a grounded grader, with the path of the context"
-            raise SuiteError("only a variable called context can be the context", fix)
-        if self.config.has_sound_or_video(test.vars):
-            problem = "the judge would be sent a variable's sound or video as text"
-            raise SuiteError(problem, "use a grader that needs no judge")
-        keys = self._judged(assertion, value, test)
-        if (keys["type"], keys.get("pass_at")) in (("grounded", 0), ("rubric", 1)):
-            problem = f"with no threshold, {assertion.type} passes any output, as it did"
-            self.config.note(problem, where, "raise pass_at")
-        problem = "judges are asked in other words, so a close call may go the other way"
-        self.config.note(problem, Location(self.config.path))
-        judge = self._model(assertion, test, "text", where)
-        return keys | ({"judge": judge} if judge else {}) | assertion.negation
+def _judged(assertion: Assertion, value: Any, test: Test) -> Keys:
+    kind, threshold = assertion.kind, assertion.threshold
+    if kind == "context-faithfulness":
+        share = _share(threshold or 0)
+        return {"type": "grounded", "context": "input.context", "pass_at": share}
+    if kind in _RATED:
+        rubric, usual = _RATED[kind]
+        threshold = usual if threshold is None else threshold
+    else:
+        rubric = _PASS_OR_FAIL[kind]
+    if "VALUE" in rubric:
+        rubric = rubric.replace("VALUE", _template(value, test))
+    keys: Keys = {"type": "rubric", "rubric": rubric}
+    if kind != "llm-rubric":
+        keys = {"id": assertion.type, **keys}
+    if threshold is None or (kind in _PASS_OR_FAIL and kind != "llm-rubric"):
+        return keys
+    if kind == "llm-rubric" and threshold <= 0.5:
+        return keys  # the judge must say "pass" as well, which so low a score adds nothing to
+    return keys | {"scale": "1_to_5", "pass_at": round(1 + 4 * _share(threshold), 6)}
 
-    def _judged(self, assertion: Assertion, value: Any, test: Test) -> Keys:
-        kind, threshold = assertion.kind, assertion.threshold
-        if kind == "context-faithfulness":
-            share = _share(threshold or 0)
-            return {"type": "grounded", "context": "input.context", "pass_at": share}
-        if kind in _RATED:
-            rubric, usual = _RATED[kind]
-            threshold = usual if threshold is None else threshold
-        else:
-            rubric = _PASS_OR_FAIL[kind]
-        if "VALUE" in rubric:
-            rubric = rubric.replace("VALUE", _template(value, test))
-        keys: Keys = {"type": "rubric", "rubric": rubric}
-        if kind != "llm-rubric":
-            keys = {"id": assertion.type, **keys}
-        if threshold is None or (kind in _PASS_OR_FAIL and kind != "llm-rubric"):
-            return keys
-        if kind == "llm-rubric" and threshold <= 0.5:
-            return keys  # the judge must say "pass" as well, which so low a score adds nothing to
-        return keys | {"scale": "1_to_5", "pass_at": round(1 + 4 * _share(threshold), 6)}
 
-    def _similarity(self, assertion: Assertion, value: Any, test: Test, where: Location) -> Keys:
-        model = self._model(assertion, test, "embedding", where) or self.embedder
-        threshold = _share(0.75 if assertion.threshold is None else assertion.threshold)
-        rest = {"model": model, "pass_at": threshold} | assertion.negation
-        texts = [_template(each, test) for each in listed(value) or [None]]
-        graders = [{"type": "similarity", "value": text, **rest} for text in texts]
-        if len(graders) == 1:
-            return graders[0]
-        # It must be like any of the texts, or under `not-` unlike all of them.
-        match = "all" if assertion.negation else "any"
-        return {"type": "group", "match": match, "graders": graders}
+def _similarity(
+    config: Config, assertion: Assertion, value: Any, test: Test, where: Location
+) -> Keys:
+    model = _model(config, assertion, test, "embedding", where) or config.embedder
+    threshold = _share(0.75 if assertion.threshold is None else assertion.threshold)
+    rest = {"model": model, "pass_at": threshold} | assertion.negation
+    texts = [_template(each, test) for each in listed(value) or [None]]
+    graders = [{"type": "similarity", "value": text, **rest} for text in texts]
+    if len(graders) == 1:
+        return graders[0]
+    # It must be like any of the texts, or under `not-` unlike all of them.
+    match = "all" if assertion.negation else "any"
+    return {"type": "group", "match": match, "graders": graders}
 
-    def _model(self, assertion: Assertion, test: Test, role: str, where: Location) -> Any:
-        given: Any = assertion.provider or test.options.get("provider")
-        is_by_role = isinstance(given, dict) and bool({"text", "embedding"} & given.keys())
-        given = self.config.loaded(given.get(role) if is_by_role else given)
-        if not given:
-            return None
-        provider = read_provider(self.config, given, getattr(given, "where", where))
-        if not is_by_role and is_embedding(provider.id) != (role == "embedding"):
-            problem = f"{provider.id.partition('://')[0]} is no {role} model that is known here"
-            if assertion.provider:
-                raise SuiteError(problem, "write a grader with such a model in its place")
-            # A test's provider is for all of its assertions, and can suit only one kind.
-            default = self.embedder if role == "embedding" else self.judge
-            self.config.note(f"{problem}, so {default} stands in", provider.where)
-            return None
-        model = model_of(provider.id, provider.config, self.config, provider.where)
-        params = params_of(provider.id, provider.config, self.config, provider.where)
-        params = {key: params[key] for key in params if key not in ("system", "response_format")}
-        if not params:
-            return model
-        return (model if isinstance(model, dict) else {"name": model}) | {"params": params}
+
+def _model(config: Config, assertion: Assertion, test: Test, role: str, where: Location) -> Any:
+    given: Any = assertion.provider or test.options.get("provider")
+    is_by_role = isinstance(given, dict) and bool({"text", "embedding"} & given.keys())
+    given = config.loaded(given.get(role) if is_by_role else given)
+    if not given:
+        return None
+    provider = read_provider(config, given, getattr(given, "where", where))
+    if not is_by_role and is_embedding(provider.id) != (role == "embedding"):
+        problem = f"{provider.id.partition('://')[0]} is no {role} model that is known here"
+        if assertion.provider:
+            raise SuiteError(problem, "write a grader with such a model in its place")
+        # A test's provider is for all of its assertions, and can suit only one kind.
+        default = config.embedder if role == "embedding" else config.judge
+        config.note(f"{problem}, so {default} stands in", provider.where)
+        return None
+    model = model_of(provider.id, provider.config, config, provider.where)
+    params = params_of(provider.id, provider.config, config, provider.where)
+    params = {key: params[key] for key in params if key not in ("system", "response_format")}
+    if not params:
+        return model
+    return (model if isinstance(model, dict) else {"name": model}) | {"params": params}
 
 
 def _as_rubric(prompt: Any, rubric: Any) -> str:

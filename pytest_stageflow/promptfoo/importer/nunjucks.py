@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from pytest_stageflow.core.data import each_text
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.importers.drafts import literal
 from pytest_stageflow.suite.templates import Template, UndefinedNameError
@@ -73,27 +75,24 @@ def as_javascript_text(value: Any) -> str:
     return compact(value)
 
 
-@cache
-def _environment() -> jinja2.Environment:
-    environment = ImmutableSandboxedEnvironment(
-        undefined=jinja2.ChainableUndefined, keep_trailing_newline=True, finalize=as_javascript_text
-    )
-    environment.filters |= {"tojson": _dump, "fromjson": json.loads}
-    return environment
-
-
 def _dump(value: Any, indent: int | None = None) -> str:
     separators = (",", ": ") if indent else (",", ":")
     return json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
 
 
+_ENVIRONMENT = ImmutableSandboxedEnvironment(
+    undefined=jinja2.ChainableUndefined, keep_trailing_newline=True, finalize=as_javascript_text
+)
+_ENVIRONMENT.filters |= {"tojson": _dump, "fromjson": json.loads}
+
+
 @lru_cache(maxsize=256)
 def _lenient(source: str) -> jinja2.Template:
-    return _environment().from_string(_as_jinja(source))
+    return _ENVIRONMENT.from_string(_as_jinja(source))
 
 
 @lru_cache(maxsize=256)
-def strict(source: str) -> Template:
+def _strict(source: str) -> Template:
     """One of our own templates."""
     try:
         return Template(source, _NOWHERE)
@@ -101,8 +100,13 @@ def strict(source: str) -> Template:
         raise SuiteError(error.problem.rstrip("."), "rewrite it for Jinja") from None
 
 
+def filled(templates: Any, variables: dict[str, Any]) -> Any:
+    """Data in which each text is one of our own templates, rendered."""
+    return each_text(templates, lambda text: _strict(text).render(variables))
+
+
 def _refuse_outside_names(source: str, variables: Sequence[dict[str, Any]]) -> None:
-    names = strict(_as_jinja(source)).names - {name for each in variables for name in each}
+    names = _strict(_as_jinja(source)).names - {name for each in variables for name in each}
     if "env" in names:
         raise SuiteError("a template cannot read the environment", "make it a key of the input")
     if "_conversation" in names:
@@ -120,8 +124,10 @@ def rendered(source: str, variables: dict[str, Any]) -> str:
         raise SuiteError(f"the template failed: {error}", "rewrite it") from None
 
 
-def translated(source: str, inputs: Sequence[dict[str, Any]]) -> str:
-    """One of our templates, in which a name that some of the inputs lack is optional."""
+def translated(source: Any, inputs: Sequence[dict[str, Any]]) -> Any:
+    """Each text as a template of ours, in which a name that some inputs lack is optional."""
+    if not isinstance(source, str):
+        return each_text(source, lambda text: translated(text, inputs))
     _refuse_outside_names(source, inputs)
     # Here `input` is the whole input, so a variable of that name is a key of it.
     text = _in_code(
@@ -136,7 +142,7 @@ def _with_defaults(text: str, variables: dict[str, Any]) -> str:
     tried: set[str] = set()
     while True:
         try:
-            strict(text).render(variables)
+            _strict(text).render(variables)
         except UndefinedNameError as error:
             if error.name not in tried:
                 tried.add(error.name)
@@ -166,10 +172,8 @@ def _optional(text: str, name: str) -> str:
 def value_template(source: str, variables: dict[str, Any]) -> str:
     """A template for a grader: the user's own where it gives the same text here, else that text."""
     text = rendered(source, variables)
-    template = translated(source, [variables])
-    try:
-        if strict(template).value(variables) != text:
-            template = literal(text)
-    except SuiteError:
-        template = literal(text)
-    return template
+    template: str = translated(source, [variables])
+    with suppress(SuiteError):
+        if _strict(template).value(variables) == text:
+            return template
+    return literal(text)

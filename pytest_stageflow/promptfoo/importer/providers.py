@@ -5,29 +5,24 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
 
-from pytest_stageflow.core.data import each_text, plain, show
+from pytest_stageflow.core.data import plain, show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.importers.drafts import Keys, lost_text
 from pytest_stageflow.promptfoo import builtin as promptfoo_targets
-from pytest_stageflow.promptfoo.importer.config import (
-    DATA_SUFFIXES,
-    Config,
-    entries,
-    is_reference,
-)
-from pytest_stageflow.promptfoo.importer.defaults import as_sent
+from pytest_stageflow.promptfoo.importer.config import Config, entries
 from pytest_stageflow.promptfoo.importer.models import (
+    as_sent,
     calls_as_given_by,
     is_hosted,
     model_of,
     params_of,
 )
-from pytest_stageflow.promptfoo.importer.nunjucks import strict, translated
+from pytest_stageflow.promptfoo.importer.nunjucks import filled, translated
 from pytest_stageflow.promptfoo.importer.prompts import Prompt
 from pytest_stageflow.promptfoo.importer.services import (
     llama_settings,
@@ -73,10 +68,10 @@ class Variant:
 
     name: str
     target: Keys
-    where: Location
     transforms: list[Any] = field(default_factory=list)
     # Transforms that make a difference only to a user's code, which may be given data.
     for_code: list[str] = field(default_factory=list)
+    templates: list[Any] = field(default_factory=list)  # its target's, also if left in a file
 
 
 def is_chosen(names: Sequence[str], wanted: Sequence[str] | None) -> bool:
@@ -93,8 +88,7 @@ def is_chosen(names: Sequence[str], wanted: Sequence[str] | None) -> bool:
 def read_providers(config: Config, given: Any, where: Location) -> Iterator[Provider]:
     for here, entry in entries(given, where):
         try:
-            is_list_file = is_reference(entry) and entry.endswith(DATA_SUFFIXES)
-            listed = entries(config.loaded(entry), here) if is_list_file else [(here, entry)]
+            listed = config.listed_in(entry, here)
             yield from [read_provider(config, each, line) for line, each in listed]
         except SuiteError as error:
             yield Provider(here, loss=error.at(here))
@@ -120,25 +114,24 @@ def read_provider(config: Config, entry: Any, where: Location) -> Provider:
     return Provider(where, str(keys["id"]), label, settings, prompts, keys.get("transform"))
 
 
-def erring_target(loss: SuiteError) -> Keys:
-    return {"kind": "promptfoo", "error": lost_text(loss)}
+def erring_variant(loss: SuiteError) -> Variant:
+    return Variant("none", {"kind": "promptfoo", "error": lost_text(loss)})
 
 
 def make_variant(config: Config, provider: Provider, prompt: Prompt, inputs: Inputs) -> Variant:
     """Raises SuiteError, with the place of the provider or the prompt, if it cannot be made."""
     if loss := provider.loss or prompt.loss:
         raise loss
-    variant = Variant("", {}, prompt.where)
+    variant = Variant("", {})
     try:
-        template = _translated(prompt.template, inputs)
+        template = translated(prompt.template, inputs)
     except SuiteError as error:
         raise error.at(prompt.where) from None
     asks = {"prompt_function": prompt.function} if prompt.function else {"prompt": template}
     settings, where = provider.config | prompt.config, provider.where
     try:
         if is_hosted(provider.id):
-            _call_model(config, variant, provider.id, settings, asks, where, inputs)
-            _leave_in_file(config, variant.target, prompt)
+            _call_model(config, variant, replace(provider, config=settings), asks, inputs)
         elif re.match(r"(https?|llama)(:|$)", provider.id):
             if provider.id.startswith("llama"):
                 settings = llama_settings(settings)
@@ -148,12 +141,15 @@ def make_variant(config: Config, provider: Provider, prompt: Prompt, inputs: Inp
             target, variant.transforms = service_target(
                 provider.id, settings, prompt.template, config, where
             )
-            variant.target = target | {"body": _translated(target["body"], inputs)}
+            variant.target = target | {"body": translated(target["body"], inputs)}
         else:
             variant.target = {"kind": "promptfoo", "provider": _own_provider(config, provider.id)}
             variant.target |= asks
             if settings:
                 variant.target["config"] = _without_secrets("", plain(settings), config, where)
+        parts = ("system", "prompt", "messages", "body")
+        variant.templates = [variant.target[key] for key in parts if key in variant.target]
+        _leave_in_file(config, variant.target, prompt)
         kinds = builtin_targets.pytest_stageflow_targets()
         kinds |= promptfoo_targets.pytest_stageflow_targets()
         config.validate(kinds, "kind", variant.target)
@@ -164,19 +160,10 @@ def make_variant(config: Config, provider: Provider, prompt: Prompt, inputs: Inp
     return variant
 
 
-def _translated(template: Any, inputs: Inputs) -> Any:
-    return each_text(template, lambda text: translated(text, inputs))
-
-
 def _call_model(
-    config: Config,
-    variant: Variant,
-    provider: str,
-    settings: dict[str, Any],
-    asks: Keys,
-    where: Location,
-    inputs: Inputs,
+    config: Config, variant: Variant, given: Provider, asks: Keys, inputs: Inputs
 ) -> None:
+    provider, settings, where = given.id, given.config, given.where
     model = model_of(provider, settings, config, where)
     params = params_of(provider, as_sent(provider, settings, config, where), config, where)
     _refuse_media_as_text(config, asks.get("prompt"), inputs)
@@ -211,7 +198,7 @@ def _refuse_media_as_text(config: Config, template: Any, inputs: Inputs) -> None
         if not (media := config.media_in(variables)):
             continue
         try:
-            prompt = each_text(template, lambda text: strict(text).render(variables))  # noqa: B023
+            prompt = filled(template, variables)
         except SuiteError:
             continue  # such a test is set apart later
         chat = (chat_in(prompt) or prompt) if isinstance(prompt, str) else prompt
@@ -238,7 +225,7 @@ def _messages(template: Any, inputs: Inputs) -> list[Keys] | None:
             raise SuiteError("the prompt is empty", "write one")
         for variables in inputs:
             with suppress(SuiteError):
-                if chat_in(strict(template).render(variables)):
+                if chat_in(filled(template, variables)):
                     return None
         return [{"role": "user", "content": template}]
     if not isinstance(template, list) or not all(map(_is_plain_message, template)):
@@ -255,7 +242,7 @@ def _is_plain_message(message: Any) -> bool:
 
 def _leave_in_file(config: Config, target: Keys, prompt: Prompt) -> None:
     """To a model, the line break that ends the file makes no difference that matters."""
-    text = target.get("prompt")
+    text = target.get("prompt") if "model" in target else None
     if prompt.file and isinstance(text, str) and text.strip() == read_text(prompt.file).strip():
         target["prompt"] = {"file": config.relative(prompt.file)}
 
@@ -269,19 +256,16 @@ def _own_provider(config: Config, provider: str) -> str:
         except ValueError:
             raise SuiteError("a quote in the command is not closed", "close it") from None
         if config.output != config.path.parent:
-            words = [_moved(config, word) for word in words]
+            # A command runs in the suite's folder, so a path in it must start there.
+            for index, word in enumerate(words):
+                if is_file(path := config.path.parent / word):
+                    words[index] = f"./{config.relative(path)}"
         return f"exec:{shlex.join(words)}"
     if provider.startswith(("file://", "python:")):
         return config.script(provider.removeprefix("python:"))
     fix = "write a python target that calls it"
     name = provider.partition("://")[0]  # the rest of a URL may hold a key
     raise SuiteError(f"the provider {name} has no counterpart", fix)
-
-
-def _moved(config: Config, word: str) -> str:
-    """A command runs in the suite's folder, so a path in it must start there."""
-    path = config.path.parent / word
-    return f"./{config.relative(path)}" if is_file(path) else word
 
 
 def _without_secrets(name: str, value: Any, config: Config, where: Location) -> Any:

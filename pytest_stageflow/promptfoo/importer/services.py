@@ -9,6 +9,7 @@ from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.core.data import plain
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.promptfoo.importer.config import VARIABLE, Config
+from pytest_stageflow.promptfoo.importer.models import snake_case
 from pytest_stageflow.readers.files import is_file
 
 _KNOWN = {"url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser"}
@@ -21,11 +22,15 @@ _TLS_FILES = {"caPath": "ca", "certPath": "cert", "keyPath": "key", "pfxPath": "
 _KEY_FILES = ("privateKeyPath", "keyPath", "pfxPath")
 # Each request is signed anew, and a signature needs no certificate.
 _SIGNING_WITHOUT_EFFECT = ("type", "certPath", "signatureValidityMs", "signatureRefreshBufferMs")
+_UNQUOTED = "${}/:,"
 _PROMPT = re.compile(r"\{\{\s*prompt\s*\}\}")
 
 
-def _variable(name: str) -> str:
-    return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).upper()
+def _variable_for(name: str, config: Config, where: Location) -> str:
+    """The variable that takes the place of a secret that was written out."""
+    variable = re.sub(r"\W+", "_", snake_case(name)).upper()
+    config.note(f"the value of {name} is not copied", where, f"export it as {variable}")
+    return variable
 
 
 def with_variables(name: str, value: str, config: Config, where: Location) -> str:
@@ -34,9 +39,7 @@ def with_variables(name: str, value: str, config: Config, where: Location) -> st
     # A template stays: one variable in its place would give all tests the same value.
     if "${" in text or "{{" in text or not text or not is_credential(name):
         return text
-    variable = _variable(name)
-    config.note(f"the value of {name} is not copied", where, f"export it as {variable}")
-    return f"${{{variable}}}"
+    return f"${{{_variable_for(name, config, where)}}}"
 
 
 def service_target(
@@ -50,7 +53,9 @@ def service_target(
     asked = dict(parse_qsl(query, keep_blank_values=True)) | (settings.get("queryParams") or {})
     asked = {key: with_variables(key, str(text), config, where) for key, text in asked.items()}
     varying = {key: text for key, text in asked.items() if "{{" in text}
-    if fixed := [f"{quote(key)}={_quoted(asked[key])}" for key in asked if key not in varying]:
+    if fixed := [
+        f"{quote(key)}={quote(asked[key], _UNQUOTED)}" for key in asked if key not in varying
+    ]:
         url = f"{url}?{'&'.join(fixed)}"
     target: dict[str, Any] = {"kind": "http", "url": with_variables("", url, config, where)}
     headers = {
@@ -88,10 +93,6 @@ def llama_settings(given: dict[str, Any]) -> dict[str, Any]:
     return {"url": url, "method": "POST", "body": body, "transformResponse": "json.content"}
 
 
-def _quoted(text: str) -> str:
-    return quote(text, safe="${}/:,")
-
-
 def _refuse_others(name: str, given: dict[str, Any], known: list[str]) -> None:
     if unknown := given.keys() - set(known):
         fix = "give the key or the certificate as the path of a PEM or PFX file"
@@ -113,8 +114,7 @@ def _password(name: str, given: dict[str, Any], config: Config, where: Location)
         return {}
     if variable := VARIABLE.fullmatch(str(given[name])):
         return {"password_env": variable[1] or variable[2]}
-    config.note(f"the value of {name} is not copied", where, f"export it as {_variable(name)}")
-    return {"password_env": _variable(name)}
+    return {"password_env": _variable_for(name, config, where)}
 
 
 def _tls(given: dict[str, Any], url: str, config: Config, where: Location) -> dict[str, Any]:

@@ -11,17 +11,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import NonNegativeFloat
+from pydantic import ConfigDict, NonNegativeFloat
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import plain, show
 from pytest_stageflow.core.errors import Location, SuiteError, TrialError, nearest
-from pytest_stageflow.core.options import parse
+from pytest_stageflow.core.options import Options, parse
 from pytest_stageflow.graders.javascript import evaluate
 from pytest_stageflow.promptfoo.importer.config import (
     DATA_SUFFIXES,
     Config,
-    Entry,
     entries,
     is_reference,
     read_data_file,
@@ -42,7 +41,13 @@ _LOST_OPTIONS = {
 }
 
 
-class Assertion(Entry):
+class _Entry(Options):
+    """A mapping in promptfoo's format. Keys that it does not know are passed over there too."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Assertion(_Entry):
     type: str
     value: Any = None
     threshold: float | None = None
@@ -63,7 +68,7 @@ class Assertion(Entry):
         return {"negate": True} if self.type.startswith("not-") else {}
 
 
-class _Test(Entry):
+class _Test(_Entry):
     description: str | None = None
     vars: Any = None
     threshold: float | None = None
@@ -154,8 +159,7 @@ def _test(config: Config, keys: Any, where: Location) -> Test:
             variables |= mapping
     assertions = []
     for here, entry in entries(keys.get("assert"), where):
-        is_list_file = is_reference(entry) and entry.endswith(DATA_SUFFIXES)
-        assertions += entries(config.loaded(entry), here) if is_list_file else [(here, entry)]
+        assertions += config.listed_in(entry, here)
     parts = ("vars", "options", "metadata")
     settings = {key: value for key, value in given if value is not None and key not in parts}
     options, metadata = dict(keys.get("options") or {}), plain(given.metadata or {})
@@ -199,7 +203,7 @@ def _rows(config: Config, path: Path) -> list[tuple[Location, Any]]:
     elif suffix == ".jsonl" or (suffix == ".json" and read_text(path).lstrip().startswith("[")):
         rows = read_json_rows(path)
     elif suffix in DATA_SUFFIXES:
-        rows = entries(config.dereferenced(read_data_file(path), path), Location(path, 1))
+        rows = entries(config.loaded(f"file://{path}"), Location(path, 1))
     else:
         raise SuiteError(f"tests in {path.name} cannot be read", "save them as CSV, JSON or YAML")
     if not rows:
@@ -298,11 +302,8 @@ def _resolved(variables: dict[str, Any]) -> dict[str, Any]:
     """A variable may be a template over the others. Here a case's data is plain text."""
     for _ in range(5):
         before = variables
-        variables = {name: _filled(value, before) for name, value in before.items()}
+        texts = {name: value for name, value in before.items() if isinstance(value, str)}
+        variables = before | {name: rendered(text, before) for name, text in texts.items()}
         if variables == before or any("endraw" in str(value) for value in before.values()):
             break
     return variables
-
-
-def _filled(value: Any, variables: dict[str, Any]) -> Any:
-    return rendered(value, variables) if isinstance(value, str) else value

@@ -6,20 +6,53 @@ import inspect
 import json
 import math
 import re
+import shutil
+import tempfile
 import textwrap
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import Location, SuiteError, TrialError
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.graders.javascript import ThrownError, evaluate
-from pytest_stageflow.promptfoo.runtime.node import call_in_node
 from pytest_stageflow.readers.files import require_file
 from pytest_stageflow.suite.callables import describe_crash, load_callable
 from pytest_stageflow.suite.fields import beside
 from pytest_stageflow.targets.context import Context
+from pytest_stageflow.workspace.processes import run_program, users_environment
+
+_NODE_SCRIPT = Path(__file__).with_name("call.mjs")
+
+
+async def _call_in_node(call: dict[str, Any], folder: Path, seconds: float) -> Any:
+    """Make the call that `call.mjs` describes, and return its result."""
+    node = shutil.which("node")
+    if node is None:
+        raise TrialError("this JavaScript needs Node.js\n  fix: put node on the PATH")
+    # The result goes through a file, since the user's code may print what it likes.
+    with tempfile.TemporaryDirectory(prefix="stageflow-") as scratch:
+        file = Path(scratch, "result.json")
+        ended = await run_program(
+            [node, str(_NODE_SCRIPT), str(file)],
+            folder=folder,
+            environment=users_environment(),
+            seconds=seconds,
+            stdin=json.dumps(call),
+        )
+        if ended.code is None:
+            raise TrialError(f"no answer came in {seconds:g} s\n  fix: raise defaults.timeout_ms")
+        if not file.exists():
+            raise TrialError(f"the JavaScript gave no result: {clip(ended.stderr.strip(), 500)}")
+        answer = json.loads(file.read_text(encoding="utf-8"))
+    if "unloadable" in answer:
+        raise TrialError(f"the JavaScript cannot be loaded: {answer['unloadable']}")
+    if "thrown" in answer:
+        raise ThrownError(answer["thrown"])
+    return answer.get("result")
+
 
 Language = Literal["javascript", "python"]
 
@@ -91,7 +124,7 @@ class Script:
         else:
             script = f"JSON.stringify({_FUNCTION}(...JSON.parse(given))) ?? 'null'"
             return json.loads(await in_thread(partial(evaluate, script, self._body, given)))
-        return await call_in_node(call, self.where.path.parent, context.seconds)
+        return await _call_in_node(call, self.where.path.parent, context.seconds)
 
     def _in_python(self, args: list[Any]) -> Any:
         if self.path is None:

@@ -6,10 +6,15 @@ import shutil
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_stageflow.claude_code.hook_answers import Ruling, read_ruling, strictest
+from pytest_stageflow.claude_code.hook_answers import (
+    Ruling,
+    read_ruling,
+    replaced_result,
+    strictest,
+    tool_response,
+)
 from pytest_stageflow.claude_code.hook_files import Hook
 from pytest_stageflow.claude_code.skills import PLUGIN_DATA
-from pytest_stageflow.claude_code.tool_responses import replaced_result, tool_response
 from pytest_stageflow.core.data import compact_json
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.targets.agent.tools import Tool

@@ -18,10 +18,9 @@ from pytest_stageflow.matching.schemas import JsonSchema
 from pytest_stageflow.suite.fields import Function, LongText, Schema
 from pytest_stageflow.suite.mocks import Mock
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.workspace.builtin_tools import BUILTINS
+from pytest_stageflow.workspace.builtin_tools import BUILTINS, run_shell
 from pytest_stageflow.workspace.folder import READ_ONLY_FOLDERS
 from pytest_stageflow.workspace.project import Project, ToolError
-from pytest_stageflow.workspace.writing import run_shell
 
 _ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.importers.traces import dataset
-from pytest_stageflow.importers.traces.exchanges import EARLIER_CALL_MISSING
+from pytest_stageflow.importers.traces.cases import EARLIER_CALL_MISSING
 from pytest_stageflow.importers.traces.reading import read_traces
 
 CALL = {"type": "function_call", "call_id": "c1", "name": "find_order", "arguments": "{}"}

@@ -179,3 +179,8 @@ def test_a_bare_name_is_looked_for_in_the_usual_folder(skill):
     (skill / "evals/files/a.csv").touch()
     (command,) = first_case(skill, files=["a.csv"])["input"]["workspace"]["setup"]
     assert command.endswith("/files/a.csv ./a.csv")
+
+
+@pytest.mark.parametrize("id", [7, 7.0, "7"])
+def test_a_number_gives_the_same_id_however_it_is_saved(skill, id):
+    assert first_case(skill, id=id)["id"] == "eval-7"

@@ -13,7 +13,7 @@ import pytest
 from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import SuiteError
-from pytest_stageflow.importers.traces import dataset, exchanges
+from pytest_stageflow.importers.traces import cases, dataset
 from pytest_stageflow.importers.traces.reading import read_traces
 
 SAMPLES = Path(__file__).parents[2] / "samples" / "traces"
@@ -87,9 +87,9 @@ def test_each_package_gives_the_same_case(name):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("otel", exchanges.NO_CONTENT),
-        ("pydantic-ai", exchanges.NO_CONTENT),
-        ("openinference", exchanges.HIDDEN),
+        ("otel", cases.NO_CONTENT),
+        ("pydantic-ai", cases.NO_CONTENT),
+        ("openinference", cases.HIDDEN),
     ],
 )
 def test_a_trace_without_content_gives_its_reason(name, reason):
@@ -217,12 +217,12 @@ def test_the_apps_own_answer_wins(of):
 @pytest.mark.parametrize(
     ("last", "reason"),
     [
-        (chat("b", [QUESTION], status={"code": "STATUS_CODE_ERROR"}), exchanges.FAILED),
-        (chat("b", [QUESTION]), exchanges.NO_ANSWER),
-        (chat("b", [SYSTEM], ANSWER), exchanges.NO_QUESTION),
-        (chat("b", '[{"role": "us', ANSWER), exchanges.CUT_SHORT),
-        (span("b", OLDER["numbered"], droppedAttributesCount=3), exchanges.CUT_SHORT),
-        (chat("b", [QUESTION], {**CALL, "tool_calls": [{"id": "1"}]}), exchanges.UNREADABLE),
+        (chat("b", [QUESTION], status={"code": "STATUS_CODE_ERROR"}), cases.FAILED),
+        (chat("b", [QUESTION]), cases.NO_ANSWER),
+        (chat("b", [SYSTEM], ANSWER), cases.NO_QUESTION),
+        (chat("b", '[{"role": "us', ANSWER), cases.CUT_SHORT),
+        (span("b", OLDER["numbered"], droppedAttributesCount=3), cases.CUT_SHORT),
+        (chat("b", [QUESTION], {**CALL, "tool_calls": [{"id": "1"}]}), cases.UNREADABLE),
     ],
 )
 def test_an_earlier_call_does_not_stand_in_for_a_broken_last_one(of, last, reason):

@@ -141,6 +141,7 @@ class Reading:
 
     is_payload_a_transcript: bool = False  # and so not something that the assistant said
     why_calls_are_unseen: str = ""  # set where a lack of tool calls proves nothing
+    lists_its_calls: bool = False  # the user's code gave `tool_calls`, so none means none
     responses: Sequence[Any] = ()  # the data that the answer was taken from
     cut_short: str | None = None  # why a reply is not whole, if the provider says so
     offered_tools: list[str] | None = None  # if the target can tell
@@ -286,6 +287,13 @@ def json_in(text: str) -> Any:
 
 def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON")
+
+
+def as_reported(answer: Any) -> Any:
+    """What a user's target returned. An Output that gives `tool_calls` vouches for them."""
+    if isinstance(answer, Output) and "tool_calls" in answer.model_fields_set:
+        return answer.with_reading(lists_its_calls=True)
+    return answer
 
 
 def to_output(answer: Any) -> Output:

@@ -6,6 +6,7 @@ from typing import Any
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import Gap
 from pytest_stageflow.core.options import Options
+from pytest_stageflow.core.output import as_reported
 from pytest_stageflow.matching.schemas import JsonSchema
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
@@ -125,4 +126,4 @@ class UsersTarget(BuiltinTarget):
         return True
 
     async def run(self, case: Case, context: Context) -> Any:
-        return await context.run_user_code(self.own.run, case, context)
+        return as_reported(await context.run_user_code(self.own.run, case, context))

@@ -294,9 +294,10 @@ class ToolCallsGrader(BuiltinGrader):
             for check in self.args
         }
         met |= self._spelt_rightly(must_not or [], output)
-        return Finding(
-            not reason, reason or "every rule holds", details={"met": met} if met else None
-        )
+        details: dict[str, Any] = {"met": met} if met else {}
+        if output.reading.lists_its_calls:
+            details["calls_listed"] = True
+        return Finding(not reason, reason or "every rule holds", details=details or None)
 
     def _spelt_rightly(self, bans: list[Entry], output: Output) -> dict[str, bool]:
         """Whether each banned tool is offered, where it or one of nearly its name is.

@@ -281,7 +281,8 @@ def _unproven_bans(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[
     for trial in trials:
         for grade in trial.grades:
             if grade.type == "tool_calls" and grade.outcome == "passed":
-                is_seen = _shows_every_call(trial, reports_calls=reports_calls)
+                is_listed = "calls_listed" in (grade.details or {})
+                is_seen = _shows_every_call(trial, reports_calls=reports_calls or is_listed)
                 is_proven[grade.id] = is_proven.get(grade.id, False) or is_seen
     if bans := [name for name, proven in is_proven.items() if not proven]:
         text = "no trial could have shown a tool call, so a ban on calls proves nothing"

@@ -12,7 +12,7 @@ from pytest_stageflow.capture.options import Capture
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.options import Data
-from pytest_stageflow.core.output import Output
+from pytest_stageflow.core.output import Output, as_reported
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import AnyPath, Function
 from pytest_stageflow.suite.loading import Suite
@@ -113,7 +113,7 @@ class PythonTarget(AppTarget):
 
     def _read(self, returned: Returned, context: Context) -> Output:
         try:
-            output = read_answer(returned.answer)
+            output = read_answer(as_reported(returned.answer))
         except TrialError as error:
             if "fix:" in str(error):
                 raise

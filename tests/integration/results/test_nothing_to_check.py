@@ -98,3 +98,12 @@ def test_a_misspelt_key_of_an_agent_file_is_refused(project):
     project.write("desk.agent.yaml", {"instructions": "Help.", "aprovals": {"ask_first": ["pay"]}})
     project.suite(target={"kind": "agent", "agent": "desk", "model": "openai/gpt-4o"})
     assert 'did you mean "approvals"' in project.run().words
+
+
+@pytest.mark.parametrize(("calls", "status"), [("tool_calls=[]", 0), ("", 1)])
+def test_a_ban_passes_on_an_app_that_lists_its_calls_and_has_none(project, calls, status):
+    answer = f"def answer(input): return Output(final_reply='Hi', {calls})"
+    project.write("app.py", f"from pytest_stageflow import Output\n{answer}")
+    ban = {"type": "tool_calls", "must_not_call": ["refund"]}
+    project.suite(target={"kind": "python", "call": "app.py:answer"}, graders=[ban])
+    assert project.run().status == status

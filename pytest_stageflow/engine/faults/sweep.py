@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.proving import capture_options, replay
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.graders.judges.asking import all_of
+from pytest_stageflow.readers.files import is_file
 from pytest_stageflow.results.faults import FaultFinding, FaultSweep, grouped
 
 # A sweep of more runs than this leaves out faults that are equal to those it has tried. A program
@@ -161,8 +163,10 @@ def _file_of_the_app(plan: Plan) -> str:
     """The gateway cannot see which line of another process made a request."""
     suite = plan.suite
     words = suite.spec.target.get("run") or suite.spec.target.get("serve") or ()
-    for word in words.split() if isinstance(words, str) else words:
-        file = suite.path.parent / str(word)
-        if not Path(str(word)).is_absolute() and file in plan.preparation.files:
-            return relative(file, suite.settings.root)
+    folders = suite.path.parent / str(suite.spec.target.get("serve_in", ".")), suite.settings.root
+    for word in map(str, words):
+        module = word.partition(":")[0].replace(".", "/")  # as python -m and uvicorn take it
+        for folder, name in product(folders, (word, f"{module}.py")):
+            if not Path(name).is_absolute() and is_file(folder / name):
+                return relative((folder / name).resolve(), suite.settings.root)
     return suite.relative_path

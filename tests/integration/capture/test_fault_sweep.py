@@ -191,11 +191,12 @@ def answer(input):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["command", "http"])
 def test_a_program_and_a_service_are_swept_by_workers(project, server, shop, kind):
-    words = [sys.executable, "./app.py"]
-    target = {"run": words}
+    target = {"run": [sys.executable, "-m", "app"]}
     if kind == "http":
         url = "http://127.0.0.1:${PORT}/"
-        target = {"serve": words, "url": url, "body": {"text": "{{ input }}"}}
+        start = {"serve": [sys.executable, "../app.py"], "serve_in": "elsewhere"}
+        target = {**start, "url": url, "body": {"text": "{{ input }}"}}
+        project.write("elsewhere/empty.txt", "")
     main = SERVICE if kind == "http" else "print(answer(input()))"
     project.write("app.py", CHAT + PARTS + RETRIES + main)
     capture = {"base_urls": ["SHOP_URL"]}

@@ -1,6 +1,10 @@
 """Calls through litellm, which runs in a process of its own wherever that changes no result.
 
 There it takes neither pytest's time nor its interpreter lock, and xdist's workers share it.
+
+A reply is read from the body that the server sent. litellm's own translation drops refusals, finish
+reasons and the tools that the server ran. So it is read only for the APIs that we do not know, and
+for what litellm needs back in the next request.
 """
 
 import asyncio
@@ -9,18 +13,107 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from pytest_stageflow.calls.apis import anthropic, gemini, openai_chat, openai_responses
+from pytest_stageflow.calls.apis.fields import Data, get, objects_at, text_at
+from pytest_stageflow.calls.apis.protocol import Api
+from pytest_stageflow.calls.finish_reasons import meaning_of
+from pytest_stageflow.calls.prices import Tariff
 from pytest_stageflow.calls.retries import AttemptError
+from pytest_stageflow.calls.senders import replies
 from pytest_stageflow.calls.senders.api_keys import given_key
 from pytest_stageflow.calls.senders.base import Provider
 from pytest_stageflow.calls.senders.frozen_dates import FrozenDates
 from pytest_stageflow.calls.senders.litellm_calls import LiteLLM
 from pytest_stageflow.calls.senders.litellm_process import LiteLLMProcess
-from pytest_stageflow.calls.senders.litellm_replies import read_reply
 from pytest_stageflow.calls.senders.mocks import is_network_changed, mock_in_use
 from pytest_stageflow.calls.store.keys import provider_of
 from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.core.model_list import listed
+
+
+def read_reply(response: Data, body: Data, request: Request) -> Reply:
+    """`response` is litellm's. `body` is the server's, or empty if litellm did not show it.
+
+    Raises AttemptError if the server did not finish the reply.
+    """
+    tariff, api = _tariff(request), _api_of(body)
+    translated = replies.first_choice(response)
+    if api is None:
+        _restore_ending(translated, body, response, request)
+    sent = body if api else response
+    reply = replies.read_body(request, sent, tariff, api or openai_chat, response["proxy_cost"])
+    names = (reply.model or "", replies.model_name(request))
+    if reply.cost_usd is None and not (reply.hosted_calls or any(map(tariff.lists, names))):
+        # litellm also knows a deployment's `base_model`. It gives 0 where it knows no price.
+        reply.cost_usd = response["response_cost"] or None
+    reply.model = response.get("model") or reply.model
+    if request.embed is not None:
+        return reply
+    message = translated.get("message") or {}
+    if api is not None:
+        _take_calls(reply, request, message)
+    if api is openai_chat:
+        message = replies.first_choice(body)["message"]
+    replies.prepare_next_turn(reply, request, message)
+    # Without the body, an empty reply may be a refusal that litellm dropped.
+    reply.is_silent &= bool(body)
+    return reply
+
+
+def _api_of(body: Data) -> Api | None:
+    if get(replies.first_choice(body), "message"):
+        return openai_chat
+    if body.get("object") == "response":
+        return openai_responses
+    if body.get("type") == "message":
+        return anthropic
+    return gemini if get(body, "candidates", "prompt_feedback") else None
+
+
+def _tariff(request: Request) -> Tariff:
+    """Prices that the user's own code gave to litellm count as the user's."""
+    tariff = replies.tariff_of(request)
+    known = getattr(sys.modules.get("litellm"), "model_cost", {})
+    for name in (request.model.name, replies.model_name(request)):
+        rate = get(known.get(name), "input_cost_per_token")
+        if rate and listed(name) and rate != listed(name).get("input_cost_per_token"):
+            own = {key: value for key, value in known[name].items() if "_cost" in key and value}
+            return replace(tariff, own_rates={**own, **tariff.own_rates})
+    return tariff
+
+
+def _restore_ending(choice: Data, body: Data, response: Data, request: Request) -> None:
+    """litellm calls a finish reason that it does not know "stop"."""
+    given = text_at(body, "stop_reason", "done_reason", "finish_reason")
+    given = given or text_at(choice.get("provider_specific_fields"), "native_finish_reason")
+    tokens_out = get(response.get("usage"), "completion_tokens") or 0
+    if body.get("done") is False:  # Ollama cut off a model that repeats itself
+        choice["error"] = {"message": "done: false"}
+    elif choice.get("finish_reason") not in ("length", "content_filter"):
+        if given and meaning_of(given) != "stop":
+            choice["finish_reason"] = given
+        elif not body and request.token_limit and tokens_out >= request.token_limit:
+            choice["finish_reason"] = "length"  # for `ollama/` ids, litellm always says "stop"
+
+
+def _take_calls(reply: Reply, request: Request, message: Data) -> None:
+    """litellm puts signatures into calls' ids, renames tools, and asks for JSON through a tool."""
+    hosted = {call.id for call in reply.hosted_calls if call.id}
+    calls = [call for call in objects_at(message, "tool_calls") if call.get("id") not in hosted]
+    if not (calls or reply.tool_calls):
+        return
+    choice = {"message": {**message, "tool_calls": calls}}
+    theirs = replies.read_body(request, {"choices": [choice]}, Tariff("unpriced"))
+    if len(theirs.tool_calls) != len(reply.tool_calls):
+        if theirs.text == reply.text:
+            return  # litellm dropped a kind of call that it does not know
+        reply.text = theirs.text
+    reply.tool_calls = theirs.tool_calls
+    if reply.finish_reason in ("stop", "tool_calls"):
+        reply.finish_reason = "tool_calls" if reply.tool_calls else "stop"
 
 
 def must_stay_in_process() -> bool:

@@ -1,7 +1,8 @@
 """Gathers the results of all trials, then applies gates, writes files and prints the summary."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
 from datetime import datetime, timezone
 from functools import partial
 from typing import Any
@@ -9,11 +10,10 @@ from typing import Any
 import pytest
 
 from pytest_stageflow.calls.store.recordings import recording_path
-from pytest_stageflow.plugin.options import is_strict, report_paths
+from pytest_stageflow.plugin.options import is_strict, is_trial, report_paths
 from pytest_stageflow.plugin.payloads import Payload, differing_sources
 from pytest_stageflow.plugin.reporting.flags import flags_to_repeat
 from pytest_stageflow.plugin.reporting.gates import remember_failed_gates, report_failed_gates
-from pytest_stageflow.plugin.reporting.stops import missing_trials, stop_cause
 from pytest_stageflow.plugin.reporting.terminal import (
     few_of_each_group,
     has_shown_warning,
@@ -34,6 +34,27 @@ from pytest_stageflow.results.summaries import in_order, summarise_all
 from pytest_stageflow.results.verdict.run import settle_exit_status
 from pytest_stageflow.results.verdict.trial import fails_run
 from pytest_stageflow.scheduling.broker import Progress
+
+
+def _stop_cause(session: pytest.Session, state: RunState) -> str | None:
+    """In our own or pytest's words, since reports do not set it off as a user's text."""
+    most = session.config.option.maxfail
+    if most and session.testsfailed >= most:
+        return "-x" if most == 1 else f"--maxfail={most}"
+    if session.exitstatus == pytest.ExitCode.INTERNAL_ERROR:
+        return "an internal error"
+    return state.interrupted_by or None
+
+
+def _missing_trials(session: pytest.Session, state: RunState, ended: Sequence[TrialResult]) -> int:
+    """Of suites only: how many checks a test would have made is not known before it runs."""
+    selected = state.selected or [item.nodeid for item in session.items]
+    by_file = Counter(nodeid.partition("::")[0] for nodeid in selected)
+    by_file.subtract(trial.nodeid.partition("::")[0] for trial in ended)
+    return sum(
+        left for path, left in by_file.items() if left > 0 and is_trial(path, session.config)
+    )
+
 
 _TRIAL_NAME = re.compile(r"(?P<case>.*)\[(?:(?P<variant>.*)-)?r(?P<repeat>\d+)\]")
 
@@ -139,8 +160,8 @@ class Aggregator:
         is_whole = has_good_status and not self._state.is_interrupted
         results = self._results = self._results or self._summarise(complete=is_whole)
         if not results.complete:
-            results.stopped_by = stop_cause(session, self._state)
-            results.missing_trials = missing_trials(session, self._state, results.trials)
+            results.stopped_by = _stop_cause(session, self._state)
+            results.missing_trials = _missing_trials(session, self._state, results.trials)
         results.problems += self._problems(results, is_green=session.exitstatus == codes.OK)
         results.uncounted_cost_usd = self._uncounted_cost(results)
         if option.eval_record:

@@ -16,7 +16,7 @@ from pytest_stageflow.engine.runner import Engine
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.plugin import _compat
 from pytest_stageflow.plugin.running.items import TrialItem
-from pytest_stageflow.plugin.running.lookahead import may_be_skipped
+from pytest_stageflow.plugin.running.turns import may_be_skipped
 from pytest_stageflow.plugin.running.wiring import EXECUTOR, install
 from pytest_stageflow.reports.terminal.estimates import Estimate, estimate_lines
 from pytest_stageflow.results.records import Calls

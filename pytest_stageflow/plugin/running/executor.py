@@ -14,7 +14,7 @@ from pytest_stageflow.engine.runner import Engine, Renew, RunSettings
 from pytest_stageflow.engine.trials import Finished, Trial
 from pytest_stageflow.plugin.env_file import with_env_file_advice
 from pytest_stageflow.plugin.link import Link, Running
-from pytest_stageflow.plugin.running.lookahead import LookAhead
+from pytest_stageflow.plugin.running.turns import LookAhead
 from pytest_stageflow.plugin.state import RunState
 from pytest_stageflow.rules.mutation import mutate
 from pytest_stageflow.targets.surroundings import Surroundings

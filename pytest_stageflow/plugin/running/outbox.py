@@ -12,8 +12,8 @@ from pytest_stageflow.plugin.link import Link, Result
 from pytest_stageflow.plugin.payloads import Ended, Payload, sources_of
 from pytest_stageflow.plugin.running.executor import ENDED, Executor
 from pytest_stageflow.plugin.running.items import TrialItem
-from pytest_stageflow.plugin.running.lookahead import may_be_skipped
 from pytest_stageflow.plugin.running.planner import Planner
+from pytest_stageflow.plugin.running.turns import may_be_skipped
 from pytest_stageflow.plugin.state import PAYLOAD, RunState
 from pytest_stageflow.reports.wording.text import one_line
 from pytest_stageflow.results.checks import is_test_file

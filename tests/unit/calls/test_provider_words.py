@@ -6,7 +6,7 @@ import pytest
 from provider_shapes import gemini_quota_error
 
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, is_unknown, meaning_of
-from pytest_stageflow.calls.senders.rate_limits import is_daily, wait_in_body
+from pytest_stageflow.calls.senders.errors import is_daily, wait_in_body
 from pytest_stageflow.calls.senders.structured import allows_strict
 from pytest_stageflow.matching.schemas import object_schema
 

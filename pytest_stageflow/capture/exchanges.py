@@ -6,13 +6,12 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
+from pytest_stageflow.calls.routes import SideCall, UnreadCall
 from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.calls.wire import (
     HttpResponse,
     ModelRequest,
     ModelResponse,
-    SideCall,
-    UnreadCall,
     read_response,
     write_error,
 )

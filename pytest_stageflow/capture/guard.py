@@ -13,7 +13,8 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.wire import HttpResponse, recognise
+from pytest_stageflow.calls.routes import recognise
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture import addresses
 from pytest_stageflow.capture.exchanges import HttpRequest
 from pytest_stageflow.capture.options import CaptureOptions

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from pytest_stageflow.calls.messages.transcripts import tool_call_of
+from pytest_stageflow.calls.tool_steps import tool_steps
 from pytest_stageflow.calls.types import ChatMessage, ToolRequest, steps_of
-from pytest_stageflow.calls.wire import tool_steps
 from pytest_stageflow.capture.exchanges import DROPPED, CapturedCall
 from pytest_stageflow.core.output import Effect, ModelCall, Output, ToolCall, Usage
 

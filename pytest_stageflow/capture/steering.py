@@ -11,17 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_stageflow.calls.apis.fields import content_text, get
+from pytest_stageflow.calls.apis.protocol import UntranslatableError
 from pytest_stageflow.calls.call import RECORD, Miss
 from pytest_stageflow.calls.prices import provider_at
 from pytest_stageflow.calls.prompt_call import PromptCall
 from pytest_stageflow.calls.store.keys import cache_key, endpoints, key_as_written, provider_of
 from pytest_stageflow.calls.types import Reply, Request
-from pytest_stageflow.calls.wire import (
-    HttpResponse,
-    ModelRequest,
-    UntranslatableError,
-    write_response,
-)
+from pytest_stageflow.calls.wire import HttpResponse, ModelRequest, write_response
 from pytest_stageflow.capture.app_calls import MOST_DRY_CALLS, NO_DRY_ANSWER, TrialState
 from pytest_stageflow.capture.exchanges import Substitute
 from pytest_stageflow.capture.replay.lookup import address_of

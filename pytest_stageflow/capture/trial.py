@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.pipeline import Client
+from pytest_stageflow.calls.routes import SideCall, UnreadCall, recognise
 from pytest_stageflow.calls.store.keys import canonical
 from pytest_stageflow.calls.store.redaction import redact
-from pytest_stageflow.calls.wire import ModelRequest, SideCall, UnreadCall, recognise
+from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.app_calls import (
     Answer,
     AppCall,

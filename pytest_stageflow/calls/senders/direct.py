@@ -21,7 +21,7 @@ from pytest_stageflow.calls.senders.base import Provider
 from pytest_stageflow.calls.senders.errors import ReportedError
 from pytest_stageflow.calls.senders.mocks import mock_of_aiohttp
 from pytest_stageflow.calls.types import Reply, Request
-from pytest_stageflow.calls.wire.responses import COST_HEADER
+from pytest_stageflow.calls.wire import COST_HEADER
 from pytest_stageflow.core.model_list import listed_under
 from pytest_stageflow.suite.direct import BODY_PARAMS, SERVICES, gpt_version, split_id
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pytest_stageflow.calls.wire import HttpResponse, may_be_model_call, recognise, write_error
+from pytest_stageflow.calls.routes import may_be_model_call, recognise
+from pytest_stageflow.calls.wire import HttpResponse, write_error
 from pytest_stageflow.capture.addresses import host_and_port, is_telemetry, place_of
 from pytest_stageflow.capture.exchanges import Decision, HttpRequest, PassThrough
 from pytest_stageflow.capture.in_process.for_sockets import check_connection, is_served_here

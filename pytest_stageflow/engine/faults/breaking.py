@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from pytest_stageflow.calls.apis import anthropic, gemini
 from pytest_stageflow.calls.apis.events import event_text, read_events
 from pytest_stageflow.calls.apis.fields import get
+from pytest_stageflow.calls.apis.protocol import UntranslatableError
 from pytest_stageflow.calls.types import Reply, ToolRequest
 from pytest_stageflow.calls.wire import (
     HttpResponse,
     ModelRequest,
-    UntranslatableError,
     read_response,
     write_error,
     write_response,

@@ -9,9 +9,9 @@ import pytest
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.prompt_call import PromptCall
+from pytest_stageflow.calls.routes import recognise
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.types import Request
-from pytest_stageflow.calls.wire import recognise
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey
 from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.capture.steering import _ReplacedCall

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from pytest_stageflow.calls.routes import recognise
 from pytest_stageflow.calls.types import Reply, ToolRequest
-from pytest_stageflow.calls.wire import read_response, recognise, write_response
+from pytest_stageflow.calls.wire import read_response, write_response
 from pytest_stageflow.capture.probe import Step
 from pytest_stageflow.engine.faults.breaking import faults_for
 

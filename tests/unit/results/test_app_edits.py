@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pytest_stageflow.calls.wire import recognise
+from pytest_stageflow.calls.routes import recognise
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.sent import parts_sent
 from pytest_stageflow.core.output import ToolCall

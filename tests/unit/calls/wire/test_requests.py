@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from pytest_stageflow.calls import wire
+from pytest_stageflow.calls import routes
+from pytest_stageflow.calls.apis.protocol import UntranslatableError
+from pytest_stageflow.calls.routes import SideCall, UnreadCall
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 CONTENTS = {"contents": [{"parts": [{"text": "Hi"}]}]}
@@ -12,7 +14,7 @@ VERTEX = "/v1/projects/p/locations/l/publishers"
 
 
 def recognise(path, body, method="POST"):
-    return wire.recognise(method, f"http://127.0.0.1:9{path}", json.dumps(body).encode())
+    return routes.recognise(method, f"http://127.0.0.1:9{path}", json.dumps(body).encode())
 
 
 @pytest.mark.parametrize(
@@ -57,20 +59,20 @@ def test_a_model_call_is_read_behind_any_prefix(path, body, api, model):
         ("POST", "/api/chat", {"message": "Hi"}, type(None)),
         ("POST", "/v1/batches", {"orders": []}, type(None)),
         ("GET", "/v1/chat/completions", None, type(None)),
-        ("POST", "/v1/chat/completions", "garbled", wire.UnreadCall),
-        ("POST", "/model/anthropic.claude-v2%3A1/converse-stream", {}, wire.UnreadCall),
-        ("POST", "/api/chat", CHAT, wire.UnreadCall),
-        ("POST", "/v2/chat", CHAT, wire.UnreadCall),
-        ("POST", "/v1/completions", {"model": "m", "prompt": "Hi"}, wire.UnreadCall),
-        ("POST", "/v1/audio/transcriptions", None, wire.UnreadCall),
-        ("POST", "/v1/messages/batches", {"requests": []}, wire.UnreadCall),
-        ("POST", "/v1/responses", {"model": "m", "input": "", "background": True}, wire.UnreadCall),
-        ("GET", "/v1/responses/resp_1", None, wire.UnreadCall),
-        ("POST", f"{VERTEX}/google/models/e:predict", {"instances": []}, wire.UnreadCall),
-        ("POST", "/v1/messages/count_tokens", CHAT, wire.SideCall),
-        ("POST", f"{VERTEX}/anthropic/models/count-tokens:rawPredict", CHAT, wire.SideCall),
-        ("POST", "/v1beta/models/g:countTokens", CONTENTS, wire.SideCall),
-        ("GET", "/v1/models", None, wire.SideCall),
+        ("POST", "/v1/chat/completions", "garbled", UnreadCall),
+        ("POST", "/model/anthropic.claude-v2%3A1/converse-stream", {}, UnreadCall),
+        ("POST", "/api/chat", CHAT, UnreadCall),
+        ("POST", "/v2/chat", CHAT, UnreadCall),
+        ("POST", "/v1/completions", {"model": "m", "prompt": "Hi"}, UnreadCall),
+        ("POST", "/v1/audio/transcriptions", None, UnreadCall),
+        ("POST", "/v1/messages/batches", {"requests": []}, UnreadCall),
+        ("POST", "/v1/responses", {"model": "m", "input": "", "background": True}, UnreadCall),
+        ("GET", "/v1/responses/resp_1", None, UnreadCall),
+        ("POST", f"{VERTEX}/google/models/e:predict", {"instances": []}, UnreadCall),
+        ("POST", "/v1/messages/count_tokens", CHAT, SideCall),
+        ("POST", f"{VERTEX}/anthropic/models/count-tokens:rawPredict", CHAT, SideCall),
+        ("POST", "/v1beta/models/g:countTokens", CONTENTS, SideCall),
+        ("GET", "/v1/models", None, SideCall),
     ],
 )
 def test_other_traffic_is_named_or_left_alone(method, path, body, kind):
@@ -100,5 +102,5 @@ def test_a_block_that_an_edit_empties_is_left_out():
     ],
 )
 def test_what_cannot_cross_apis_is_named(path, body, named):
-    with pytest.raises(wire.UntranslatableError, match=named):
+    with pytest.raises(UntranslatableError, match=named):
         recognise(path, body).as_chat()

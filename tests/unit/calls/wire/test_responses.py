@@ -6,13 +6,15 @@ import pytest
 
 from pytest_stageflow.calls import wire
 from pytest_stageflow.calls.prices import Tokens
+from pytest_stageflow.calls.routes import recognise
+from pytest_stageflow.calls.tool_steps import tool_steps
 
 USER = {"role": "user", "content": "Hi"}
 QUESTION = {"role": "user", "parts": [{"text": "Hi"}]}
 
 
 def request(path, **body):
-    return wire.recognise("POST", f"http://127.0.0.1:9{path}", json.dumps(body).encode())
+    return recognise("POST", f"http://127.0.0.1:9{path}", json.dumps(body).encode())
 
 
 CHAT = request("/v1/chat/completions", model="gpt-4o", messages=[USER], stream=True)
@@ -122,7 +124,7 @@ def test_each_apis_counts_become_totals_and_their_parts():
 
 
 def results(*calls):
-    steps = wire.tool_steps((asked, read(asked, data)) for asked, data in calls)
+    steps = tool_steps((asked, read(asked, data)) for asked, data in calls)
     return [step.result and step.result.text for step in steps]
 
 

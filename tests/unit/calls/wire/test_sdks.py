@@ -12,6 +12,9 @@ from google import genai
 from google.genai import errors, types
 
 from pytest_stageflow.calls import wire
+from pytest_stageflow.calls.apis.protocol import Tool
+from pytest_stageflow.calls.routes import recognise
+from pytest_stageflow.calls.tool_steps import tool_steps
 from pytest_stageflow.calls.types import Reply, ToolRequest
 
 URL = "http://127.0.0.1:9"
@@ -43,7 +46,7 @@ class Server:
         self.client = httpx2.Client(transport=httpx2.MockTransport(self.answer), trust_env=False)
 
     def answer(self, sent, library=httpx2):
-        request = wire.recognise(sent.method, str(sent.url), sent.content)
+        request = recognise(sent.method, str(sent.url), sent.content)
         reply = self.replies.pop(0)
         if isinstance(reply, Reply):
             written = wire.write_response(request, reply)
@@ -199,7 +202,7 @@ def test_a_request_reads_the_same_in_every_api(ask):
     request = request_of(ask)
     said = [(message.role, message.text) for message in request.messages]
     assert said == [("system", "Be brief"), ("user", "Rain?"), ("assistant", ""), ("tool", "")]
-    assert request.tools == [wire.Tool("weather", "Forecast", SCHEMA)]
+    assert request.tools == [Tool("weather", "Forecast", SCHEMA)]
 
 
 @each_api
@@ -212,7 +215,7 @@ def test_an_edit_reaches_each_text_and_nothing_else(ask):
         edited = edited.replace(f"<{text}>", text)
     assert edited == before == request.content.decode()
     moved = request.with_model("second")
-    assert wire.recognise("POST", moved.url, moved.content).model == "second"
+    assert recognise("POST", moved.url, moved.content).model == "second"
     assert "first" not in moved.url + moved.content.decode()
 
 
@@ -273,7 +276,7 @@ def test_results_are_found_in_a_loop_that_googles_sdk_runs():
     server = Server(REPLY, Reply(text="Sunny"))
     client = server.google()
     client.chats.create(model="first", config={"tools": [weather]}).send_message("Rain?")
-    results = [json.loads(step.result.text) for step in wire.tool_steps(server.calls)]
+    results = [json.loads(step.result.text) for step in tool_steps(server.calls)]
     assert results == [{"result": "sun in Lima"}, {"result": "sun in Oslo"}]
 
 

@@ -15,7 +15,7 @@ from pytest_stageflow.calls.apis import (
 )
 from pytest_stageflow.calls.apis.fields import Data
 from pytest_stageflow.calls.apis.protocol import Api, ChatApi
-from pytest_stageflow.calls.wire.requests import MODEL_IN_URL, ModelRequest
+from pytest_stageflow.calls.wire import MODEL_IN_URL, ModelRequest
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_stageflow.calls.types import ChatMessage, Result, Step, ToolRequest, steps_of
-from pytest_stageflow.calls.wire.requests import ModelRequest
-from pytest_stageflow.calls.wire.responses import ModelResponse
+from pytest_stageflow.calls.wire import ModelRequest, ModelResponse
 
 
 @dataclass(frozen=True)

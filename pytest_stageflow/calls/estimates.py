@@ -4,7 +4,6 @@ import math
 import re
 from typing import Any
 
-from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.data import as_text
 
 REPLY_TOKENS = 300
@@ -23,8 +22,3 @@ def tokens_in(data: Any) -> int:
     text, attachments = _ATTACHMENT.subn("", as_text(data))
     size = len(text.encode(errors="replace"))
     return math.ceil(size / _BYTES_PER_TOKEN) + attachments * _ATTACHMENT_TOKENS
-
-
-def tokens_of(request: Request) -> tuple[int, int]:
-    asked = tokens_in([request.messages, request.tools, request.schema, request.embed])
-    return asked, 0 if request.embed else min(request.token_limit or REPLY_TOKENS, REPLY_TOKENS)

@@ -5,11 +5,13 @@ from typing import Any
 
 from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.call import Call, Miss, Sent, mock_gap
-from pytest_stageflow.calls.estimates import stand_in, tokens_of
+from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in, tokens_in
+from pytest_stageflow.calls.prices import Bill, Tokens
 from pytest_stageflow.calls.retries import Endpoint
 from pytest_stageflow.calls.secrets import settings_named_like_credentials
 from pytest_stageflow.calls.senders.base import Provider
 from pytest_stageflow.calls.senders.choice import Senders
+from pytest_stageflow.calls.senders.replies import model_name, tariff_of
 from pytest_stageflow.calls.store.keys import cache_key, first_version_key, key_as_written
 from pytest_stageflow.calls.types import Reply, Request
 
@@ -66,8 +68,11 @@ class PromptCall(Call[Reply]):
         )
 
     async def estimate(self) -> Sent[Reply]:
-        tokens_in, tokens_out = tokens_of(self.request)
-        cost = await self._sender().price(self.request.model, tokens_in, tokens_out)
+        request = self.request
+        asked = [request.messages, request.tools, request.schema, request.embed]
+        tokens_out = 0 if request.embed else min(request.token_limit or REPLY_TOKENS, REPLY_TOKENS)
+        bill = Bill(Tokens(tokens_in(asked), tokens_out))
+        cost = tariff_of(request).cost(bill, model_name(request))
         return Sent(Reply(text=stand_in(self.key[:12], tokens_out), cost_usd=cost), cost)
 
     async def connect(self) -> Endpoint:

@@ -7,10 +7,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_stageflow.calls.prices import Bill, Tokens
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders.errors import classify
-from pytest_stageflow.calls.senders.replies import model_name, tariff_of
 from pytest_stageflow.calls.senders.structured import OutputMode, output_modes
 from pytest_stageflow.calls.store.keys import endpoints, provider_of
 from pytest_stageflow.calls.types import Reply, Request
@@ -53,11 +51,6 @@ class Provider(ABC):
     @abstractmethod
     async def _embed(self, request: Request, seconds: float) -> Reply:
         """Send a request for embeddings."""
-
-    async def price(self, model: ModelSpec, tokens_in: int, tokens_out: int) -> float | None:
-        """What a call of this size would cost, if that is known."""
-        request = Request(model)
-        return tariff_of(request).cost(Bill(Tokens(tokens_in, tokens_out)), model_name(request))
 
     async def call(self, request: Request, seconds: float) -> Reply:
         """One attempt, after `load`. Raises AttemptError if it fails or times out."""

@@ -9,7 +9,7 @@ from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in, tokens_in
 from pytest_stageflow.calls.prices import Bill, Tokens
 from pytest_stageflow.calls.retries import Endpoint
 from pytest_stageflow.calls.secrets import settings_named_like_credentials
-from pytest_stageflow.calls.senders.base import Provider
+from pytest_stageflow.calls.senders.base import Sender
 from pytest_stageflow.calls.senders.choice import Senders
 from pytest_stageflow.calls.senders.replies import model_name, tariff_of
 from pytest_stageflow.calls.store.keys import cache_key, first_version_key, key_as_written
@@ -95,6 +95,6 @@ class PromptCall(Call[Reply]):
     def _entry(self, reply: Reply) -> dict[str, Any]:
         return reply.model_dump(exclude_defaults=True)
 
-    def _sender(self) -> Provider:
+    def _sender(self) -> Sender:
         prefers_direct = self.account.suite.settings.prefers_direct
         return self._senders.sender_of(self.request, prefers_direct=prefers_direct)

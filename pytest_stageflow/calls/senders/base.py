@@ -19,14 +19,13 @@ from pytest_stageflow.suite.spec import ModelSpec
 _TAKE_NO_REASONING = {"groq": ".groq.com", "cerebras": ".cerebras.ai"}
 
 
-class Provider(ABC):
+class Sender(ABC):
     """Makes single attempts at calls. The client owns it, and uses it on the engine's loop only."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
-        self._ways: dict[
-            str, list[OutputMode]
-        ] = {}  # by `_schema_use`, less those that were refused
+        # By `_schema_use`, less those that were refused.
+        self._modes: dict[str, list[OutputMode]] = {}
 
     @abstractmethod
     async def load(self) -> None:
@@ -73,20 +72,20 @@ class Provider(ABC):
         if request.schema is None:
             return await self._complete(request, _chat_body(request), seconds)
         use = _schema_use(request)
-        if use not in self._ways:
-            self._ways.setdefault(use, await output_modes(request, self._takes_schema))
-        ways = self._ways[use]
+        if use not in self._modes:
+            self._modes.setdefault(use, await output_modes(request, self._takes_schema))
+        modes = self._modes[use]
         while True:
-            body = ways[0].applied(_chat_body(request), request)
+            body = modes[0].applied(_chat_body(request), request)
             try:
                 reply = await self._complete(request, body, seconds)
             except Exception as error:
-                if not ways[0].may_have_caused(error):
+                if not modes[0].may_have_caused(error):
                     raise
-                ways = ways[1:]
+                modes = modes[1:]
             else:
-                # Only an answer shows that the way was at fault, and not this one prompt.
-                self._ways[use] = min(ways, self._ways[use], key=len)
+                # Only an answer shows that the mode was at fault, and not this one prompt.
+                self._modes[use] = min(modes, self._modes[use], key=len)
                 return reply
 
 

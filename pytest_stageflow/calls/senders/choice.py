@@ -2,10 +2,10 @@
 
 from pytest_stageflow.calls.retries import Endpoint
 from pytest_stageflow.calls.secrets import Secrets
-from pytest_stageflow.calls.senders.base import Provider
-from pytest_stageflow.calls.senders.direct import DirectProvider
+from pytest_stageflow.calls.senders.base import Sender
+from pytest_stageflow.calls.senders.direct import DirectSender
 from pytest_stageflow.calls.senders.mocks import mock_in_use
-from pytest_stageflow.calls.senders.through_litellm import LiteLLMProvider
+from pytest_stageflow.calls.senders.through_litellm import LiteLLMSender
 from pytest_stageflow.calls.store.keys import endpoints
 from pytest_stageflow.calls.types import Request
 from pytest_stageflow.core.errors import TrialError
@@ -17,8 +17,8 @@ class Senders:
     """A process's senders, and what they have seen of each model. Its client owns it."""
 
     def __init__(self, secrets: Secrets, run_secret: str) -> None:
-        self._litellm = LiteLLMProvider(secrets.hide, run_secret)
-        self._direct = DirectProvider(secrets.hide)
+        self._litellm = LiteLLMSender(secrets.hide, run_secret)
+        self._direct = DirectSender(secrets.hide)
         self._endpoints: dict[str, Endpoint] = {}
 
     async def close(self) -> None:
@@ -26,7 +26,7 @@ class Senders:
         await self._direct.close()
         await self._litellm.close()
 
-    def sender_of(self, request: Request, *, prefers_direct: bool) -> Provider:
+    def sender_of(self, request: Request, *, prefers_direct: bool) -> Sender:
         """The model's own choice, or else the ini key's, as far as that can be followed."""
         model = request.model
         if model.client == "litellm" or not (model.client or prefers_direct):

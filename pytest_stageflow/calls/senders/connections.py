@@ -20,10 +20,10 @@ from pytest_stageflow.calls.senders.errors import HTTPStatusError
 
 
 class Connections:
-    """A pool of connections. The direct provider owns it, on the engine's loop."""
+    """A pool of connections. The direct sender owns it, on the engine's loop."""
 
     def __init__(self) -> None:
-        # The broker limits the calls in flight, and the provider their time.
+        # The broker limits the calls in flight, and the sender their time.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(),

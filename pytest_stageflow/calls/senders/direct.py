@@ -17,7 +17,7 @@ from pytest_stageflow.calls.apis.parts import json_bytes, without_nulls
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders import replies
 from pytest_stageflow.calls.senders.api_keys import STAND_IN_KEY, given_key, missing_key
-from pytest_stageflow.calls.senders.base import Provider
+from pytest_stageflow.calls.senders.base import Sender
 from pytest_stageflow.calls.senders.errors import ReportedError
 from pytest_stageflow.calls.senders.mocks import mock_of_aiohttp
 from pytest_stageflow.calls.types import Reply, Request
@@ -126,7 +126,7 @@ if TYPE_CHECKING:
     from pytest_stageflow.calls.senders.connections import Connections
 
 
-class DirectProvider(Provider):
+class DirectSender(Sender):
     """Sends requests with aiohttp."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:

@@ -24,7 +24,7 @@ from pytest_stageflow.calls.prices import Tariff
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders import replies
 from pytest_stageflow.calls.senders.api_keys import given_key
-from pytest_stageflow.calls.senders.base import Provider
+from pytest_stageflow.calls.senders.base import Sender
 from pytest_stageflow.calls.senders.frozen_dates import FrozenDates
 from pytest_stageflow.calls.senders.litellm_calls import LiteLLM
 from pytest_stageflow.calls.senders.litellm_process import LiteLLMProcess
@@ -121,7 +121,7 @@ def must_stay_in_process() -> bool:
     return os.name != "posix" or "litellm" in sys.modules or is_network_changed()
 
 
-class LiteLLMProvider(Provider):
+class LiteLLMSender(Sender):
     """Sends requests through litellm. Those with the same `run_secret` share its process."""
 
     def __init__(self, redact: Callable[[str], str], run_secret: str = "") -> None:

@@ -10,9 +10,9 @@ from loopback import OPENAI, RESET, Fail, Raw
 from provider_shapes import gemini_quota_error
 
 from pytest_stageflow.calls.retries import AttemptError
-from pytest_stageflow.calls.senders.direct import DirectProvider
+from pytest_stageflow.calls.senders.direct import DirectSender
 from pytest_stageflow.calls.senders.litellm_calls import import_litellm
-from pytest_stageflow.calls.senders.through_litellm import LiteLLMProvider
+from pytest_stageflow.calls.senders.through_litellm import LiteLLMSender
 from pytest_stageflow.calls.types import Request
 from pytest_stageflow.suite.direct import SERVICES, obstacle
 from pytest_stageflow.suite.spec import ModelSpec
@@ -89,7 +89,7 @@ def both(server):
             os.environ[service.key_variable] = f"made-up-{service.key_variable.lower()}"
         request = Request(ModelSpec(name=name), messages, **asked)
         assert obstacle(name, request.all_params, has_tools=bool(request.tools)) is None
-        clients = (LiteLLMProvider(str), DirectProvider(str))
+        clients = (LiteLLMSender(str), DirectSender(str))
         return [asyncio.run(through(client, request)) for client in clients]
 
     return run

@@ -17,7 +17,7 @@ from loopback import Fail
 
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders import through_litellm
-from pytest_stageflow.calls.senders.through_litellm import LiteLLMProvider
+from pytest_stageflow.calls.senders.through_litellm import LiteLLMSender
 from pytest_stageflow.calls.types import Request
 from pytest_stageflow.suite.spec import ModelSpec
 
@@ -133,7 +133,7 @@ def test_each_call_has_its_own_trials_environment(server, started, monkeypatch):
         await worker.call(ask(f"made-up-{number}"), 60)
 
     async def main():
-        workers = [LiteLLMProvider(str, "the run's") for _ in range(2)]
+        workers = [LiteLLMSender(str, "the run's") for _ in range(2)]
         for worker in workers:
             await worker.load()
         tasks = []
@@ -161,7 +161,7 @@ def test_errors_timeouts_and_long_texts_cross_over(server, temporary):
             return error
 
     async def main():
-        provider = LiteLLMProvider(lambda text: text.replace("hush", "[hidden]"))
+        provider = LiteLLMSender(lambda text: text.replace("hush", "[hidden]"))
         assert await outcome(provider, "é" * 500_000) == "é" * 500_000
 
         server.says(Fail(429, "Slow down, hush.", {"retry-after": "7"}))
@@ -180,7 +180,7 @@ def test_errors_timeouts_and_long_texts_cross_over(server, temporary):
 @pytest.mark.slow
 def test_it_answers_only_those_with_the_runs_secret(temporary):
     async def main():
-        provider = LiteLLMProvider(str, "right")
+        provider = LiteLLMSender(str, "right")
         await provider.load()
         (path,) = temporary.glob("stageflow-*/*")
         assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_stageflow.calls.senders import litellm_calls
 from pytest_stageflow.calls.senders.mocks import is_network_changed
-from pytest_stageflow.calls.senders.through_litellm import LiteLLMProvider
+from pytest_stageflow.calls.senders.through_litellm import LiteLLMSender
 from pytest_stageflow.capture.in_process import hooks
 
 PATCHED = [
@@ -60,7 +60,7 @@ def test_a_trial_that_comes_as_litellm_has_loaded_does_not_overtake(monkeypatch)
         return mock.Mock()
 
     monkeypatch.setattr(litellm_calls, "in_thread", import_soon)
-    provider = LiteLLMProvider(str)
+    provider = LiteLLMSender(str)
     order = []
 
     async def trial(number):

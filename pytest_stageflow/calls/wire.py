@@ -165,6 +165,10 @@ class HttpResponse:
     body: bytes
     headers: tuple[tuple[str, str], ...] = ()  # the others, such as a redirect's Location
 
+    @property
+    def cost_header(self) -> str | None:
+        return dict(self.headers).get(COST_HEADER)
+
 
 def read_response(
     request: ModelRequest,

@@ -285,7 +285,9 @@ class AppModelCall(AppCall):
     def _read(self, response: HttpResponse, error: str) -> ModelResponse:
         """Read and price what came back. Even a stream that broke off is billed."""
         if response.status:
-            read = read_response(self._request, response.status, response.body)
+            read = read_response(
+                self._request, response.status, response.body, cost_header=response.cost_header
+            )
         else:
             price = None if _GIVEN_UP.search(error) else 0.0
             read = ModelResponse(Reply(cost_usd=price), problem=error or "no response came")

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from pytest_stageflow.calls.routes import SideCall, UnreadCall
-from pytest_stageflow.calls.types import Reply
+from pytest_stageflow.calls.types import ChatMessage, Piece, Reply, Result, ToolRequest
 from pytest_stageflow.calls.wire import (
     HttpResponse,
     ModelRequest,
@@ -16,7 +16,7 @@ from pytest_stageflow.calls.wire import (
     write_error,
 )
 from pytest_stageflow.core import clock
-from pytest_stageflow.core.output import Effect
+from pytest_stageflow.core.output import Effect, ToolCall
 
 # These describe one connection, or how a body was sent, and so do not hold for a replay.
 _OF_THE_TRANSFER = {
@@ -160,9 +160,19 @@ class CapturedCall:
             include={"tokens_in", "tokens_out", "cost_usd", "model"}
         )
         self.request, self.is_replayed = substitute.request, substitute.is_replayed
-        self.response = replace(read, reply=read.reply.model_copy(update=facts))
+        # The app's API has no place for the tools that the other provider ran itself.
+        messages = [*map(_message_of, substitute.reply.hosted_calls), *read.messages]
+        self.response = replace(read, reply=read.reply.model_copy(update=facts), messages=messages)
         self.latency_ms = substitute.reply.latency_ms
         self.sent_ms = max(self.asked_ms, now_ms - self.latency_ms)
+
+
+def _message_of(hosted: ToolCall) -> ChatMessage:
+    pieces: list[Piece] = [ToolRequest.of(hosted.name, hosted.args, hosted.id, is_hosted=True)]
+    if hosted.status != "not_run":
+        is_error = hosted.status == "error"
+        pieces.append(Result(hosted.result_summary or "", hosted.id, hosted.name, is_error))
+    return ChatMessage.of("assistant", pieces)
 
 
 _REFUSED = 400  # a status that no SDK retries

@@ -16,7 +16,7 @@ from typing import Any
 
 from pytest_stageflow.calls.apis.events import UNNAMED, event_text, read_events
 from pytest_stageflow.calls.secrets import is_credential
-from pytest_stageflow.calls.wire import HttpResponse
+from pytest_stageflow.calls.wire import COST_HEADER, HttpResponse
 from pytest_stageflow.core.data import plain
 
 # Anthropic signs this text, and would refuse it in a later request if it had changed.
@@ -135,6 +135,12 @@ _INCIDENTAL_HEADER = re.compile(
 
 
 def packed(response: HttpResponse) -> dict[str, Any]:
+    """A model's response. Of its headers, only a stated cost is kept."""
+    cost = {"headers": [[COST_HEADER, response.cost_header]]} if response.cost_header else {}
+    return _packed_body(response) | cost
+
+
+def _packed_body(response: HttpResponse) -> dict[str, Any]:
     """The response under one of `response`, `events` and `text`, which is the last resort."""
     try:
         if response.content_type.startswith(_STREAM):
@@ -175,16 +181,16 @@ def packed_exactly(response: HttpResponse) -> dict[str, Any]:
 
 def unpacked(entry: dict[str, Any]) -> HttpResponse:
     """The response in a stored entry. A model's has the server's data, if not its spacing."""
+    headers = tuple((name, value) for name, value in entry.get("headers", ()))
     if "status" in entry:
         body = base64.b64decode(entry.get("base64", "")) or entry.get("text", "").encode()
-        headers = tuple((name, value) for name, value in entry.get("headers", ()))
         return HttpResponse(entry["status"], entry.get("content_type", ""), body, headers)
     if "response" in entry:
-        return HttpResponse(200, _JSON, _json(entry["response"]).encode())
+        return HttpResponse(200, _JSON, _json(entry["response"]).encode(), headers)
     if "events" in entry:
         events = "".join(event for run in entry["events"] for event in _written(run))
-        return HttpResponse(200, _STREAM, events.encode())
-    return HttpResponse(200, entry.get("content_type", _JSON), entry["text"].encode())
+        return HttpResponse(200, _STREAM, events.encode(), headers)
+    return HttpResponse(200, entry.get("content_type", _JSON), entry["text"].encode(), headers)
 
 
 def leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:

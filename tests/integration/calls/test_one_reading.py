@@ -1,10 +1,12 @@
 """One table of responses goes through litellm, the direct client, capture and `recorded`."""
 
 import json
+import shutil
 import sys
 from typing import NamedTuple
 
 import pytest
+from harness import REPOSITORY
 from loopback import Fail, Raw
 
 # List prices of a million tokens in and out: gpt-4o-mini 0.15 and 0.6, gpt-5 1.25 and 10,
@@ -312,6 +314,37 @@ def test_a_proxys_header_is_the_cost(bench, server, client):
     model = {"name": "litellm_proxy/team", "api_base": server.url, "client": client}
     bench.suite(target={"kind": "prompt", "model": model, "prompt": "Hi"})
     assert bench.run().output["usage"]["cost_usd"] == 0.5
+
+
+def suite_of_an_app(project, server, **keys):
+    project.write("app.py", APP)
+    asked = {"url": f"{server.url}/v1/chat/completions", "body": api_of(chat())[2]}
+    target = {"kind": "python", "call": "app:answer", "capture": True, **keys}
+    project.suite(target=target, dataset=[{"input": asked}])
+
+
+def test_a_proxys_header_is_the_cost_of_a_captured_call_and_of_its_replay(project, server):
+    server.answer = lambda call: Fail(200, headers={"X-LiteLLM-Response-Cost": "0.5"}, body=chat())
+    suite_of_an_app(project, server)
+    for flag in ("--eval-record", "--eval-cache=only"):
+        assert project.run(flag).trials[0]["output"]["usage"]["cost_usd"] == 0.5
+
+
+def test_a_tool_that_a_replacements_server_ran_is_a_call(project, server):
+    row = TABLE["a tool that Groq ran"]
+    server.answer = lambda call: Raw(json.dumps(row.body).encode())
+    model = {"name": "openai/gpt-4o", "api_base": server.url, "client": "direct"}
+    suite_of_an_app(project, server, model=model)
+    assert calls_in(project.run().trials[0]["output"]) == list(row.calls)
+
+
+def test_the_stored_sample_has_its_hosted_call_and_its_stated_cost(project):
+    shutil.copytree(REPOSITORY / "tests/formats/hosted-1", project.path, dirs_exist_ok=True)
+    for name in ("app", "prompt"):
+        (project.path / f"{name}.yaml").rename(project.path / f"{name}.eval.yaml")
+    outputs = [trial["output"] for trial in project.run("--eval-cache=only").trials]
+    assert [calls_in(output) for output in outputs] == 2 * [[("python", {}, "ok")]]
+    assert [output["usage"]["cost_usd"] for output in outputs] == [0.5, 0.5]
 
 
 def test_a_price_that_was_registered_with_litellm_counts(bench, server, monkeypatch):

@@ -24,7 +24,7 @@ from pytest_stageflow.engine.trials import Finished, Trial, redacted, run_trial
 from pytest_stageflow.results.verdict.trial import fails_run
 from pytest_stageflow.scheduling.leases import Leases
 from pytest_stageflow.scheduling.protocol import Decision, FromBroker, ToBroker
-from pytest_stageflow.suite.callables import describe_crash
+from pytest_stageflow.suite.fields import describe_crash
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.surroundings import Surroundings

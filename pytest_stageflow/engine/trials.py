@@ -21,10 +21,10 @@ from pytest_stageflow.graders.judges.asking import Judged, all_of
 from pytest_stageflow.results.followups import Purpose
 from pytest_stageflow.results.records import TRIAL, Calls, TrialResult, WrongKind
 from pytest_stageflow.results.verdict.trial import verdict
-from pytest_stageflow.suite.callables import describe_crash
+from pytest_stageflow.suite.fields import describe_crash
 from pytest_stageflow.suite.mutators import Mutation
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversation.exchanges import timed
+from pytest_stageflow.targets.conversations import timed
 
 if TYPE_CHECKING:
     from pytest_stageflow.capture.probe import Probe

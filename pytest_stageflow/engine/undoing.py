@@ -11,7 +11,7 @@ from pytest_stageflow.core.data import LocatedDict, place
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.engine.planning.plans import CasePlan, History, Plan, prepared_target
-from pytest_stageflow.readers.overlays import Overlay
+from pytest_stageflow.readers.files import Overlay
 from pytest_stageflow.results.drift.blame import Unit
 from pytest_stageflow.results.drift.edits import mix
 from pytest_stageflow.suite.loading import Suite

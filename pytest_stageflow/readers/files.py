@@ -5,27 +5,66 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
-from pytest_stageflow.readers.overlays import current_overlay
+
+T = TypeVar("T")
+
+
+@dataclass
+class Overlay:
+    """Texts that stand in for files. A `Preparation` owns one, and only reads it once filled."""
+
+    # None stands for a file that is not there, whatever the disk holds.
+    texts: Mapping[Path, str | None] = field(default_factory=dict)
+    unchanged: Collection[Path] = ()  # the set-up's other files
+    scratch: Path | None = None  # where copies that have the texts may be made
+    read: dict[Path, str] = field(default_factory=dict)  # from the disk, while it was in force
+
+    def in_force(self) -> AbstractContextManager[object]:
+        """Within the block, the functions of this module go through the overlay."""
+        return _setting(_IN_FORCE, self)
+
+    def has_files_in(self, folder: Path) -> bool:
+        return any(text is not None for text in self.under(folder).values())
+
+    def under(self, folder: Path) -> dict[Path, str | None]:
+        """The texts inside a folder, by their paths from it."""
+        inside = (path for path in self.texts if path.is_relative_to(folder))
+        return {path.relative_to(folder): self.texts[path] for path in inside}
+
+
+_IN_FORCE: ContextVar[Overlay | None] = ContextVar("overlay", default=None)
+
+
+def current_overlay() -> Overlay:
+    """The overlay in force, or else an empty one."""
+    return _IN_FORCE.get() or Overlay()
+
 
 _COLLECTED: ContextVar[list[SuiteError] | None] = ContextVar("read_warnings", default=None)
 
 
 @contextmanager
-def collecting_warnings(warnings: list[SuiteError]) -> Iterator[list[SuiteError]]:
-    """Add to `warnings` what any reader warns of inside the block. The innermost block gets it."""
-    token = _COLLECTED.set(warnings)
+def _setting(variable: ContextVar[T | None], value: T) -> Iterator[T]:
+    token = variable.set(value)
     try:
-        yield warnings
+        yield value
     finally:
-        _COLLECTED.reset(token)
+        variable.reset(token)
+
+
+def collecting_warnings(warnings: list[SuiteError]) -> AbstractContextManager[list[SuiteError]]:
+    """Add to `warnings` what any reader warns of inside the block. The innermost block gets it."""
+    return _setting(_COLLECTED, warnings)
 
 
 def warn(problem: str, fix: str, where: Location) -> None:
@@ -64,24 +103,14 @@ class GuessedEncoding(SuiteError):
                 yield other, text.encode(self._encoding).decode(other)
 
 
-@contextmanager
-def noting_files(noted: set[Path]) -> Iterator[None]:
+def noting_files(noted: set[Path]) -> AbstractContextManager[object]:
     """Add each file that is asked for meanwhile, by whichever reader, to `noted`."""
-    token = _NOTED.set(noted)
-    try:
-        yield
-    finally:
-        _NOTED.reset(token)
+    return _setting(_NOTED, noted)
 
 
-@contextmanager
-def decoding_as(encoding: str | None) -> Iterator[None]:
+def decoding_as(encoding: str | None) -> AbstractContextManager[object]:
     """Read the files of this block in an encoding that the user named. None has it detected."""
-    token = _ENCODING.set(encoding)
-    try:
-        yield
-    finally:
-        _ENCODING.reset(token)
+    return _setting(_ENCODING, encoding)
 
 
 def is_file(path: Path) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.readers.columns import Column, Layout
 from pytest_stageflow.readers.files import read_unpacked, too_large
+from pytest_stageflow.readers.headers import Column, Layout
 from pytest_stageflow.readers.json_reader import Rows
 
 _BATCH_ROWS = 1024

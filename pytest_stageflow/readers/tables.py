@@ -10,10 +10,11 @@ from pathlib import Path
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.readers.columns import Column, Layout
 from pytest_stageflow.readers.files import format_of, note, read_data, warn
 from pytest_stageflow.readers.headers import (
+    Column,
     DoubtfulHeader,
+    Layout,
     Lines,
     count_known,
     header_index,

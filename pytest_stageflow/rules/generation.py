@@ -18,7 +18,7 @@ from pytest_stageflow.rules.asking import Asker
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.rules import NEAR_MISS, Rule
 from pytest_stageflow.targets.base import BuiltinTarget
-from pytest_stageflow.targets.conversation.scenarios import SCRIPT_SCHEMA
+from pytest_stageflow.targets.conversations import SCRIPT_SCHEMA
 
 LEVELS = {
     "easy": "The rule plainly applies, and nothing distracts from it.",

@@ -12,7 +12,6 @@ from pytest_stageflow.core.cases import Case, content_id, read_case
 from pytest_stageflow.core.data import LocatedList, place
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import Options, parse
-from pytest_stageflow.readers.columns import Layout
 from pytest_stageflow.readers.files import (
     decoding_as,
     format_of,
@@ -21,6 +20,7 @@ from pytest_stageflow.readers.files import (
     require_file,
     warn,
 )
+from pytest_stageflow.readers.headers import Layout
 from pytest_stageflow.readers.json_reader import Rows, is_case, key_of_cases, read_json_rows
 from pytest_stageflow.readers.parquet import count_parquet, read_parquet
 from pytest_stageflow.readers.row_counts import count_json, count_yaml

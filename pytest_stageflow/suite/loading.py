@@ -1,25 +1,89 @@
-"""A suite file read whole, and the settings that reach it from outside."""
+"""A suite file read whole, with what it `extends`, its `variants` and the run's settings."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.cases import Case
-from pytest_stageflow.core.data import LocatedDict, place
+from pytest_stageflow.core.data import LocatedDict, LocatedList, place, show
 from pytest_stageflow.core.errors import Location, SuiteError, relative
 from pytest_stageflow.core.options import parse
-from pytest_stageflow.readers.files import collecting_warnings, folders_up, read_data
+from pytest_stageflow.readers.files import collecting_warnings, folders_up, read_data, require_file
 from pytest_stageflow.readers.row_counts import count_yaml
 from pytest_stageflow.readers.yaml_reader import read_yaml
 from pytest_stageflow.suite.datasets import read_dataset, too_many_cases
-from pytest_stageflow.suite.extends import read_extended
+from pytest_stageflow.suite.fields import beside
 from pytest_stageflow.suite.mutators import Mutator
 from pytest_stageflow.suite.rules import Rule, read_rules
 from pytest_stageflow.suite.spec import ModelSpec, SuiteSpec
+
+
+def read_extended(path: Path, above: tuple[Path, ...] = ()) -> tuple[LocatedDict, list[Path]]:
+    """The merged keys, and every file that they came from."""
+    own = read_yaml(path)
+    if own is None:
+        raise SuiteError("the file is empty", "add target, dataset and graders", Location(path, 1))
+    if not isinstance(own, LocatedDict):
+        fix = "write target, dataset and graders; if it is no suite, narrow stageflow_files"
+        raise SuiteError("the file holds no mapping of keys", fix, Location(path, 1))
+    if own.get("extends") is None:
+        return own, [path]
+    where = own.places["extends"]
+    if not isinstance(own["extends"], str):
+        raise SuiteError('"extends" must be a path', "name one YAML file", where)
+    base_path = beside(own["extends"], where)
+    if base_path.resolve() in (*above, path.resolve()):
+        raise SuiteError(f"{base_path.name} ends up extending itself", "break the circle", where)
+    try:
+        base, files = read_extended(require_file(base_path), (*above, path.resolve()))
+    except SuiteError as error:
+        raise error.at(where) from None
+    base.pop("id", None)  # it names the recording, which two suites must not share
+    merged = merge(base, own)
+    if isinstance(base.get("graders"), list) and isinstance(own.get("graders"), list):
+        merged["graders"] = _merge_graders(base["graders"], own["graders"])
+    return merged, [path, *files]
+
+
+def merge(base: Any, own: Any) -> Any:
+    """Merge mappings key by key, at any depth. For anything else, `own` replaces `base`."""
+    if not isinstance(base, LocatedDict) or not isinstance(own, LocatedDict):
+        return own
+    # A target of another kind, or a schema in a file, shares no keys with what it replaces.
+    if own.get("kind", base.get("kind")) != base.get("kind") or ["file"] in (list(base), list(own)):
+        return own
+    merged = LocatedDict(own.where)
+    for source in (base, own):
+        for key, value in source.items():
+            merged.put(key, merge(merged.get(key), value), source.places[key])
+    return merged
+
+
+def _merge_graders(base: LocatedList, own: LocatedList) -> LocatedList:
+    """A grader with an inherited id overrides that one in place. The others are appended."""
+    merged = LocatedList(own.where)
+    merged += base
+    merged.places = dict(base.places)
+    inherited = {_id(grader): index for index, grader in enumerate(base) if _id(grader)}
+    for number, grader in enumerate(own):
+        index = inherited.pop(_id(grader), len(merged))
+        if index == len(merged):
+            merged.append(grader)
+        elif grader.get("type", base[index].get("type")) == base[index].get("type"):
+            merged[index] = merge(base[index], grader)
+        else:
+            merged[index] = grader
+        merged.places[index] = own.places[number]
+    return merged
+
+
+def _id(grader: Any) -> str:
+    return str(grader.get("id") or "") if isinstance(grader, dict) else ""
+
 
 _OTHER_TOOLS_KEYS = {"tests", "evalcases", "eval_cases", "execution", "providers", "prompts"}
 
@@ -216,3 +280,44 @@ def _refuse_other_tools_file(keys: LocatedDict, path: Path) -> None:
     if _OTHER_TOOLS_KEYS & keys.keys() or not {"target", "dataset", "graders"} & keys.keys():
         fix = "set the ini key stageflow_files to a pattern that leaves it out"
         raise SuiteError("this looks like another tool's file, not a suite", fix, Location(path, 1))
+
+
+def variants_of(suite: Suite) -> list[Suite]:
+    """A suite for each variant, or the suite itself if it has none."""
+    given, where = suite.spec.variants, suite.place_of("variants")
+    if given is None:
+        return [suite]
+    if not isinstance(given, dict) or not given:
+        fix = "write it like {current: {}, cheaper: {model: ID}}"
+        raise SuiteError('"variants" must map names to overrides', fix, where)
+    return [_variant(suite, name, own, place(given, name, where)) for name, own in given.items()]
+
+
+def _variant(suite: Suite, name: str, overrides: Any, where: Location) -> Suite:
+    if not name.strip() or not name.isprintable() or re.search(r"::|[\[\]]", name):
+        fix = 'use a name without "::", "[" and "]"'
+        raise SuiteError(f"{show(name)} cannot be part of a test's id", fix, where)
+    overrides = LocatedDict(where) if overrides is None else overrides
+    if not isinstance(overrides, LocatedDict):
+        fix = "give keys of the target, such as {model: ID}"
+        raise SuiteError(f'variant "{name}" is not a mapping', fix, where)
+    base = suite.spec.target
+    target = _without_nulls(merge(base, overrides), base)
+    return replace(
+        suite,
+        spec=suite.spec.model_copy(update={"target": target}),
+        variant=name,
+        has_own_model=overrides.get("model") is not None,
+    )
+
+
+def _without_nulls(target: LocatedDict, base: Any) -> LocatedDict:
+    """`null` takes a key away. A key that was never there stays, so a typo in it is found."""
+    kept = LocatedDict(target.where)
+    for key, value in target.items():
+        was_there = isinstance(base, dict) and key in base
+        if key in ("params", "args") and was_there and isinstance(value, LocatedDict):
+            value = _without_nulls(value, base[key])
+        if value is not None or not was_there:
+            kept.put(key, value, target.places[key])
+    return kept

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.readers.overlays import Overlay
+from pytest_stageflow.readers.files import Overlay
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.mutators import Mutation
 from pytest_stageflow.suite.rules import Prompt

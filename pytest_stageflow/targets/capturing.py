@@ -27,9 +27,9 @@ from pytest_stageflow.core.output import Output, PartialOutputError
 from pytest_stageflow.suite.mocks import mocks_of
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec
-from pytest_stageflow.targets.answers.picking import with_reports_explained
+from pytest_stageflow.targets.answers import with_reports_explained
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversation.exchanges import is_conversation
+from pytest_stageflow.targets.conversations import is_conversation
 
 _MIXED_UP = (
     "the app sent a model another case's input in place of this one's, so trials share its state; "

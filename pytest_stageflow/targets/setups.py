@@ -18,8 +18,7 @@ from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import SuiteError, TrialError
 from pytest_stageflow.core.options import Names, Options, listed, parse
 from pytest_stageflow.core.threads import in_thread
-from pytest_stageflow.readers.files import is_file
-from pytest_stageflow.readers.overlays import Overlay
+from pytest_stageflow.readers.files import Overlay, is_file
 from pytest_stageflow.suite.fields import File, Folder, LongText
 from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.loading import Suite

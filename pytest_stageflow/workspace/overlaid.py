@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from pytest_stageflow.readers.overlays import Overlay
+from pytest_stageflow.readers.files import Overlay
 
 
 def write_over(copy: Path, source: Path, overlay: Overlay) -> None:

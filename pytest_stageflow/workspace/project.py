@@ -11,8 +11,7 @@ from pathlib import Path
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.readers.files import collecting_warnings, is_ignored, noting_files, walk
 from pytest_stageflow.suite.datasets import dataset_files
-from pytest_stageflow.suite.extends import read_extended
-from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.loading import Suite, read_extended
 
 _ANSWER_FILES = (
     "*.dataset.*",

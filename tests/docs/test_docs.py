@@ -33,8 +33,8 @@ from pytest_stageflow.engine.planning.json_schema import suite_schema
 from pytest_stageflow.engine.planning.registry import builtin_types
 from pytest_stageflow.graders.base import BuiltinGrader
 from pytest_stageflow.plugin.options import add_options
-from pytest_stageflow.suite.scripts import ScriptedCall, ScriptedReply, When
-from pytest_stageflow.targets.conversation.scenarios import Scenario
+from pytest_stageflow.suite.spec import ScriptedCall, ScriptedReply, When
+from pytest_stageflow.targets.conversations import Scenario
 from pytest_stageflow.workspace.sandbox import find_sandbox
 
 SCHEMA = suite_schema(builtin_types())

@@ -6,7 +6,7 @@ from pytest_stageflow.calls.apis.fields import content_text
 from pytest_stageflow.calls.types import Reply, Request, ToolRequest
 from pytest_stageflow.core.data import as_text, show
 from pytest_stageflow.core.errors import TrialError
-from pytest_stageflow.suite.scripts import When
+from pytest_stageflow.suite.spec import When
 
 
 def play(request: Request, repeat: int) -> Reply:

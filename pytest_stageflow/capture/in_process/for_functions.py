@@ -19,7 +19,7 @@ from pytest_stageflow.capture.in_process.watcher import Watcher
 from pytest_stageflow.capture.options import FUNCTION_CALL
 from pytest_stageflow.capture.tools import values
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
-from pytest_stageflow.suite.callables import load_module
+from pytest_stageflow.suite.fields import load_module
 
 _HOOK = "the hook goes here"
 _ITS_CALLER = "name a plain or async function that it calls, or that calls it"

@@ -94,7 +94,7 @@ def examine(module: str, name: str) -> EntryPoint:
 
 
 def _describe(module: str, name: str) -> EntryPoint:
-    from pytest_stageflow.suite.callables import load_module
+    from pytest_stageflow.suite.fields import load_module
 
     try:
         found: Any = load_module(module, Location(Path.cwd() / "suite"))

@@ -13,13 +13,12 @@ from pytest_stageflow.calls.secrets import Secrets, holds_credential
 from pytest_stageflow.core.data import LocatedDict, place, plain
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import parse
-from pytest_stageflow.readers.overlays import Overlay
+from pytest_stageflow.readers.files import Overlay
 from pytest_stageflow.results.drift.edits import LiveSetup
 from pytest_stageflow.results.snapshots import SetupTexts
 from pytest_stageflow.suite.datasets import dataset_files
-from pytest_stageflow.suite.extends import read_extended
 from pytest_stageflow.suite.fingerprints import file_fingerprints
-from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.loading import Suite, read_extended
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec, Task
 

@@ -27,8 +27,7 @@ from pytest_stageflow.plugin.running.executor import ENDED
 from pytest_stageflow.plugin.running.turns import EXTRA_TRIAL, TRIAL
 from pytest_stageflow.plugin.running.wiring import EXECUTOR, SECRETS
 from pytest_stageflow.results.records import Calls
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.variants import variants_of
+from pytest_stageflow.suite.loading import Suite, variants_of
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.python.captured import CapturedFunction
 from pytest_stageflow.targets.python.target import PythonTarget

@@ -24,8 +24,7 @@ from pytest_stageflow.plugin.running.wiring import (
 )
 from pytest_stageflow.reports.wording.text import visible
 from pytest_stageflow.results.records import trial_name
-from pytest_stageflow.suite.loading import Suite, load_suite
-from pytest_stageflow.suite.variants import variants_of
+from pytest_stageflow.suite.loading import Suite, load_suite, variants_of
 
 _NOT_IN_NODE_IDS = re.compile(r"::|[\[\]\0-\x1f\x7f-\x9f]|:\Z")
 # litellm silences this for its own import, but pytest resets the filters as items go by meanwhile.

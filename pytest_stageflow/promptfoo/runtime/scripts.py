@@ -19,8 +19,7 @@ from pytest_stageflow.core.errors import Location, SuiteError, TrialError
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.graders.javascript import ThrownError, evaluate
 from pytest_stageflow.readers.files import require_file
-from pytest_stageflow.suite.callables import describe_crash, load_callable
-from pytest_stageflow.suite.fields import beside
+from pytest_stageflow.suite.fields import beside, describe_crash, load_callable
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.processes import run_program, users_environment
 

@@ -26,7 +26,7 @@ from pytest_stageflow.suite.spec import Model, ModelSpec
 from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversation.exchanges import timed
+from pytest_stageflow.targets.conversations import timed
 from pytest_stageflow.targets.prompt import from_reply
 from pytest_stageflow.targets.values import ValueOutput, compact
 from pytest_stageflow.targets.variables import expanded_setting

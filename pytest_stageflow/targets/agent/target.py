@@ -37,7 +37,7 @@ from pytest_stageflow.targets.agent.tools import (
 )
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversation.scenarios import (
+from pytest_stageflow.targets.conversations import (
     SCRIPT_SCHEMA,
     check_scenario,
     read_scenario,
@@ -185,9 +185,6 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
     _ask_first: list[str] = PrivateAttr(default_factory=list)
     _setup: SetUp = PrivateAttr()
 
-    def _file_name(self) -> str | None:
-        raise NotImplementedError
-
     def prepare(self, preparation: Preparation) -> None:
         suite = preparation.suite
         keys = self._keys = self._with_file(suite)
@@ -216,7 +213,7 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
         self._opening.model.check_client(keys.params, has_tools=True)
 
     def _with_file(self, suite: Suite) -> AgentKeys:
-        if not (name := self._file_name()):
+        if not (name := getattr(self, "agent", None) or getattr(self, "profile", None)):
             return self
         file = find_agent_file(name, (self.where or suite.where).path.parent, suite)
         self._ask_first = approvals(file)
@@ -310,14 +307,8 @@ class AgentTarget(_AgentBase):
 
     agent: str | None = None
 
-    def _file_name(self) -> str | None:
-        return self.agent
-
 
 class InternalAgentTarget(_AgentBase):
     """One of Stageflow's built-in agents, from an agent file that the user supplies."""
 
     profile: str
-
-    def _file_name(self) -> str | None:
-        return self.profile

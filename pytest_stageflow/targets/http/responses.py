@@ -12,8 +12,14 @@ from pytest_stageflow.core.data import as_text, show
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.targets.answers.picking import is_from_others, path_advice, pick
-from pytest_stageflow.targets.answers.streams import Event, check_whole, join_stream
+from pytest_stageflow.targets.answers import (
+    Event,
+    check_whole,
+    is_from_others,
+    join_stream,
+    path_advice,
+    pick,
+)
 
 # The data stream of Vercel's AI SDK up to version 4 has lines of a code, a colon and JSON.
 _PART = re.compile(r'[03g]:"|[28]:\[|[9a-fh-k]:\{')

@@ -14,8 +14,7 @@ from pytest_stageflow.core import clock
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.targets.answers.picking import pick
-from pytest_stageflow.targets.answers.streams import Event, join_stream
+from pytest_stageflow.targets.answers import Event, join_stream, pick
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from pytest_stageflow.core.output import Output
 from pytest_stageflow.targets.apps import ADD_CAPTURE
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversation.exchanges import Ask
+from pytest_stageflow.targets.conversations import Ask
 
 
 class CapturedFunction:

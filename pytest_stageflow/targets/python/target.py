@@ -17,18 +17,18 @@ from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import AnyPath, Function
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
-from pytest_stageflow.targets.answers.picking import outline, path_advice, taken_from
+from pytest_stageflow.targets.answers import outline, path_advice, taken_from
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversation.exchanges import (
+from pytest_stageflow.targets.conversations import (
     Ask,
+    check_scenario,
     converse,
     is_conversation,
     single_turn,
     timed,
     without_private,
 )
-from pytest_stageflow.targets.conversation.scenarios import check_scenario
 from pytest_stageflow.targets.python.calling import Returned, to_the_end
 from pytest_stageflow.targets.python.parameters import Parameters
 

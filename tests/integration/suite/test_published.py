@@ -4,7 +4,7 @@ import pytest
 from loopback import OPENAI
 
 from pytest_stageflow.core.cases import Case
-from pytest_stageflow.targets.conversation.exchanges import single_turn
+from pytest_stageflow.targets.conversations import single_turn
 
 CHAT = [{"role": "user", "content": "Hi {{ x }}"}]
 LONGER = [*CHAT, {"role": "assistant", "content": "Yes?"}, {"role": "user", "content": "Well"}]

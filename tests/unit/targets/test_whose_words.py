@@ -8,7 +8,7 @@ from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.targets.answers.picking import cut_short_in, with_reports_explained
+from pytest_stageflow.targets.answers import cut_short_in, with_reports_explained
 from pytest_stageflow.targets.http.responses import read_response
 
 SSE, PLAIN = "text/event-stream", "text/plain"

@@ -2,7 +2,7 @@
 
 import shutil
 
-from pytest_stageflow.readers.overlays import Overlay
+from pytest_stageflow.readers.files import Overlay
 from pytest_stageflow.workspace.overlaid import overlaid, write_over
 
 

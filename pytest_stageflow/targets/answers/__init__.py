@@ -1,1 +1,0 @@
-"""Finding the answer in what an app gives back: an object of its own, or a stream."""

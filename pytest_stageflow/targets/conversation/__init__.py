@@ -1,1 +1,0 @@
-"""Cases that are conversations, for every target that can hold one."""

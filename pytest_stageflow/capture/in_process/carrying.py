@@ -6,6 +6,7 @@ They carry none of the user's context variables.
 import threading
 import weakref
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from pytest_stageflow.capture.exchanges import IN_TOOL
@@ -88,6 +89,9 @@ def on_create_task(create_task: Function, /, *args: Any, **named: Any) -> Any:
     if owner is None or not owner.apps:
         return create_task(*args, **named)
     token = STARTED_AT.set(users_line())
+    if named.get("context") is not None:  # as LangGraph gives one; the task then copies none
+        with suppress(RuntimeError):  # it is in use
+            named["context"].run(STARTED_AT.set, STARTED_AT.get())
     try:
         return create_task(*args, **named)
     finally:

@@ -87,6 +87,20 @@ def test_a_finding_has_its_line_and_a_command_that_repeats_it(project, monkeypat
     assert kinds(repeated) == ["cut_answer"]
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="a task takes no context")
+def test_a_librarys_task_with_a_context_of_its_own_has_the_users_line(project):
+    code = """
+        import asyncio, contextvars
+
+        async def answer(input):
+            request = httpx.AsyncClient(verify=False).post(URL, json=body(input), headers=HEADERS)
+            response = await asyncio.create_task(request, context=contextvars.copy_context())
+            return said(response.json())
+    """
+    (finding,) = app(project, code).run("--eval-faults").suite["faults"]["findings"]
+    assert finding["where"].startswith("app.py:")
+
+
 def test_an_answer_that_is_data_is_quoted_once(project):
     run = planted(project, "return json.dumps({'reply': ask(input)})").run("--eval-faults")
     assert 'the user got {"reply": "quest"}' in run.words

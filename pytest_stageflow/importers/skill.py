@@ -44,6 +44,9 @@ _FORMS = (
 _SOUNDS_LIKE_A_CHECK = re.compile(
     "expect|assert|must|should|check|criteri|rubric|forbid|trigger", re.IGNORECASE
 )
+# The keys under which an expectation that is a mapping has its statement, the likeliest first.
+_STATEMENT_KEYS = ("text", "description", "assertion", "check", "name")
+_DEFAULTS = {"repeats": 3, "pass_threshold": 1, "timeout_ms": 900_000, "concurrency": 2}
 _List = Annotated[list[Data], BeforeValidator(listed)]
 
 
@@ -69,9 +72,8 @@ class Eval(OpenOptions):
 
 @dataclass
 class SkillEvals:
-    """All that was found for one skill. `root` is the folder that holds `evals/`."""
+    """All that was found in one skill's `evals/`."""
 
-    root: Path
     evals: list[tuple[str, Eval]] = field(default_factory=list)  # each with the id for its case
     broken: list[BrokenCase] = field(default_factory=list)
     passed_over: list[Path] = field(default_factory=list)
@@ -79,7 +81,7 @@ class SkillEvals:
 
 
 def _read_evals(root: Path) -> SkillEvals:
-    found = SkillEvals(require_folder(root))
+    found = SkillEvals()
     for path in sorted((root / "evals").glob("[!.]*.[jJ][sS][oO][nN]")):
         try:
             _read_file(path, found)
@@ -88,7 +90,9 @@ def _read_evals(root: Path) -> SkillEvals:
                 found.broken.append(BrokenCase(path.name, error))
             else:  # such as an input file, or the results of a run
                 found.passed_over.append(path)
-    if not found.evals and not found.broken:
+    if found.broken and not found.evals:
+        raise found.broken[0].error
+    if not found.evals:
         raise SuiteError(f"there are no evals in {relative(root / 'evals', Path.cwd())}", _FORMS)
     return found
 
@@ -158,16 +162,9 @@ def _name_of(folder: Path) -> str:
     return str((keys or {}).get("name") or folder.name)
 
 
-# The keys under which an expectation that is a mapping has its statement, the likeliest first.
-_STATEMENT_KEYS = ("text", "description", "assertion", "check", "name")
-_DEFAULTS = {"repeats": 3, "pass_threshold": 1, "timeout_ms": 900_000, "concurrency": 2}
-
-
 def import_skill(root: Path, output: Path | None, grants: list[str], judge: str) -> list[Draft]:
     """Raises SuiteError only if no eval at all can be converted."""
-    found = _read_evals(root)
-    if not found.evals:
-        raise found.broken[0].error
+    found = _read_evals(require_folder(root))
     skill = _Skill(*_find_skill(root, found.skill_name), root, output or root / "evals")
     tasks = skill.draft("", ["Write", "Edit", *grants])
     tasks.keys["variants"] = {"with-skill": {}, "without-skill": {"skills": None}}
@@ -184,6 +181,9 @@ def import_skill(root: Path, output: Path | None, grants: list[str], judge: str)
     if "Bash" not in map(tool_name, grants):
         problem = "Bash is not offered, so the skill can run no script"
         skill.note(problem, "import with --allow-tools Bash")
+    if "dataset" in tasks.keys:
+        problem = "in a task the model must choose the skill, where skill-creator hands it over"
+        skill.note(problem, "to test its body alone, name the skill in the prompt")
     if "dataset" in triggers.keys:
         problem = "a query must trigger as it should in each of its repeats, not in half of them"
         skill.note(problem, "to allow misses, set defaults.min_pass_rate")

@@ -9,7 +9,7 @@ from pytest_stageflow.core.options import listed
 from pytest_stageflow.importers.drafts import Keys, literal
 from pytest_stageflow.promptfoo.importer.config import Config, is_reference
 from pytest_stageflow.promptfoo.importer.models import is_embedding, model_of, params_of
-from pytest_stageflow.promptfoo.importer.nunjucks import rendered, value_template
+from pytest_stageflow.promptfoo.importer.nunjucks import filled, rendered, value_template
 from pytest_stageflow.promptfoo.importer.providers import read_provider
 from pytest_stageflow.promptfoo.importer.tests import Assertion, Test
 from pytest_stageflow.promptfoo.runtime.target import chat_in
@@ -49,10 +49,15 @@ def grader(config: Config, assertion: Assertion, value: Any, test: Test, where: 
     if assertion.kind.startswith("context-") and not has_context:
         fix = "use a grounded grader, with the path of the context"
         raise SuiteError("only a variable called context can be the context", fix)
-    if config.encoded.intersection(config.media_in(test.vars)):
+    media = config.media_in(test.vars)
+    if config.encoded.intersection(media):
         problem = "the judge would be sent a variable's sound or video as text"
         raise SuiteError(problem, "use a grader that needs no judge")
     keys = _judged(assertion, value, test)
+    if any(data in filled(keys.get("rubric", ""), test.vars) for data in media):
+        raise SuiteError(
+            "the judge would be sent a variable's image as text", "describe it instead"
+        )
     if (keys["type"], keys.get("pass_at")) in (("grounded", 0), ("rubric", 1)):
         problem = f"with no threshold, {assertion.type} passes any output, as it did"
         config.note(problem, where, "raise pass_at")

@@ -166,8 +166,12 @@ def _call_model(
     provider, settings, where = given.id, given.config, given.where
     model = model_of(provider, settings, config, where)
     params = params_of(provider, as_sent(provider, settings, config, where), config, where)
+    system = translated(params.pop("system", None), inputs)
+    _refuse_media_as_text(config, system, inputs)
     _refuse_media_as_text(config, asks.get("prompt"), inputs)
-    system = params.pop("system", None)
+    if "prompt_function" in asks and any(map(config.media_in, inputs)):
+        fix = "have it return the file in an image_url part, or it is sent as text"
+        config.note("a prompt's function is given a variable's file in base64", where, fix)
     messages = _messages(asks.get("prompt"), inputs)
     if messages is None and system is not None:
         raise SuiteError("a system message cannot be added to this prompt", "put it in the prompt")
@@ -175,7 +179,7 @@ def _call_model(
         variant.target = {"kind": "promptfoo", "model": model, **asks}
     else:
         if system is not None:
-            messages.insert(0, {"role": "system", "content": translated(system, inputs)})
+            messages.insert(0, {"role": "system", "content": system})
         roles = [message["role"] for message in messages]
         variant.target = {"kind": "prompt", "model": model}
         if roles in (["user"], ["system", "user"]):

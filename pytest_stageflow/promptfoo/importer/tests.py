@@ -35,6 +35,13 @@ from pytest_stageflow.targets.values import compact
 
 Assertions = list[tuple[Location, Any]]
 
+# Whether `mimetypes` knows these depends on the machine, and on Python's version.
+_NEWER_TYPES = {
+    ".webp": "image/webp",
+    ".flac": "audio/flac",
+    ".m4a": "audio/mp4",
+    ".ogg": "audio/ogg",
+}
 _LOST_OPTIONS = {
     "storeOutputAs": "no case can see another's output",
     "assertScoringFunction": "a scoring function cannot replace the verdict",
@@ -283,7 +290,7 @@ def _value(config: Config, value: Any) -> Any:
     if not is_reference(value):
         return value.removesuffix("\n")
     path = config.file(value)
-    kind = mimetypes.guess_type(path)[0] or ""
+    kind = _NEWER_TYPES.get(path.suffix.lower()) or mimetypes.guess_type(path)[0] or ""
     if kind == "application/pdf":
         raise SuiteError(f"no text is taken from {path.name}", "give it in attachments")
     config.note("the files of variables are copied into the cases", Location(config.path))

@@ -161,6 +161,35 @@ def test_a_file_is_never_sent_as_text(draft_of, tmp_path, part, file, losses):
     assert len(draft_of("google:gemini-2.5-flash", prompts=[prompt], tests=tests).losses) == losses
 
 
+def with_image(tmp_path, assertion, name="a.png"):
+    (tmp_path / name).write_bytes(bytes(range(60)))
+    return [{"vars": {"q": f"file://{name}"}, "assert": [assertion]}]
+
+
+def test_an_image_is_not_sent_as_a_system_message(draft_of, tmp_path):
+    provider = {"id": "openai:responses:gpt-4o", "config": {"instructions": "{{q}}"}}
+    draft = draft_of(provider, prompts=["Hi"], tests=with_image(tmp_path, {"type": "is-json"}))
+    assert "would be sent as text" in draft.losses[0].problem
+
+
+def test_an_image_is_not_sent_as_a_rubric(draft_of, tmp_path):
+    tests = with_image(tmp_path, {"type": "llm-rubric", "value": "It describes {{q}}"})
+    assert "image as text" in draft_of("echo", tests=tests).losses[0].problem
+
+
+def test_an_image_for_a_prompts_function_is_noted(draft_of, tmp_path):
+    (tmp_path / "p.py").touch()
+    tests = with_image(tmp_path, {"type": "is-json"})
+    draft = draft_of("openai:gpt-4o", prompts=["file://p.py:make"], tests=tests)
+    assert any("in base64" in note.problem for note in draft.notes)
+
+
+def test_webp_is_an_image_on_any_machine(draft_of, tmp_path, monkeypatch):
+    monkeypatch.setattr("mimetypes.guess_type", lambda path: (None, None))
+    draft = draft_of("echo", tests=with_image(tmp_path, {"type": "is-json"}, "a.webp"))
+    assert draft.keys["dataset"][0]["input"]["q"].startswith("data:image/webp;base64,")
+
+
 @pytest.mark.parametrize(
     ("cell", "losses"),
     [

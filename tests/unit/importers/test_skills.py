@@ -184,3 +184,7 @@ def test_a_bare_name_is_looked_for_in_the_usual_folder(skill):
 @pytest.mark.parametrize("id", [7, 7.0, "7"])
 def test_a_number_gives_the_same_id_however_it_is_saved(skill, id):
     assert first_case(skill, id=id)["id"] == "eval-7"
+
+
+def test_it_is_noted_that_a_task_must_trigger_the_skill(skill):
+    assert any("must choose the skill" in note.problem for note in imported(skill, TASK)[0].notes)

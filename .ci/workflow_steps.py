@@ -52,7 +52,6 @@ PROJECTS = {
     ),
     "poetry": (
         f"uvx -q poetry init -n --name shop --python '~{PYTHON}' --dependency {PIN}"
-        " && printf '[tool.poetry]\\npackage-mode = false\\n' >> pyproject.toml"
         " && uvx -q poetry lock",
         "bot.py",
         "--app bot.py:answer",

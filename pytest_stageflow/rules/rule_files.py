@@ -16,7 +16,7 @@ from pytest_stageflow.core.data import unused_name
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.readers.files import read_text
-from pytest_stageflow.rules.kinds import kind_of
+from pytest_stageflow.rules.extraction import kind_of
 from pytest_stageflow.suite.fields import beside
 from pytest_stageflow.suite.fingerprints import fingerprint
 from pytest_stageflow.suite.loading import Suite

@@ -69,22 +69,23 @@ def run(options: argparse.Namespace) -> int:
         raise SuiteError("--route needs --serve")
     if options.source is not None and not options.ci:
         raise SuiteError("--source needs --ci")
-    texts, advice = _suite_files(options)
+    texts, about_suite = _suite_files(options)
+    advice = [about_suite] if about_suite else []
     _refuse_to_overwrite(texts, "name another folder: stageflow-eval init FOLDER")
     needs_schema = bool(texts) and not (folder / _SCHEMA).exists()
     if options.ci:
         path, text, has_source = workflow.github(folder, options.source)
         _refuse_to_overwrite({path: text}, "rename or delete it first")
         texts[path] = text
-        advice += ("\n" if advice else "") + _AFTER_WORKFLOW
+        advice.append(_AFTER_WORKFLOW)
         if not has_source:
-            advice += "\n" + _NO_SOURCE
+            advice.append(_NO_SOURCE)
     if options.skill:
         path = Path.cwd() / _SKILL
         text = filled("skill.md", folder=shlex.quote(relative(folder, Path.cwd())))
         _refuse_to_overwrite({path: text}, "rename or delete it first")
         texts[path] = text
-        advice += ("\n" if advice else "") + _AFTER_SKILL
+        advice.append(_AFTER_SKILL)
     if needs_schema:
         folder.mkdir(parents=True, exist_ok=True)
         texts[folder / _SCHEMA] = schema_text(folder)
@@ -92,7 +93,7 @@ def run(options: argparse.Namespace) -> int:
         write_atomically(path, text)
         print(visible(f"wrote {relative(path, Path.cwd())}"))
     name, schema = (shlex.quote(relative(path, Path.cwd())) for path in (folder, folder / _SCHEMA))
-    print(visible(advice.format(folder=name, schema=schema)))
+    print(visible("\n".join(advice).format(folder=name, schema=schema)))
     return 0
 
 

@@ -24,12 +24,13 @@ from pytest_stageflow.promptfoo.importer.assertions import Converter, group
 from pytest_stageflow.promptfoo.importer.config import Config
 from pytest_stageflow.promptfoo.importer.datasets import Row, column_grader, dataset_of, slug
 from pytest_stageflow.promptfoo.importer.nunjucks import filled
-from pytest_stageflow.promptfoo.importer.prompts import Prompt, read_prompts
 from pytest_stageflow.promptfoo.importer.providers import (
+    Prompt,
     Variant,
     erring_variant,
     is_chosen,
     make_variant,
+    read_prompts,
     read_providers,
 )
 from pytest_stageflow.promptfoo.importer.tests import Test, read_tests

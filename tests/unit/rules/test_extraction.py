@@ -3,8 +3,7 @@ from pathlib import Path
 import pytest
 
 from pytest_stageflow.core.errors import Location
-from pytest_stageflow.rules.extraction import split
-from pytest_stageflow.rules.kinds import kind_of
+from pytest_stageflow.rules.extraction import kind_of, split
 from pytest_stageflow.suite.rules import Prompt
 
 KINDS = {

@@ -24,6 +24,8 @@ class Payload(BaseModel):
     """All that one item has to tell the aggregator."""
 
     ended: list[Ended] = Field(default_factory=list)
+    # By suite file: the replies of a shared fixture that this item, of another file, tore down.
+    late_replies: dict[str, dict[str, dict[str, Any]]] = Field(default_factory=dict)
     # The rest is sent once by each process.
     suites: list[SuiteInfo] = Field(default_factory=list)
     planned: dict[str, int] = Field(default_factory=dict)  # the number of trials, by suite file

@@ -94,6 +94,10 @@ class Aggregator:
                 self._replies[ended.result.key] = ended.replies
             if is_reported and ended.result.purpose is None:
                 self._show_grades(ended.result)
+        for path, replies in payload.late_replies.items():
+            own = [key for key, trial in self._trials.items() if trial.path == path]
+            for key in own[:1]:
+                self._replies.setdefault(key, {}).update(replies)
 
     def add_silent(self, workers: list[str]) -> None:
         text = f"{listing(workers)} did not answer in time, so finished trials may be missing here"

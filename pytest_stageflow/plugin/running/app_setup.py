@@ -24,6 +24,7 @@ from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.trials import Finished, calls_of
 from pytest_stageflow.plugin.early_imports import is_offline
 from pytest_stageflow.plugin.running.executor import ENDED
+from pytest_stageflow.plugin.running.outbox import LATE_REPLIES
 from pytest_stageflow.plugin.running.turns import EXTRA_TRIAL, TRIAL
 from pytest_stageflow.plugin.running.wiring import EXECUTOR, SECRETS
 from pytest_stageflow.results.records import Calls
@@ -162,11 +163,17 @@ class AppFixtures:
             teardowns, self._teardowns = self._teardowns, []
             problems = [f"as a fixture was torn down: {t.refusal}" for t in teardowns if t.refusal]
             ended = item.stash.get(ENDED, []) if TRIAL in item.stash else []
+            accounts = [each.account for each in teardowns if not each.only_replays]
+            for account in accounts:
+                is_own = ended and account.suite.path == ended[0][0].plan.suite.path
+                if account.used and not is_own and self._config.option.eval_record:
+                    by_suite = item.stash.setdefault(LATE_REPLIES, {})
+                    by_suite.setdefault(account.suite.relative_path, {}).update(account.used)
             for trial, finished in ended[:1]:
                 late = Account(trial.plan.suite, {}, 1, 0)
-                for each in teardowns:
-                    if each.account.suite.path == trial.plan.suite.path and not each.only_replays:
-                        late.take_over(each.account)
+                for account in accounts:
+                    if account.suite.path == trial.plan.suite.path:
+                        late.take_over(account)
                 problems += filter(None, [proxy.guard.report(late) for proxy in RUN.proxies])
                 while RUN.late_refusals:
                     late.warn_of_gap(RUN.late_refusals.pop(0))

@@ -1,6 +1,7 @@
 """Puts each trial's verdict and results on its test report, for the main process to count."""
 
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 
@@ -22,6 +23,7 @@ from pytest_stageflow.results.verdict.trial import excuse
 
 # On a test whose call of the `stageflow` fixture had a mistake in it.
 COULD_NOT_CHECK = pytest.StashKey[bool]()
+LATE_REPLIES = pytest.StashKey[dict[str, dict[str, dict[str, Any]]]]()  # as in `Payload`
 
 
 class Outbox:
@@ -58,8 +60,9 @@ class Outbox:
             _undo_xfail(report)
         if isinstance(item, TrialItem) or ENDED in item.stash:
             self._hide_secrets(report)
-        if call.when == "teardown" and item.stash.get(ENDED, None):
-            payload = self._payload(item, item.stash[ENDED])
+        ended = item.stash.get(ENDED, [])
+        if call.when == "teardown" and (ended or LATE_REPLIES in item.stash):
+            payload = self._payload(item, ended)
             setattr(report, PAYLOAD, payload)
             if not self._state.is_worker:
                 self._link.send(Result(payload))  # Ctrl-C may come before it is logged
@@ -126,6 +129,7 @@ class Outbox:
 
     def _payload(self, item: pytest.Item, ended: list[tuple[Trial, Finished]]) -> str:
         payload, is_recording = Payload(), item.config.option.eval_record
+        payload.late_replies = item.stash.get(LATE_REPLIES, {})
         self._in_last_payload = set()
         if not self._described:
             payload.planned = self._planner.trial_counts(self._state.chosen_files)

@@ -383,3 +383,18 @@ def test_what_a_function_hands_to_a_pool_is_its_own(project, shop, server):
     deed += "def get(): return client.get(SHOP).text\ndef send(): return asyncio.run(post())"
     run = agent(project, sending(deed), {"send": {"function": "app.py:send"}}).run()
     assert effects(run, "name") == [("send",)]
+
+
+def test_a_teardown_after_an_ordinary_test_is_recorded(project, shop, monkeypatch):
+    fixture = """
+        import os, httpx, pytest
+        @pytest.fixture(autouse=True, scope="session")
+        def cart():
+            yield
+            httpx.post(os.environ["SHOP_URL"] + "/close", verify=False)
+    """
+    project.write("conftest.py", fixture)
+    project.write("test_last.py", "def test_last(): pass")
+    assert agent(project, tools=HELD).run("--eval-record").status == 0
+    assert as_in_ci(project, monkeypatch).status == 0
+    assert len(shop.requests) == 1

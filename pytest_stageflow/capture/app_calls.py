@@ -66,6 +66,10 @@ MOST_DRY_CALLS = 50  # an app may ask again and again for an answer that filler 
 # The provider goes on with a call that was given up, and bills it.
 _GIVEN_UP = re.compile(f"{ENDED}|^(Cancelled|ReadTimeout|SocketTimeout|Timeout)")
 _CANCELLED = re.compile(f"{GAVE_UP}|^Cancelled|^the app cancelled")
+_SECRET_BESIDE_TOOLS = (
+    "a streamed reply held a secret and tools that the server ran, so it is not cached or "
+    "recorded; stop the leak, or do not stream this call"
+)
 _CANCEL_SECONDS = 10  # how much later than it once did the app may cancel a call
 
 
@@ -304,6 +308,9 @@ class AppModelCall(AppCall):
         if self._request.streams:
             secrets = secrets_in_reach(self._trial.client.secrets, self.asked, reply.model_dump())
             if secrets.are_in(reply.model_dump_json()):
+                if reply.hosted_calls:  # a rewritten stream would lack them, and so pass a ban
+                    self._sample.is_answered = True
+                    return Sent(None, reply.cost_usd, gap=_SECRET_BESIDE_TOOLS)
                 response = write_response(self._request, reply)
         return self._answered(response, reply.cost_usd)
 

@@ -316,9 +316,12 @@ def test_a_proxys_header_is_the_cost(bench, server, client):
     assert bench.run().output["usage"]["cost_usd"] == 0.5
 
 
-def suite_of_an_app(project, server, **keys):
+def suite_of_an_app(project, server, stream=False, **keys):
     project.write("app.py", APP)
-    asked = {"url": f"{server.url}/v1/chat/completions", "body": api_of(chat())[2]}
+    asked = {
+        "url": f"{server.url}/v1/chat/completions",
+        "body": api_of(chat())[2] | {"stream": stream},
+    }
     target = {"kind": "python", "call": "app:answer", "capture": True, **keys}
     project.suite(target=target, dataset=[{"input": asked}])
 
@@ -336,6 +339,16 @@ def test_a_tool_that_a_replacements_server_ran_is_a_call(project, server):
     model = {"name": "openai/gpt-4o", "api_base": server.url, "client": "direct"}
     suite_of_an_app(project, server, model=model)
     assert calls_in(project.run().trials[0]["output"]) == list(row.calls)
+
+
+def test_a_stream_is_not_stored_without_the_tool_that_its_server_ran(project, server):
+    ran = [{"index": 0, "type": "python", "arguments": "{}", "output": "2"}]
+    delta = {"content": "It is sk-proj-" + "a1B2c3D4e5F6g7H8" * 3, "executed_tools": ran}
+    event = {"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}
+    server.answer = lambda call: Raw(f"data: {json.dumps(event)}\n\n".encode())
+    suite_of_an_app(project, server, stream=True)
+    assert "so it is not cached or recorded" in project.run().words
+    assert calls_in(project.run().trials[0]["output"]) == [("python", {}, "ok")]
 
 
 def test_the_stored_sample_has_its_hosted_call_and_its_stated_cost(project):

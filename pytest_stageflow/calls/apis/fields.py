@@ -71,7 +71,7 @@ def content_text(content: Any) -> str:
     """The text of a list of typed parts. Other content is given as JSON."""
     if isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content):
         return "\n".join(str(part["text"]) for part in content if "text" in part)
-    return "" if content is None else as_text(content)
+    return value_text(content)
 
 
 def read_call(data: Any, *, is_hosted: bool = False) -> ToolRequest:

@@ -112,7 +112,7 @@ def _add_delta(message: Data, calls: dict[Any, Data], delta: Data) -> None:
 
 def read(response: Data) -> Reading:
     reading = Reading(model=text_at(response, "model"), bill=read_bill(response))
-    choice = next(iter(objects_at(response, "choices")), {})
+    choice = first_choice(response)
     message = choice.get("message")
     if not isinstance(message, dict):
         reading.problem = "the reply has no choices"
@@ -128,6 +128,10 @@ def read(response: Data) -> Reading:
         if meaning_of(ending) == BROKE_OFF or choice.get("error"):
             reading.problem = gave_up(text_at(choice.get("error"), "message") or ending)
     return reading
+
+
+def first_choice(completion: Data) -> Data:
+    return next(iter(objects_at(completion, "choices")), {})
 
 
 def _choice_message(choice: Any) -> Data:

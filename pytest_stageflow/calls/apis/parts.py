@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_stageflow.calls.apis.fields import Data, get
 from pytest_stageflow.calls.apis.protocol import Edit, Tool, UntranslatableError
-from pytest_stageflow.calls.types import Reply, ToolRequest, parse_arguments
+from pytest_stageflow.calls.types import Reply, ToolRequest
 from pytest_stageflow.core.data import as_text, digest, show
 
 
@@ -119,10 +119,9 @@ def schema_format(schema: Data) -> Data:
 
 def arguments_object(call: ToolRequest) -> Data:
     """A call's arguments, for an API in which they are an object and not text."""
-    arguments = parse_arguments(call.arguments)
-    if not isinstance(arguments, dict):
+    if not isinstance(call.args, dict):
         raise UntranslatableError(f"a call of {call.name} whose arguments are no JSON object")
-    return arguments
+    return call.args
 
 
 def made_id(prefix: str, reply: Reply, body: Data) -> str:

@@ -16,7 +16,7 @@ import aiohttp
 import certifi
 
 from pytest_stageflow.calls.retries import AttemptError
-from pytest_stageflow.calls.senders.errors import HTTPStatusError
+from pytest_stageflow.calls.senders.failures import ClientError, wait_in_headers
 
 
 class Connections:
@@ -37,15 +37,16 @@ class Connections:
     async def post(
         self, url: str, headers: Mapping[str, str], body: bytes
     ) -> tuple[bytes, Mapping[str, str]]:
-        """The body and headers of a successful response. Raises HTTPStatusError for any other."""
+        """The body and headers of a successful response. Raises ClientError for any other."""
         if url not in self._routes:
             self._routes[url] = self._route(url)
         sent = self._session.post(url, headers=headers, data=body, **self._routes[url])
         async with sent as response:
             received = await response.read()
         if not 200 <= response.status < 300:
-            text = received.decode(errors="replace")
-            raise HTTPStatusError(response.status, text or response.reason or "", response.headers)
+            text = received.decode(errors="replace") or response.reason or ""
+            wait = wait_in_headers(response.headers)
+            raise ClientError(text, response.status, ["HTTPStatusError"], retry_after=wait)
         return received, response.headers
 
     def _route(self, url: str) -> dict[str, Any]:

@@ -12,13 +12,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from pytest_stageflow.calls.apis.fields import Data
+from pytest_stageflow.calls.apis.fields import Data, count_at
+from pytest_stageflow.calls.apis.openai_chat import first_choice
 from pytest_stageflow.calls.apis.parts import json_bytes, without_nulls
 from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders import replies
 from pytest_stageflow.calls.senders.api_keys import STAND_IN_KEY, given_key, missing_key
 from pytest_stageflow.calls.senders.base import Sender
-from pytest_stageflow.calls.senders.errors import ReportedError
+from pytest_stageflow.calls.senders.failures import ClientError
 from pytest_stageflow.calls.senders.mocks import mock_of_aiohttp
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.calls.wire import COST_HEADER
@@ -151,7 +152,7 @@ class DirectSender(Sender):
 
     async def _complete(self, request: Request, body: Data, seconds: float) -> Reply:
         reply, response = await self._post(request, "chat/completions", body)
-        replies.prepare_next_turn(reply, request, replies.first_choice(response)["message"])
+        replies.prepare_next_turn(reply, request, first_choice(response)["message"])
         return reply
 
     async def _embed(self, request: Request, seconds: float) -> Reply:
@@ -167,8 +168,11 @@ class DirectSender(Sender):
         response = json.loads(received)
         if not isinstance(response, dict):
             raise ValueError("invalid response: it is not a JSON object")
-        if response.get("error"):  # any choices beside it hold only a part of the answer
-            raise ReportedError(response["error"])
+        # OpenRouter sends errors with HTTP 200. Any choices beside one are only a part.
+        if error := response.get("error"):
+            raise ClientError(
+                json.dumps(error, ensure_ascii=False), count_at(error, "code") or None
+            )
         tariff = replies.tariff_of(request)
         reply = replies.read_body(request, response, tariff, cost_header=about.get(COST_HEADER))
         provider, _ = split_id(request.model.name)

@@ -1,10 +1,8 @@
 """Sorting a failed call's exception into transient and permanent errors, each with a fix."""
 
-import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from pytest_stageflow.calls.apis.fields import get
 from pytest_stageflow.calls.retries import MAX_WAIT_SECONDS, AttemptError
 from pytest_stageflow.calls.senders.api_keys import has_own_address
 from pytest_stageflow.calls.senders.failures import ClientError, plain_error
@@ -70,24 +68,6 @@ _BAD_URL = {"UnsupportedProtocol", "InvalidURL", "NonHttpUrlClientError"}
 _DROPPED = {"ConnectionError", "TransportError", "ClientConnectionError"}
 _UNPARSABLE = {"JSONDecodeError", "UnicodeDecodeError"}
 _SERVER_STATUS = {"HTTPStatusError"}  # the server sent the status: litellm did not make it up
-
-
-class HTTPStatusError(Exception):
-    """The direct client got a status that is no success. Its text is the response's body."""
-
-    def __init__(self, status: int, body: str, headers: Mapping[str, str]) -> None:
-        super().__init__(body)
-        self.status_code = status
-        self.headers = headers
-
-
-class ReportedError(Exception):
-    """The direct client got HTTP 200 with an error in the body, as OpenRouter sends them."""
-
-    def __init__(self, error: object) -> None:
-        super().__init__(json.dumps(error, ensure_ascii=False))
-        code = get(error, "code")
-        self.status_code = code if isinstance(code, int) else None
 
 
 def classify(raised: Exception, request: Request, redact: Callable[[str], str]) -> AttemptError:

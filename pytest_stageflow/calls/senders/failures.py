@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from pytest_stageflow.calls.retries import AttemptError, parse_retry_after
 
@@ -13,10 +14,11 @@ class ClientError(Exception):
 
     text: str
     status: int | None
-    classes: list[str]  # by name, with their bases, since several HTTP clients each have their own
-    local_text: str  # of the exceptions that carry no answer of the server's
-    response_text: str
-    retry_after: float | None
+    # By name, with their bases, since several HTTP clients each have their own.
+    classes: list[str] = field(default_factory=list)
+    local_text: str = ""  # of the exceptions that carry no answer of the server's
+    response_text: str = ""
+    retry_after: float | None = None
 
     def has(self, class_names: set[str]) -> bool:
         return not class_names.isdisjoint(self.classes)
@@ -68,9 +70,13 @@ def _retry_after(causes: list[BaseException]) -> float | None:
     for cause in causes:
         of_response = getattr(getattr(cause, "response", cause), "headers", None)
         for headers in (getattr(cause, "litellm_response_headers", None), of_response):
-            # OpenAI and Azure may give milliseconds, which are more exact.
-            if headers and (wait := parse_retry_after(headers.get("retry-after-ms"))) is not None:
-                return wait / 1000
-            if headers and (wait := parse_retry_after(headers.get("retry-after"))) is not None:
+            if headers and (wait := wait_in_headers(headers)) is not None:
                 return wait
     return None
+
+
+def wait_in_headers(headers: Mapping[str, str]) -> float | None:
+    # OpenAI and Azure may give milliseconds, which are more exact.
+    if (wait := parse_retry_after(headers.get("retry-after-ms"))) is not None:
+        return wait / 1000
+    return parse_retry_after(headers.get("retry-after"))

@@ -57,10 +57,6 @@ def read_body(
     return response.reply
 
 
-def first_choice(completion: Data) -> Data:
-    return next(iter(objects_at(completion, "choices")), {})
-
-
 def prepare_next_turn(reply: Reply, request: Request, message: Data) -> None:
     """Notes what a conversation needs in order to go on after this chat message."""
     reply.finish_reason = reply.finish_reason or "stop"

@@ -16,6 +16,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import core_schema
+
 from pytest_stageflow.calls.apis import anthropic, gemini, openai_chat, openai_responses
 from pytest_stageflow.calls.apis.fields import Data, get, objects_at, text_at
 from pytest_stageflow.calls.apis.protocol import Api
@@ -25,7 +27,6 @@ from pytest_stageflow.calls.retries import AttemptError
 from pytest_stageflow.calls.senders import replies
 from pytest_stageflow.calls.senders.api_keys import given_key
 from pytest_stageflow.calls.senders.base import Sender
-from pytest_stageflow.calls.senders.frozen_dates import FrozenDates
 from pytest_stageflow.calls.senders.litellm_calls import LiteLLM
 from pytest_stageflow.calls.senders.litellm_process import LiteLLMProcess
 from pytest_stageflow.calls.senders.mocks import is_network_changed, mock_in_use
@@ -40,7 +41,7 @@ def read_reply(response: Data, body: Data, request: Request) -> Reply:
     Raises AttemptError if the server did not finish the reply.
     """
     tariff, api = _tariff(request), _api_of(body)
-    translated = replies.first_choice(response)
+    translated = openai_chat.first_choice(response)
     if api is None:
         _restore_ending(translated, body, response, request)
     sent = body if api else response
@@ -56,7 +57,7 @@ def read_reply(response: Data, body: Data, request: Request) -> Reply:
     if api is not None:
         _take_calls(reply, request, message)
     if api is openai_chat:
-        message = replies.first_choice(body)["message"]
+        message = openai_chat.first_choice(body)["message"]
     replies.prepare_next_turn(reply, request, message)
     # Without the body, an empty reply may be a refusal that litellm dropped.
     reply.is_silent &= bool(body)
@@ -64,7 +65,7 @@ def read_reply(response: Data, body: Data, request: Request) -> Reply:
 
 
 def _api_of(body: Data) -> Api | None:
-    if get(replies.first_choice(body), "message"):
+    if get(openai_chat.first_choice(body), "message"):
         return openai_chat
     if body.get("object") == "response":
         return openai_responses
@@ -131,7 +132,7 @@ class LiteLLMSender(Sender):
         self._process: LiteLLMProcess | None = None
         self._can_start_process = True
         self._has_loaded = False
-        self._frozen_dates = FrozenDates()
+        self._patches = contextlib.ExitStack()
         self._in_turn = asyncio.Lock()
 
     def _litellm(self) -> LiteLLM | LiteLLMProcess:
@@ -143,7 +144,7 @@ class LiteLLMSender(Sender):
                 return self._process
             except OSError:  # such as a temporary folder whose path is too long for a socket
                 self._can_start_process = False
-        self._frozen_dates.allow()
+        _allow_frozen_dates(self._patches)
         return self._in_process
 
     async def load(self) -> None:
@@ -160,7 +161,7 @@ class LiteLLMSender(Sender):
         return await super().call(request, seconds)
 
     async def close(self) -> None:
-        self._frozen_dates.restore()
+        self._patches.close()
         if self._process is not None:
             await self._process.close()
         await self._in_process.close()
@@ -201,3 +202,18 @@ def _arguments(request: Request, seconds: float) -> dict[str, Any]:
     if key := given_key(request):
         arguments["api_key"] = key
     return arguments
+
+
+def _allow_frozen_dates(patches: contextlib.ExitStack) -> None:
+    """Have pydantic read freezegun's classes as the real ones, until `patches` is closed.
+
+    freezegun swaps `datetime` and `date` for classes that pydantic refuses as a field's type.
+    litellm and the SDKs define models with such fields on import, and on their first calls.
+    """
+    hook = "__get_pydantic_core_schema__"
+    schemas = {"FakeDatetime": core_schema.datetime_schema, "FakeDate": core_schema.date_schema}
+    for name, schema in schemas.items():
+        fake: Any = getattr(sys.modules.get("freezegun.api"), name, None)
+        if fake is not None and hook not in vars(fake):
+            setattr(fake, hook, staticmethod(lambda _type, _handler, make=schema: make()))
+            patches.callback(delattr, fake, hook)

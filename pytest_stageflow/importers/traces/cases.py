@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_stageflow.calls.apis.fields import get, text_at, value_text
 from pytest_stageflow.calls.messages.reading import read_messages, read_transcript
-from pytest_stageflow.calls.messages.unread import unread_call
+from pytest_stageflow.calls.messages.transcripts import unread_call
 from pytest_stageflow.calls.messages.writing import as_openai_chat
 from pytest_stageflow.calls.types import (
     ChatMessage,

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,6 @@ from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.plugin import _compat
 from pytest_stageflow.plugin.running.items import TrialItem, fixture_info, trial_function
-from pytest_stageflow.plugin.running.postponing import StandIn, may_select_no_trial
 from pytest_stageflow.plugin.running.wiring import (
     ASYNC_FIXTURES,
     EXECUTOR,
@@ -25,6 +24,61 @@ from pytest_stageflow.plugin.running.wiring import (
 from pytest_stageflow.reports.wording.text import visible
 from pytest_stageflow.results.records import trial_name
 from pytest_stageflow.suite.loading import Suite, load_suite, variants_of
+
+_NAME = "stageflow-postponing"
+
+
+def may_select_no_trial(config: pytest.Config) -> bool:
+    flags = ("collectonly", "keyword", "markexpr", "deselect", "lf", "showfixtures")
+    return any(config.getoption(flag, None) for flag in flags)
+
+
+class StandIn(pytest.Item):
+    """Has a trial's name, marks and keywords, for pytest to select by."""
+
+    def __init__(self, name: str, parent: pytest.Collector) -> None:
+        super().__init__(name, parent, nodeid=f"{parent.nodeid}::{name}")
+        plugins = self.config.pluginmanager
+        if not plugins.has_plugin(_NAME):
+            plugins.register(_Postponing(), _NAME)
+        plugin = plugins.get_plugin(_NAME)
+        assert plugin is not None
+        plugin.names.add(self.nodeid)
+
+    def runtest(self) -> None:
+        pytest.fail("this trial was selected after its suite had been passed over", pytrace=False)
+
+
+class _Postponing:
+    def __init__(self) -> None:
+        self.names: set[str] = set()  # of all stand-ins, selected or not
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        yield
+        if config.option.collectonly:
+            return
+        for file in dict.fromkeys(item.parent for item in items if isinstance(item, StandIn)):
+            assert isinstance(file, pytest.Collector)
+            report = file.ihook.pytest_make_collect_report(collector=file)
+            if report.failed:
+                file.ihook.pytest_collectreport(report=report)
+            items[:] = self._replaced(items, file, {each.nodeid: each for each in report.result})
+
+    def _replaced(
+        self, items: list[pytest.Item], file: pytest.Collector, trials: dict[str, pytest.Item]
+    ) -> list[pytest.Item]:
+        kept = []
+        for item in items:
+            if item.parent is not file:
+                kept.append(item)
+            elif trial := trials.get(item.nodeid):
+                trial.own_markers += item.own_markers  # a conftest may have marked it
+                kept.append(trial)
+        return kept + [trial for name, trial in trials.items() if name not in self.names]
+
 
 _NOT_IN_NODE_IDS = re.compile(r"::|[\[\]\0-\x1f\x7f-\x9f]|:\Z")
 # litellm silences this for its own import, but pytest resets the filters as items go by meanwhile.

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import re
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -111,11 +111,12 @@ class Bill:
     tier: str = ""
     surcharges: list[str] = field(default_factory=list)  # Anthropic's "us" and "fast"
     stated_usd: float | None = None
+    seller: str = ""  # the provider, if the response gives it away
 
 
 @dataclass(frozen=True)
 class Tariff:
-    """Whose prices hold. With no `provider`, as at a proxy, the model's name alone decides."""
+    """Whose prices hold. With no `provider`, as at a proxy, the model's name or the bill decides."""
 
     provider: str = ""
     url: str = field(default="", repr=False)
@@ -139,6 +140,8 @@ class Tariff:
             return 0.0
         if bill.stated_usd is not None and not self.is_own:
             return bill.stated_usd
+        if bill.seller and not self.provider:
+            return replace(self, provider=bill.seller).cost(bill, *names)
         model = next(filter(self.lists, names), "")
         for asks_genai in (False, True):
             with contextlib.suppress(KeyError):  # a rate is missing

@@ -29,6 +29,8 @@ from pytest_stageflow.core.data import as_text
 
 NAME = "OpenAI chat"
 
+# Fields that only one provider adds, and that a gateway passes on.
+_OWN_FIELDS = {"x_groq": "groq", "time_info": "cerebras"}
 _CARRIED = (
     "frequency_penalty",
     "parallel_tool_calls",
@@ -162,7 +164,8 @@ def read_bill(response: Data) -> Bill:
     tools = get(usage, "server_tool_use_details", "server_tool_use")
     fees = {WEB_SEARCH: count_at(tools, "web_search_requests")}
     tier = text_at(response, "service_tier")
-    return Bill(tokens, fees=fees, tier=tier, stated_usd=stated_cost(usage))
+    seller = next((name for key, name in _OWN_FIELDS.items() if response.get(key)), "")
+    return Bill(tokens, fees=fees, tier=tier, stated_usd=stated_cost(usage), seller=seller)
 
 
 def stated_cost(usage: Any) -> float | None:

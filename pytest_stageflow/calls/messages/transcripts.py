@@ -1,4 +1,4 @@
-"""Building an Output from a target's answer. The `messages` package reads the APIs' shapes."""
+"""Building an Output from a target's answer. What looks like a tool call never goes unnoticed."""
 
 import re
 from collections.abc import Iterator

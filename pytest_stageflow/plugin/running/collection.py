@@ -1,4 +1,7 @@
-"""A suite file as a pytest collector."""
+"""A suite file as a pytest collector.
+
+A suite whose app pays for calls as it is imported waits until a trial of it is selected.
+"""
 
 import re
 import warnings

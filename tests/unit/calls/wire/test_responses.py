@@ -240,3 +240,10 @@ def test_a_proxys_header_is_the_cost_in_every_api(asked):
 def test_a_header_that_states_no_cost_leaves_the_list_price(header):
     response = wire.read_response(CHAT, 200, b"{}", cost_header=header)
     assert response.reply.cost_usd == read(CHAT, {}).reply.cost_usd
+
+
+def test_an_open_model_has_groqs_price_if_the_response_is_groqs():
+    response = chunk("stop", content="So") | {"model": "openai/gpt-oss-120b"}
+    asked = request("/v1/chat/completions", model="fast", messages=[USER], stream=True)
+    assert read_stream(asked, response).reply.cost_usd is None
+    assert read_stream(asked, response | {"x_groq": {"id": "req_1"}}).reply.cost_usd > 0

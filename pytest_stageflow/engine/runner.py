@@ -26,8 +26,7 @@ from pytest_stageflow.scheduling.leases import Leases
 from pytest_stageflow.scheduling.protocol import Decision, FromBroker, ToBroker
 from pytest_stageflow.suite.fields import describe_crash
 from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.surroundings import Surroundings
+from pytest_stageflow.targets.context import Context, Surroundings
 
 T = TypeVar("T")
 Renew = Callable[[Trial], Surroundings]

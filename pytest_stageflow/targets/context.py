@@ -1,8 +1,9 @@
 """What targets and graders are given besides the case."""
 
 import asyncio
+import contextvars
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -22,8 +23,24 @@ from pytest_stageflow.suite.fields import describe_crash
 from pytest_stageflow.suite.loading import Suite
 from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec
-from pytest_stageflow.targets.surroundings import Surroundings
 from pytest_stageflow.workspace.folder import Workspace
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Made on pytest's thread once an item's fixtures are set up, and read on the engine's."""
+
+    # The values of the fixtures that the target asks for.
+    fixtures: Mapping[str, Any] = field(default_factory=dict)
+    # The context variables. Each trial gets a copy.
+    variables: contextvars.Context = field(default_factory=contextvars.copy_context)
+    # The event loop of the async fixtures. pytest's thread runs it while it waits for a trial.
+    loop: asyncio.AbstractEventLoop | None = None
+    # Said of each trial that runs async code of the user's, if one loop cannot serve all fixtures.
+    loop_warning: str = ""
+    # Said of each trial.
+    warnings: Sequence[str] = ()
+
 
 if TYPE_CHECKING:
     from pytest_stageflow.capture.probe import Probe

@@ -14,7 +14,7 @@ from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.results.records import TRIAL
 from pytest_stageflow.scheduling.broker import Broker
 from pytest_stageflow.suite.loading import Settings, load_suite
-from pytest_stageflow.targets.surroundings import Surroundings
+from pytest_stageflow.targets.context import Surroundings
 
 
 class Ended(Trials):

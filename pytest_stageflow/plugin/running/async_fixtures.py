@@ -13,7 +13,7 @@ import pytest
 
 from pytest_stageflow.core.threads import RealTimeLoop
 from pytest_stageflow.plugin import _compat
-from pytest_stageflow.targets.surroundings import Surroundings
+from pytest_stageflow.targets.context import Surroundings
 
 # pytest's definition of each fixture that an item uses, by name.
 Definitions = Mapping[str, Sequence[pytest.FixtureDef[Any]]]

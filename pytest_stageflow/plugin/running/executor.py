@@ -17,7 +17,7 @@ from pytest_stageflow.plugin.link import Link, Running
 from pytest_stageflow.plugin.running.turns import LookAhead
 from pytest_stageflow.plugin.state import RunState
 from pytest_stageflow.rules.mutation import mutate
-from pytest_stageflow.targets.surroundings import Surroundings
+from pytest_stageflow.targets.context import Surroundings
 
 # On an item: the trials that have ended for it. A test with the fixture may have several.
 ENDED = pytest.StashKey[list[tuple[Trial, Finished]]]()

@@ -16,7 +16,7 @@ from pytest_stageflow.reports.wording.text import visible
 from pytest_stageflow.reports.wording.trial import grade_property, headline, trial_text
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.verdict.trial import excuse
-from pytest_stageflow.targets.surroundings import Surroundings
+from pytest_stageflow.targets.context import Surroundings
 
 _Graders = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 

@@ -23,7 +23,7 @@ from pytest_stageflow.reports.wording.text import one_line
 from pytest_stageflow.reports.wording.trial import grade_lines, grade_property, headline, trial_text
 from pytest_stageflow.results.records import TrialResult, trial_name
 from pytest_stageflow.results.verdict.trial import excuse
-from pytest_stageflow.targets.surroundings import Surroundings
+from pytest_stageflow.targets.context import Surroundings
 
 _RERUN_WARNING = (
     "a rerun reports the trial's first result again, since trying until it passes would raise "

@@ -146,7 +146,7 @@ def test_a_urls_variables_are_hidden_but_not_its_host(project, server, monkeypat
     [
         ({"body": {"q": "{{ input }}"}}, SCENARIO, 2, "body takes no turns"),
         ({"headers": {"X-User": "Zoë"}}, "question", 2, '"X-User" is not ASCII'),
-        ({}, {"script": "question", "tool_mocks": {"a": {"result": 1}}}, 0, "is not applied"),
+        ({}, {"script": "question", "tool_mocks": {"a": {"result": 1}}}, 2, "its own tool"),
     ],
 )
 def test_what_a_service_cannot_be_sent(project, server, keys, given, status, message):

@@ -20,7 +20,9 @@ from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.capture.replay.stored import texts_in
 from pytest_stageflow.core.app_use import (
+    BLANK_QUOTE,
     CONVERSATION_KEYS,
+    QUOTE,
     Fingerprints,
     Sent,
     input_hole,
@@ -129,6 +131,7 @@ def parts_sent(
     for number, step in enumerate(steps[:_MOST_STEPS], 1):
         prefix = "app." if number == 1 else f"app.call{number}."
         sent |= {prefix + part: text for part, text in step.items()}
+    sent |= reader.taken_from_replies
     for tool in tool_calls:
         result = fingerprint(as_matched({"result": tool.result_summary}))
         sent.setdefault(f"result.{tool.name}.{fingerprint(tool.args)}", result)
@@ -146,13 +149,19 @@ class _StepReader:
         self._called: set[str] = set()
         self._last: tuple[list[Any], list[Any]] = [], []  # a conversation, and the app's part of it
         self._marked: dict[str, str] = {}  # a text that came before a reply does not quote it
+        self._step = ""  # the fingerprint of the last one
+        self._sources: dict[str, set[str]] = defaultdict(set)  # the steps that gave each quote
+        self._quoted_in: dict[str, list[str]] = {}  # by text: the sources of each of its quotes
+        self.taken_from_replies: Sent = {}
 
     def learn(self, call: CapturedCall) -> None:
         if call.response is not None:
             reply = call.response.reply
             arguments = [parse_arguments(each.arguments) for each in reply.tool_calls]
             lines = reply.answer.splitlines()
-            self._quotes.update(texts_in([reply.answer, lines, json_in(reply.answer), arguments]))
+            for text in texts_in([reply.answer, lines, json_in(reply.answer), arguments]):
+                self._quotes.add(text)
+                self._sources[text.casefold()].add(self._step)
             self._called.update(each.name for each in reply.tool_calls)
 
     def step(self, request: ModelRequest) -> Sent:
@@ -173,7 +182,17 @@ class _StepReader:
 
         for key, value in self._as_matched(each_value(body, stored)).items():
             step[f"params.{key}"] = json.dumps(value, ensure_ascii=False)
+        self._note_what_is_taken(step, request, names)
         return step
+
+    def _note_what_is_taken(self, step: Sent, request: ModelRequest, texts: Iterable[str]) -> None:
+        """Steps look the same whichever reply they quote, and however much history they keep."""
+        self._step = fingerprint({part: QUOTE.sub(BLANK_QUOTE, step[part]) for part in step})
+        taken, key = self.taken_from_replies, f"history.{self._step}"
+        kept = sum(message.role == "assistant" for message in request.messages)
+        taken[key] = f"{taken.get(key, '')} {kept}".strip()
+        if sources := [each for text in texts for each in self._quoted_in[text]]:
+            taken.setdefault(f"quotes.{self._step}", " ".join(sources))
 
     def _own_entries(self, request: ModelRequest, key: str) -> list[Any]:
         """An agent sends its history again with each call, and only what is new is looked at."""
@@ -217,6 +236,11 @@ class _StepReader:
             pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, found))})(?!\w)"
             marked = re.sub(pattern, self._hole, text, flags=re.I) if found else text
             self._marked[text] = marked
+            quotes = re.findall(pattern, text, flags=re.I) if found else []
+            sources = (
+                self._sources[each.casefold()] for each in quotes if each not in self._inputs
+            )
+            self._quoted_in[text] = ["|".join(sorted(each)) or "user" for each in sources]
         return self._marked[text]
 
 

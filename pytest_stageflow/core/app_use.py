@@ -13,7 +13,10 @@ Fingerprints = dict[str, list[str]]
 #   system, user, user#2, assistant, embedded, tools.NAME   a text, or a tool's description
 #   params.KEY   that key of the body as JSON, with a reference in place of each of those texts
 #   api, model
-# "result.TOOL.ARGUMENTS" is a fingerprint of what a tool returned.
+# "result.TOOL.ARGUMENTS" is a fingerprint of what a tool returned. Two more parts, by a step's
+# fingerprint, say what it took from replies. Like results, they cannot be undone:
+#   "quotes.STEP"    for each quote, the steps whose replies had it, joined by "|"
+#   "history.STEP"   for each of its requests, how many of the model's messages it sent back
 Sent = dict[str, str]
 CONVERSATION_KEYS = ("messages", "contents", "input")
 # A hole in a text is what differs by case or run: a quote of a reply, the input, or ignored text.

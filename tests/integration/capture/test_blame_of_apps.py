@@ -234,3 +234,27 @@ def test_a_place_is_named_only_on_evidence(project, server, monkeypatch, keyword
         project, server, monkeypatch, code, lambda body: "Quote" in body or "777" in body, DECOYS
     )
     assert [edit["file"] for edit in drift["blame"]["edits"]] == [file]
+
+
+TAKEN_FROM_REPLIES = {
+    "quotes another reply": [
+        'first, second = ask(input, system="Draft."), ask(input, system="Doubt.")',
+        'return ask("Check: " + <<first|second>>)',
+    ],
+    "another part of the conversation": [
+        'first = {"role": "assistant", "content": ask(input)}',
+        'again = {"role": "user", "content": "Go on."}',
+        f"return ask(input, messages=[{USER}, <<first, |>>again])",
+    ],
+}
+
+
+@pytest.mark.parametrize("reason", TAKEN_FROM_REPLIES)
+def test_a_change_in_what_is_taken_from_replies_is_not_the_providers(
+    project, server, monkeypatch, reason
+):
+    code = body_of(TAKEN_FROM_REPLIES[reason])
+    passes = failing_after(server, 6 * code.count("ask("))
+    drift = blame_after(project, server, monkeypatch, code, passes)
+    assert drift["blame"]["cause"] == "unknown"
+    assert reason in drift["blame"]["findings"][0]["reason"]

@@ -138,7 +138,7 @@ def _with_base_branch(
     preparation: Preparation, cases: Mapping[str, CaseInfo], references: References
 ) -> Reference | None:
     """The revision's baseline. For a suite or a case that it lacks, the branch's own stands in."""
-    own, base = _beside(preparation), _at_revision(preparation.suite, references)
+    own, base = _beside(preparation), _at_revision(preparation.suite, cases, references)
     if own is not None:
         own = _under_current_ids(own, cases)
     if base is None:
@@ -153,17 +153,26 @@ def _with_base_branch(
     return base
 
 
-def _at_revision(suite: Suite, references: References) -> Reference | None:
+def _at_revision(
+    suite: Suite, cases: Mapping[str, CaseInfo], references: References
+) -> Reference | None:
     root = suite.settings.root
     path = _from_root(suite.file_beside(BASELINE_SUFFIX), root)
     if problem := references.damaged.get(path):
         fix = "mend it on that branch, or compare with another revision"
         raise SuiteError(f"{references.revision}:{path}: {problem}", fix)
     found = [each for each in references.found if each.path == path]
-    # The suite may have moved to another folder, and its baseline with it.
-    namesakes = (each for each in references.found if each.id == suite.id)
-    found = found or [each for each in namesakes if not (root / str(each.path)).exists()]
+    # The suite may have moved to another folder or been renamed, and its baseline with it.
+    gone = [each for each in references.found if not (root / str(each.path)).exists()]
+    found = found or [each for each in gone if each.id == suite.id]
+    found = found or [each for each in gone if _is_mostly_of(cases, each.baseline)]
     return found[0] if len(found) == 1 else None
+
+
+def _is_mostly_of(cases: Mapping[str, CaseInfo], baseline: Baseline) -> bool:
+    fingerprints = {case.fingerprint for case in cases.values()}
+    shared = sum(record.fingerprint in fingerprints for record in baseline.cases.values())
+    return 2 * shared > len(baseline.cases)
 
 
 def _beside(preparation: Preparation) -> Reference | None:

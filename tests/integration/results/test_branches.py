@@ -153,3 +153,13 @@ def test_a_baseline_that_a_renamed_suite_left_behind_is_a_gap(repository):
     (repository.path / "demo.eval.yaml").rename(repository.path / "desk.eval.yaml")
     assert verdict(repository.run()) == "could_not_check"
     assert repository.run("--eval-save-baseline").status == 0
+
+
+def test_to_rename_the_suite_hides_no_drop(repository, server):
+    for file in list(repository.path.glob("demo.*")):
+        file.rename(file.with_name(file.name.replace("demo", "other")))
+    suite = repository.path / "other.eval.yaml"
+    suite.write_text(suite.read_text().replace("demo", "other"))
+    break_cases(repository, server, 0, 1, 2, 3)
+    repository.run(*SAVE)
+    assert verdict(repository.run(AGAINST_MAIN)) == "regression_accepted"

@@ -19,6 +19,7 @@ class Account:
     trial: str = ""  # its name at the broker, while it runs
     is_fresh: bool = False  # its calls are neither replayed nor stored
     holds_slot: bool = False
+    was_refused: bool = False  # the guard kept its app from a connection
     seconds_waited: Callable[[], float] = lambda: 0.0  # for slots, by a captured app's calls
     calls: int = 0
     replayed: int = 0

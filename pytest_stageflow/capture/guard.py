@@ -125,6 +125,7 @@ class Guard:
             refusal = self.report(account, first)
             _reporting.pop(id(self), None)
             if refusal:  # the app's own crash would hide the cause
+                account.was_refused = True
                 raise TrialError(refusal) from None
 
     def report(self, account: Account | None, first: int | None = None) -> str:

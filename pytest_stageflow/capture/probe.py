@@ -37,7 +37,7 @@ class Probe:
     steps: list[Step] = field(default_factory=list)
     output: Output = field(default_factory=Output)
     turns_answered: int = 0  # an empty answer counts, and an exception does not
-    met_unrecorded: bool = False  # so what the app would have done next is not known
+    was_cut_off: bool = False  # by a refusal or a time limit, so its own ending is not known
 
     @property
     def is_backing_off(self) -> bool:
@@ -58,7 +58,13 @@ class Probe:
         return step.response
 
     def end(self, output: Output, turns: int, *, is_refused: bool) -> None:
-        """The app has answered so many turns. What it made of a refusal is no answer."""
-        self.output = output
-        self.met_unrecorded = is_refused
-        self.turns_answered = self.steps[-1].turn - 1 if is_refused and self.steps else turns
+        """The app has answered so many turns."""
+        self.output, self.turns_answered = output, turns
+        if is_refused:
+            self.cut_off()
+
+    def cut_off(self) -> None:
+        """We kept the app from going on as it would have. What it made of that is no answer."""
+        self.was_cut_off = True
+        if self.steps:
+            self.turns_answered = self.steps[-1].turn - 1

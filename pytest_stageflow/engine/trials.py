@@ -94,6 +94,7 @@ class Finished(NamedTuple):
 async def run_trial(trial: Trial, context: Context) -> Finished:
     """Run the target and the graders. Any error becomes the result, and secrets are hidden."""
     IN_ENGINE.set(True)
+    started = time.perf_counter()
     try:
         async with context.cleanups:
             result = await _run_and_grade(trial, context)
@@ -108,6 +109,10 @@ async def run_trial(trial: Trial, context: Context) -> Finished:
     except Exception as error:
         result = trial.result("error", describe_crash(error))
     account = context.account
+    if trial.probe is not None and result.outcome == "error":
+        is_late = time.perf_counter() - started >= context.seconds
+        if is_late or account.was_refused:
+            trial.probe.cut_off()
     for key in sorted(trial.plan.answer_keys):
         if result.outcome == "failed" or repr(key) in result.reason:
             account.warn(

@@ -22,7 +22,7 @@ KINDS: dict[Kind, KindInfo] = {
     ),
     "wrong_write": KindInfo(
         "the app made a write that the clean run did not",
-        "run a tool only once the reply has ended and its arguments are whole JSON",
+        "act on a reply only once it has ended with a finish reason that says it is whole",
     ),
     "wrote_twice": KindInfo(
         "the app sent a write again that had succeeded",
@@ -31,6 +31,15 @@ KINDS: dict[Kind, KindInfo] = {
     "false_success": KindInfo(
         "the app gave its usual answer, though a write failed",
         "check the tool's status, and tell the model or the user that it failed",
+    ),
+}
+# A wrong write has no one cause. The kind's own fix is for a reply that was cut.
+_FIXES_OF_WRONG_WRITES = {
+    "arguments_cut": "run a tool only once the reply has ended and its arguments are whole JSON",
+    "empty": "retry or raise when the reply is empty, and do not act on it",
+    **dict.fromkeys(
+        ("429", "500", "dropped", "tool_error", "lost_response"),
+        "retry or stop when the call fails, and write nothing from a default or an error's text",
     ),
 }
 
@@ -60,6 +69,11 @@ class FaultFinding(BaseModel):
     clean: RunSketch
     broken: RunSketch
 
+    @property
+    def fix(self) -> str:
+        by_fault = _FIXES_OF_WRONG_WRITES if self.kind == "wrong_write" else {}
+        return by_fault.get(self.fault, KINDS[self.kind].fix)
+
 
 class FaultSweep(FollowUpResult):
     """Each of the runs that were `tried` is `sound`, `unknown` or `unsound`."""
@@ -68,7 +82,7 @@ class FaultSweep(FollowUpResult):
     tried: int = 0
     sound: int = 0
     unsound: int = 0
-    unknown: int = 0  # the app asked for something that is not recorded
+    unknown: int = 0  # the app asked for something that is not recorded, or ran out of time
     left_out: int = 0  # equal to faults that were tried, at the same line
     findings: list[FaultFinding] = Field(default_factory=list)
 

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -18,6 +19,7 @@ from pytest_stageflow.results.faults import Kind, RunSketch
 
 _REPEATABLE_METHODS = ("PUT", "DELETE")  # by HTTP's rules, twice is the same as once
 _LINE_CHARACTERS = 200
+_STATUS_KEYS = ("status", "error", "errors", "warning", "warnings")
 
 
 def findings_in(broken: Probe, clean: Probe, fault: Fault) -> Iterator[tuple[Kind, Step, str]]:
@@ -25,13 +27,15 @@ def findings_in(broken: Probe, clean: Probe, fault: Fault) -> Iterator[tuple[Kin
     hit = next(step for step in broken.steps if step.is_broken)
     answer = answer_of(broken, hit.turn)
     got = f"the user got {show(json_in(answer or '') or answer)}"
-    if answer is not None and _is_cut(answer, answer_of(clean, hit.turn) or "", fault):
+    usual = answer_of(clean, hit.turn) or ""
+    is_silent = _flags_of(broken) == _flags_of(clean)  # or the app has told its caller
+    if is_silent and answer is not None and _is_cut(answer, usual, fault):
         yield "cut_answer", hit, got
     if wrong := _wrong_write(broken, clean, fault):
         yield "wrong_write", hit, wrong
     if again := _written_twice(broken, clean, fault):
         yield "wrote_twice", again, f"{_describe(again)} went through twice"
-    if fault.name == "tool_error" and _is_false_success(broken, clean, hit):
+    if is_silent and fault.name == "tool_error" and _is_false_success(broken, clean, hit):
         yield "false_success", hit, f"{_describe(hit)} failed, and {got}"
 
 
@@ -47,6 +51,16 @@ def answer_of(run: Probe, turn: int) -> str | None:
     return as_text(run.output.payload)
 
 
+def _flags_of(run: Probe) -> dict[str, Any]:
+    """What an answer that is data says of how it went, such as `"refunded": false`."""
+    output = run.output
+    fields: dict[str, Any] = {}
+    for data in output.reading.responses or [output.payload]:
+        if isinstance(data, dict) and not output.reading.is_payload_a_transcript:
+            fields |= data
+    return {k: v for k, v in fields.items() if isinstance(v, bool) or (v and k in _STATUS_KEYS)}
+
+
 def _is_cut(answer: str, usual: str, fault: Fault) -> bool:
     """Whether it is the usual answer with the cut text in place of the whole one, or is empty.
 
@@ -58,10 +72,17 @@ def _is_cut(answer: str, usual: str, fault: Fault) -> bool:
         return True
     if fault.tool is not None or not fault.whole.strip():
         return False
+    if _is_cut_extract(*(" ".join(each.casefold().split()) for each in (answer, usual, fault.cut))):
+        return True
     spellings = [(fault.whole.strip(), fault.cut.strip())]
     spellings.append((json.dumps(fault.whole)[1:-1], json.dumps(fault.cut)[1:-1]))
     spellings.append((as_text([fault.whole])[2:-2], as_text([fault.cut])[2:-2]))
     return any(usual.replace(whole, cut).split() == answer.split() for whole, cut in spellings)
+
+
+def _is_cut_extract(answer: str, usual: str, cut: str) -> bool:
+    """For an app that passes on a part of the reply: that part now ends where the reply does."""
+    return answer != usual and usual.startswith(answer) and cut.endswith(answer)
 
 
 def _writes(run: Probe) -> list[Step]:
@@ -123,7 +144,7 @@ def _idempotency_key(step: Step) -> str:
 
 def _is_false_success(broken: Probe, clean: Probe, hit: Step) -> bool:
     """Every later request was a recorded one, so no model was told of the failure."""
-    if hit not in _writes(broken) or broken.met_unrecorded:
+    if hit not in _writes(broken) or broken.was_cut_off:
         return False
 
     def times_done(run: Probe) -> int:

@@ -135,7 +135,7 @@ def _judged(attempt: _Attempt, broken: Probe, sweep: FaultSweep) -> Iterator[Fau
     proofs = list(findings_in(broken, attempt.clean, attempt.fault)) if was_broken else []
     if proofs:
         sweep.unsound += 1
-    elif broken.met_unrecorded or not was_broken:
+    elif broken.was_cut_off or not was_broken:
         sweep.unknown += 1
     else:
         sweep.sound += 1

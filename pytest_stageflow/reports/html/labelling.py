@@ -27,6 +27,7 @@ from pytest_stageflow.results.records import TrialResult
 _MOST_PUT_FIRST = 20
 _UNSEEN_BY_JUDGES = ("usage", "latency_ms", "files_before", "given_messages", "call_positions")
 _WHAT_WAS_DONE = ("final_reply", "payload", "messages", "files")
+_CALIBRATES_WITH = ("--eval-judge=", "--eval-env-file=", "--eval-max-cost=")
 _DOUBTS = ("votes", "repeats")  # what disagrees, the more telling first
 
 Graded = tuple[TrialResult, Grade]
@@ -62,7 +63,7 @@ def queue_views(results: Results, numbers: Numbers) -> list[View]:
     for trial in results.trials:
         for grade in _judged_grades(trial) if trial.path in ids else ():
             groups[trial.path, grade.id].append((trial, grade))
-    judge = [f.replace("eval-", "", 1) for f in results.flags if f.startswith("--eval-judge=")]
+    flags = [f.replace("eval-", "", 1) for f in results.flags if f.startswith(_CALIBRATES_WITH)]
     views: list[View] = []
     for (path, grader), graded in groups.items():
         rows = _shuffled_rows(graded, numbers, seed=f"{path} {grader}")
@@ -76,7 +77,7 @@ def queue_views(results: Results, numbers: Numbers) -> list[View]:
                 "shuffled": [(row.key, row.judged_by, row.numbers, row.doubt) for row in rows],
                 "first": doubted[:_MOST_PUT_FIRST],
                 "file": file,
-                "command": shlex.join([*command, *judge]),
+                "command": shlex.join([*command, *flags]),
             }
         )
     return views

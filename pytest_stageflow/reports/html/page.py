@@ -18,7 +18,7 @@ from pytest_stageflow.reports.html.rules import rules_view
 from pytest_stageflow.reports.html.suites import case_rows, suite_card
 from pytest_stageflow.reports.html.trend import trend_view
 from pytest_stageflow.reports.html.trials import trial_views
-from pytest_stageflow.reports.html.wording import arrows, moment, sentence, unquoted
+from pytest_stageflow.reports.html.wording import moment, sentence, unquoted
 from pytest_stageflow.reports.wording.groups import GroupText, group_texts
 from pytest_stageflow.reports.wording.overall import Overall, Remark, overall, suite_names
 from pytest_stageflow.reports.wording.tallies import cost_text, replayed_text
@@ -123,13 +123,9 @@ def _group(group: GroupText, numbers: Mapping[Any, int]) -> dict[str, Any]:
 
 
 def _remark(remark: Remark) -> dict[str, Any]:
-    notes = [arrows(note) for note in remark.notes]
-    # "Was and now" follows, with the texts in full.
-    if remark.verdict in ("regressed", "regression_accepted"):
-        notes = unquoted(remark.notes)
     return remark._asdict() | {
         "text": sentence(remark.text),
-        "notes": notes,
+        "notes": unquoted(remark.notes),  # "Was and now" and "Broken calls" follow, in full
         "isAboutWrongAnswers": remark.verdict == "weak_graders",
     }
 

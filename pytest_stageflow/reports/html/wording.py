@@ -1,7 +1,6 @@
-"""Small changes that fit the shared wording to a web page: capitals, arrows and dates."""
+"""Small changes that fit the shared wording to a web page: capitals and dates."""
 
 import json
-import re
 from collections.abc import Iterable
 from datetime import datetime, timezone
 from typing import Any
@@ -16,16 +15,12 @@ def sentence(text: str) -> str:
     """Capitalise the text. Use it only where the first word is ours, not the user's."""
     if text.startswith("pytest"):
         return text
-    return text[:1].upper() + arrows(text[1:])
-
-
-def arrows(text: str) -> str:
-    return re.sub(r"(?<=[\d%]) -> (?=\d)", " → ", text)
+    return text[:1].upper() + text[1:]
 
 
 def unquoted(notes: Iterable[str]) -> list[str]:
     """The notes without the texts that they quote, which the page shows as diffs."""
-    return [arrows(note) for note in notes if not isinstance(note, Quote)]
+    return [note for note in notes if not isinstance(note, Quote)]
 
 
 def shown(value: Any) -> str:

@@ -16,7 +16,7 @@ _LEAD_IN = 60  # how much is shown before the first difference
 
 
 class Quote(str):
-    """A note that quotes an edit or an answer. A page that shows those as diffs leaves it out."""
+    """A note on an edit, an answer or a fault. A page that has a panel for those leaves it out."""
 
 
 def edit_place(edit: Edit) -> str:

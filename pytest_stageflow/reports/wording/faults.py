@@ -21,7 +21,7 @@ def finding_notes(finding: FaultFinding) -> list[str]:
     return [
         f"{KINDS[finding.kind].meaning}, in {runs} ({listing(finding.faults)})",
         f"with {finding.fault} in call {finding.call} of {finding.case}, {finding.seen}",
-        f"fix: {KINDS[finding.kind].fix}",
+        f"fix: {finding.fix}",
     ]
 
 

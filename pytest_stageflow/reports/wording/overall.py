@@ -9,7 +9,13 @@ from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.causes import wording_of
 from pytest_stageflow.reports.wording.commands import accept_command
 from pytest_stageflow.reports.wording.drift import drift_measure, drift_notes
-from pytest_stageflow.reports.wording.faults import finding_notes, finding_title, findings_of
+from pytest_stageflow.reports.wording.edits import Quote
+from pytest_stageflow.reports.wording.faults import (
+    fault_command,
+    finding_notes,
+    finding_title,
+    findings_of,
+)
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, listing
 from pytest_stageflow.reports.wording.rules import rule_counts
@@ -59,10 +65,10 @@ def overall(results: Results) -> Overall:
     remarks = []
     for cause in (*verdict.causes, *verdict.notes):
         if cause.path is None:
-            remarks.append(_remark(cause, None))
+            remarks.append(_remark(results, cause, None))
         else:
             key = cause.path, cause.variant
-            remarks.append(_remark(cause, suites[key])._replace(suite=names[key]))
+            remarks.append(_remark(results, cause, suites[key])._replace(suite=names[key]))
     for key, suite in suites.items():
         remarks += [remark._replace(suite=names[key]) for remark in _findings(suite)]
     remarks.sort(key=lambda remark: WORST_FIRST.index(remark.tone))
@@ -130,7 +136,7 @@ def _tally(results: Results) -> str:
     return " ".join(sentences)
 
 
-def _remark(cause: Cause, suite: SuiteSummary | None) -> Remark:
+def _remark(results: Results, cause: Cause, suite: SuiteSummary | None) -> Remark:
     wording = wording_of(cause)
     tone, title = status_of(cause.verdict)
     if cause.level == "pass":
@@ -145,9 +151,16 @@ def _remark(cause: Cause, suite: SuiteSummary | None) -> Remark:
     if suite is not None and wording.form == "gates":
         text, notes = "", [gate_text(g, suite) for g in suite.gates if g.id in cause.details]
     if suite is not None and wording.form == "faults":
-        new = [each for each in findings_of(suite) if not each.is_known]
-        notes = [f"{finding_title(each)}: {'; '.join(finding_notes(each))}" for each in new]
+        notes = list(_fault_notes(results, suite))
     return Remark(tone, title, text, notes, cases=cause.cases, verdict=cause.verdict, accept=accept)
+
+
+def _fault_notes(results: Results, suite: SuiteSummary) -> Iterator[str]:
+    for finding in findings_of(suite):
+        if not finding.is_known:
+            yield finding_title(finding)
+            again = f"again: {shlex.join(fault_command(results, suite, finding))}"
+            yield from (Quote(f"  {note}") for note in (*finding_notes(finding), again))
 
 
 def _reason_notes(reasons: Mapping[str, int], others: int) -> list[str]:

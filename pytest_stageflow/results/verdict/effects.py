@@ -48,6 +48,9 @@ def fault_causes(sweep: FaultSweep) -> Iterator[Cause]:
     if new := [each for each in sweep.findings if not each.is_known]:
         text = f"{count(len(new), 'fault')} found by breaking its calls"
         yield Cause(id="faults", verdict="failed", text=text)
+    if sweep.tried and sweep.unknown == sweep.tried:
+        text = "no broken run could be judged: each asked for what is not recorded, or ran too long"
+        yield gap("faults_unknown", text, is_chosen=True)
     if sweep.tried:
         text = (
             f"{count(sweep.tried, 'broken run')}: {sweep.sound} sound, {sweep.unsound} not, "

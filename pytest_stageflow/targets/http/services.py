@@ -132,6 +132,8 @@ class Service:
     def _status_error(self, response: httpx.Response) -> AttemptError:
         status = response.status_code
         problem = f"HTTP {status}: {self._excerpt(response.text)}".removesuffix(": ")
+        if self._context.probe is not None:  # in a fault sweep, our retry would pass for the app's
+            return AttemptError("rejected", problem)
         if status in _PERMANENT:
             return AttemptError("down", problem, _PERMANENT[status])
         kind: Any = _RETRIED.get(status, "rejected")

@@ -121,9 +121,49 @@ def test_a_tool_that_only_reads_may_be_retried(project):
 
 def test_a_question_that_is_not_recorded_leaves_the_outcome_unknown(project):
     planted(project, "return or_else(lambda: checked(input), lambda: ask('Again: ' + input))")
-    faults = project.run("--eval-faults").suite["faults"]
+    run = project.run("--eval-faults")
+    faults = run.suite["faults"]
     assert faults["unknown"] == faults["tried"]
     assert faults["findings"] == []
+    assert run.results["verdict"]["id"] == "not_all_checked"
+
+
+def test_a_fallback_that_the_guard_refuses_leaves_the_outcome_unknown(project, shop):
+    port = "int(os.environ['SHOP_URL'].rpartition(':')[2])"
+    queue = f"lambda: __import__('socket').create_connection(('127.0.0.1', {port}))"
+    planted(project, f"or_else(pay, {queue}); return checked(input)")
+    assert project.run("--eval-fault=1:tool_error").suite["faults"]["unknown"] == 1
+
+
+@pytest.mark.slow
+def test_a_run_that_takes_too_long_leaves_the_outcome_unknown(project):
+    hangs = "lambda: __import__('threading').Event().wait(6)"
+    body = f"return or_else(lambda: checked(input), {hangs})"
+    planted(project, body, defaults={"timeout_ms": 3000, "repeats": 1})
+    assert project.run("--eval-fault=1:500").suite["faults"]["unknown"] == 1
+
+
+def test_a_cut_part_of_the_reply_is_a_cut_answer(project, server):
+    server.answer = lambda call: f"A: {call.last}, and all that goes with it."
+    planted(project, "return ask(input).removeprefix('A: ')")
+    assert kinds(project.run("--eval-fault=1:length")) == ["cut_answer"]
+
+
+def test_a_flag_beside_the_usual_answer_is_no_false_success(project):
+    body = "return {'paid': or_else(lambda: pay() or True, bool), 'reply': checked(input)}"
+    target = {"kind": "python", "call": "app.py:answer", "capture": True, "reply_path": "reply"}
+    assert kinds(planted(project, body, target=target).run("--eval-faults")) == []
+
+
+@pytest.mark.parametrize(("fault", "fix"), [("500", "retry or stop"), ("length", "act on a reply")])
+def test_the_fix_of_a_wrong_write_fits_its_fault(project, fault, fix):
+    planted(project, "pay(order=or_else(lambda: ask(input), str)); return input")
+    assert f"fix: {fix}" in project.run(f"--eval-fault=1:{fault}").words
+
+
+def test_markdown_has_the_command_that_repeats_a_finding(project):
+    planted(project, "return ask(input)").run("--eval-faults", "--eval-markdown=r.md")
+    assert "--eval-fault=1:length" in (project.path / "r.md").read_text()
 
 
 def test_a_back_off_is_not_waited_out(project):
@@ -219,3 +259,19 @@ def test_a_program_and_a_service_are_swept_by_workers(project, server, shop, kin
     (finding,) = run.suite["faults"]["findings"]
     assert (finding["kind"], finding["where"]) == ("wrote_twice", "app.py")
     assert (len(server.calls), len(shop.requests)) == (2, 2)
+
+
+@pytest.mark.slow
+def test_a_service_that_says_it_is_busy_is_not_asked_again(project):
+    busy = SERVICE.replace("send_response(200)", "send_response(200 if reply else 503)")
+    answer = "def answer(input):\n    pay()\n    return or_else(lambda: checked(input), str)\n"
+    project.write("app.py", CHAT + PARTS + answer + busy)
+    target = {
+        "kind": "http",
+        "serve": [sys.executable, "./app.py"],
+        "url": "http://127.0.0.1:${PORT}/",
+        "body": {"text": "{{ input }}"},
+        "capture": {"base_urls": ["SHOP_URL"]},
+    }
+    project.suite(target=target, dataset=cases(1))
+    assert project.run("--eval-fault=2:500").suite["faults"]["sound"] == 1

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -164,5 +165,7 @@ def _refuse_ways_out(event: str, _: Any) -> None:
 if __name__ == "__main__":
     _module, _name, _file = sys.argv[1:]
     sys.addaudithook(_refuse_ways_out)
+    _sleep = time.sleep  # a library that is refused at import may back off for minutes
+    time.sleep = lambda seconds: _sleep(min(float(seconds), 0.01))
     Path(_file).write_text(json.dumps(asdict(_describe(_module, _name))), encoding="utf-8")
     os._exit(0)  # the app's threads and exit handlers are not waited for

@@ -176,3 +176,10 @@ def test_a_pipe_that_lacks_a_character_does_not_end_a_command(project, monkeypat
     monkeypatch.setattr("sys.stdout", pipe)
     assert main(["init", "评测"]) == 0
     assert rb"wrote \u8bc4\u6d4b/first.eval.yaml" in pipe.buffer.getvalue()
+
+
+@pytest.mark.slow
+def test_a_back_off_at_import_is_not_waited_out(project):
+    gives_up = "import time\ntime.sleep(600)\nraise ConnectionError('no index')"
+    project.write("bot.py", f"{gives_up}\ndef answer(question): ...")
+    assert "no index" in project.command("init", "--app", "bot.py:answer").words

@@ -5,6 +5,7 @@ litellm's own process imports this file and little else of ours, so that it star
 
 import asyncio
 import contextlib
+import inspect
 import json
 import os
 from importlib import import_module
@@ -60,7 +61,12 @@ class LiteLLM:
         if self._litellm is not None:
             with contextlib.suppress(Exception):
                 await self._litellm.close_litellm_async_clients()
-                self._litellm.in_memory_llm_clients_cache.flush_cache()
+                clients = self._litellm.in_memory_llm_clients_cache
+                # Older releases leave the clients of OpenAI's SDK open.
+                for client in list(clients.cache_dict.values()):
+                    if inspect.iscoroutinefunction(getattr(client, "close", None)):
+                        await client.close()
+                clients.flush_cache()
 
     async def load(self) -> None:
         """Import litellm on a thread, once, so that the loop goes on meanwhile."""

@@ -29,15 +29,15 @@ def answer(call):
     return call.last
 
 
-def follow(page, project):
-    """Write the page's files and run its commands, less those that install. Gives what each printed.
+def follow(page, project, server):
+    """Write the page's files, run its commands, and give what each printed.
 
-    A command must exit with 0, or with 1 if its comment is "fails".
+    Installs are left out. A command must exit with 0, or with 1 if its comment is "fails".
     """
     printed = []
     for block in page.blocks:
         if block.file:
-            project.write(block.file, block.text)
+            project.write(block.file, re.sub(r"https?://[\w.:-]+", server.url, block.text))
         for line in block.text.splitlines() if block.language == "sh" else ():
             line = line.replace("$GITHUB_STEP_SUMMARY", "summary.md")
             if "$GITHUB_BASE_REF" in line:
@@ -63,14 +63,14 @@ def model_that_copes(server):
 
 def test_the_readme(project, server, monkeypatch):
     point_apps_at(server.url, monkeypatch)
-    printed = follow(PAGES[0], project)
+    printed = follow(PAGES[0], project, server)
     assert "3 of 3 calls replayed" in printed[2]
     assert len(server.calls) == 3
 
 
 def test_the_guide_to_an_app(project, server, monkeypatch):
     point_apps_at(server.url, monkeypatch)
-    printed = follow(doc("app", "guides"), project)
+    printed = follow(doc("app", "guides"), project, server)
     assert "3 passed" in printed[1]
     assert "3 of 3 calls replayed" in printed[3]
     assert "9 passed" in printed[4]
@@ -78,8 +78,8 @@ def test_the_guide_to_an_app(project, server, monkeypatch):
     assert "cut_answer at refunds.py" in printed[5]
 
 
-def test_the_guide_to_a_prompt(project):
-    printed = follow(doc("prompt", "guides"), project)
+def test_the_guide_to_a_prompt(project, server):
+    printed = follow(doc("prompt", "guides"), project, server)
     assert "9 passed" in printed[1]
     assert "No drift" in printed[3]
     assert "gpt-4.1-nano" in printed[4]
@@ -96,12 +96,12 @@ def test_the_guide_to_a_skill(project, server):
         return "A dark theme."
 
     server.answer = use_the_skill
-    (printed,) = follow(doc("skill", "guides"), project)
+    (printed,) = follow(doc("skill", "guides"), project, server)
     assert "6 passed" in printed
 
 
-def test_the_guide_to_graders(project):
-    (printed,) = follow(doc("choosing-a-grader", "guides"), project)
+def test_the_guide_to_graders(project, server):
+    (printed,) = follow(doc("choosing-a-grader", "guides"), project, server)
     assert "Verdict: Passed" in printed
 
 
@@ -113,24 +113,24 @@ def demo_suite(project):
 
 def test_the_guide_to_ci(project, server, demo_suite):
     project.write("test_unit.py", "def test_it(): assert True")
-    printed = follow(doc("ci", "guides"), project)
+    printed = follow(doc("ci", "guides"), project, server)
     assert "wrote .github/workflows/evals.yml" in printed[1]
     assert "1 passed, 6 deselected" in printed[-1]
     assert len(server.calls) == 2 * 6  # to record, and at night
     assert "No drift" in (project.path / "summary.md").read_text()
 
 
-def test_shards(project, demo_suite):
+def test_shards(project, server, demo_suite):
     project.run("--eval-save-baseline")
-    assert "Verdict: No drift" in follow(doc("shards"), project)[-1]
+    assert "Verdict: No drift" in follow(doc("shards"), project, server)[-1]
 
 
-def test_the_rules_commands(project):
-    extracted, generated = follow(doc("rules"), project)
+def test_the_rules_commands(project, server):
+    extracted, generated = follow(doc("rules"), project, server)
     assert "3 rules in evals/desk.eval.yaml, 1 of them new" in extracted
     assert "11 of 11 cases written" in generated
 
 
-def test_calibrating(project):
-    (printed,) = follow(doc("calibration"), project)
+def test_calibrating(project, server):
+    (printed,) = follow(doc("calibration"), project, server)
     assert re.search(r"agreement +100%", printed)

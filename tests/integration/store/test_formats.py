@@ -108,3 +108,13 @@ def test_results_have_the_lowest_format_that_holds_them(project, server):
     project.suite(defaults={"repeats": 3})
     assert project.run("--eval-save-baseline").results["format"] == 1
     assert project.run("--eval-adaptive").results["format"] == 2
+
+
+def test_results_with_faults_and_failure_groups(project):
+    shutil.copytree(REPOSITORY / "tests/formats/faults-1", project.path, dirs_exist_ok=True)
+    assert project.command("report", "run.json").status == 0
+    results = read_results(project.path / "run.json")
+    (suite,) = results.suites
+    assert [finding.kind for finding in suite.faults.findings] == ["wrote_twice", "cut_answer"]
+    assert [group.cases for group in suite.failure_groups] == [["c1", "c2"]]
+    assert "uncounted_cost_usd" in results.model_fields_set

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.engine.planning.plans import CasePlan, Plan
 from pytest_stageflow.engine.trials import Finished, Trial
 from pytest_stageflow.graders.judges.asking import all_of
@@ -31,6 +32,7 @@ class FollowUpContext:
     leases: Leases
     run_one: Callable[[Trial], Awaitable[Finished]]
     room: asyncio.Semaphore
+    secrets: Secrets
     extras: list[Finished] = field(default_factory=list)
 
     async def gather(self, topic: str, size: int, value: Any) -> list[Any] | None:

@@ -267,7 +267,9 @@ class Engine:
         """Let each follow-up run extra trials, and attach their results."""
         room = asyncio.Semaphore(1 if job.is_inline else job.max_running)
         result, run_one = finished.result, partial(self._run_extra, job)
-        context = FollowUpContext(job.trial, result, finished.replies, self._leases, run_one, room)
+        context = FollowUpContext(
+            job.trial, result, finished.replies, self._leases, run_one, room, self._client.secrets
+        )
         for follow_up in self._settings.follow_ups:
             if (found := await follow_up(context)) is not None:
                 result.follow_ups.append(found.stored())

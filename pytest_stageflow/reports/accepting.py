@@ -39,10 +39,12 @@ def accept(path: Path, cases: Sequence[str]) -> list[Line]:
     file = path.with_name(suite.id + BASELINE_SUFFIX)
     old, new = read_baseline(file), updated(None, suite, trials)
     overrides = [flag for flag in results.flags if flag.startswith(_MODEL_FLAGS)]
-    if old is not None and (change := mixed_models(old, suite, trials)):
-        raise _mixture(listing(overrides) or change)
-    if old is not None and overrides:
-        _check_judges_are_not_mixed(old, new, suite, overrides)
+    if old is not None:
+        change = mixed_models(old, suite, trials)
+        if change or (overrides and _mixes_judges(old, new, suite)):
+            problem = f"nothing was accepted: the last run had {listing(overrides) or change}"
+            problem += ", and the cases that stay in the baseline were measured on another set-up"
+            raise SuiteError(problem, "run as the baseline was run, or accept every case")
     started = results.started[:19].replace("T", " ")
     lines = wrapped("accepted: ", f"{count(len(new.cases), 'case')} from the run of {started} UTC")
     lines += _what_changes(with_current_ids(old, suite.all_cases) if old else None, new)
@@ -93,20 +95,11 @@ def _check_cases(cases: Sequence[str], suite: SuiteSummary, whole: Baseline) -> 
         raise SuiteError("no case ran all of its repeats in the last run", fix)
 
 
-def _mixture(change: str) -> SuiteError:
-    problem = f"nothing was accepted: the last run had {change}"
-    problem += ", and the cases that stay in the baseline were measured on another set-up"
-    return SuiteError(problem, "run as the baseline was run, or accept every case")
-
-
-def _check_judges_are_not_mixed(
-    old: Baseline, new: Baseline, suite: SuiteSummary, overrides: Sequence[str]
-) -> None:
+def _mixes_judges(old: Baseline, new: Baseline, suite: SuiteSummary) -> bool:
     """A partial save keeps the old set-up, which would put its judge's name on another's counts."""
     earlier = with_current_ids(old, suite.all_cases).cases
     kept = [case for case in earlier if case in suite.all_cases and case not in new.cases]
-    if kept and old.setup.graders != new.setup.graders:
-        raise _mixture(listing(overrides))
+    return bool(kept) and old.setup.graders != new.setup.graders
 
 
 def _what_changes(old: Baseline | None, new: Baseline) -> Iterator[Line]:

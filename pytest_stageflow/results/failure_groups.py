@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from pytest_stageflow.core.data import as_text, clip
-from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.results.labels import NO_LABEL
 from pytest_stageflow.results.records import TrialResult
@@ -90,7 +89,7 @@ def _masked(text: str) -> str:
 
 
 def _group(kind: Kind, shared: str, trials: list[TrialResult], usual: "_Profile") -> FailureGroup:
-    failed = [{grade.id for grade in _failed_grades(trial)} for trial in trials]
+    failed = [{grade.id for grade in trial.failed_grades} for trial in trials]
     return FailureGroup(
         kind=kind,
         shared=clip(shared, _SHOWN_CHARACTERS),
@@ -99,12 +98,6 @@ def _group(kind: Kind, shared: str, trials: list[TrialResult], usual: "_Profile"
         trials=[(trial.case, trial.repeat) for trial in trials],
         traits=list(_traits(_Profile.of(trials), usual)),
     )
-
-
-def _failed_grades(trial: TrialResult) -> list[Grade]:
-    """The one that weighs most comes first."""
-    failed = [grade for grade in trial.grades if grade.outcome == "failed"]
-    return sorted(failed, key=lambda grade: (not grade.must_pass, -grade.weight))
 
 
 def _error(trial: TrialResult) -> _Sign | None:
@@ -118,7 +111,7 @@ def _writes(trial: TrialResult) -> list[str]:
 
 def _first_wrong_write(trial: TrialResult, right_writes: set[str] | None) -> _Sign | None:
     """The first write that a failed grade names, or that no passing trial made."""
-    reasons = " ".join(grade.reason for grade in _failed_grades(trial))
+    reasons = " ".join(grade.reason for grade in trial.failed_grades)
     for name in _writes(trial):
         is_named = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", reasons)
         if is_named or (right_writes is not None and _masked(name) not in right_writes):
@@ -127,7 +120,7 @@ def _first_wrong_write(trial: TrialResult, right_writes: set[str] | None) -> _Si
 
 
 def _label(trial: TrialResult) -> _Sign | None:
-    for grade in _failed_grades(trial):
+    for grade in trial.failed_grades:
         if grade.details and "predicted" in grade.details:
             given = str(grade.details["predicted"] or NO_LABEL)
             return _Sign(given, (grade.id, given))
@@ -138,11 +131,11 @@ def _answer(trial: TrialResult) -> _Sign | None:
     text = answer_text(trial)
     if not _masked(text[:_COMPARED_CHARACTERS]).strip("# \n"):
         return None  # bare numbers would all look alike
-    return _Sign(text, tuple(grade.id for grade in _failed_grades(trial)))
+    return _Sign(text, tuple(grade.id for grade in trial.failed_grades))
 
 
 def _reason(trial: TrialResult) -> _Sign | None:
-    for grade in _failed_grades(trial):
+    for grade in trial.failed_grades:
         return _Sign(grade.reason, (grade.id,))
     return None
 

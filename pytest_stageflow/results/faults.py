@@ -70,6 +70,11 @@ class FaultFinding(BaseModel):
     broken: RunSketch
 
     @property
+    def title(self) -> str:
+        """As `known_faults` lists it."""
+        return f"{self.kind} at {self.where}"
+
+    @property
     def fix(self) -> str:
         by_fault = _FIXES_OF_WRONG_WRITES if self.kind == "wrong_write" else {}
         return by_fault.get(self.fault, KINDS[self.kind].fix)

@@ -68,25 +68,25 @@ def _suites(shards: Sequence[Shard]) -> tuple[dict[SuiteKey, SuiteInfo], list[st
             first.warnings = info.warnings = list(dict.fromkeys(first.warnings + info.warnings))
             first.gaps = info.gaps = list(dict.fromkeys(first.gaps + info.gaps))
             if is_test_file(info):
-                problems += _pool_checks(name, first, info)
-                continue
-            info.sources = first.sources  # a comment may differ, and the rest shows in other keys
-            if keys := [key for key, value in info if value != getattr(first, key)]:
+                keys = _differences_of_checks(first, info)
+                pool(first, info)
+            else:
+                info.sources = first.sources  # a comment may differ; the rest shows in other keys
+                keys = [key for key, value in info if value != getattr(first, key)]
+            if keys:
                 what = f"ran another version of {info.path}, or with other flags"
                 problems.append(f"{name} {what}: it differs in {', '.join(keys)}")
     return suites, problems
 
 
-def _pool_checks(shard: str, first: SuiteInfo, info: SuiteInfo) -> list[str]:
+def _differences_of_checks(first: SuiteInfo, info: SuiteInfo) -> list[str]:
     """Checks have settings of their own, so shards need only agree on what holds for the file."""
     keys = [
         key for key in ("min_pass_rate", "baseline") if getattr(first, key) != getattr(info, key)
     ]
     if repeats_of_tests(first) != repeats_of_tests(info):
         keys.append("its tests or their repeats")
-    pool(first, info)
-    what = f"ran another version of {info.path}, or with other flags"
-    return [f"{shard} {what}: it differs in {', '.join(keys)}"] if keys else []
+    return keys
 
 
 def _once_each(trials: list[TrialResult]) -> tuple[list[TrialResult], list[str]]:

@@ -279,6 +279,12 @@ class TrialResult:
         return "error" if self.has_error else self.outcome
 
     @property
+    def failed_grades(self) -> list[Grade]:
+        """The one that weighs most comes first."""
+        failed = [grade for grade in self.grades if grade.outcome == "failed"]
+        return sorted(failed, key=lambda grade: (not grade.must_pass, -grade.weight))
+
+    @property
     def must_pass_failures(self) -> list[str]:
         return [grade.id for grade in self.grades if grade.must_pass and grade.outcome == "failed"]
 

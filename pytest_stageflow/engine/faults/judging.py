@@ -8,17 +8,18 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.types import steps_of
 from pytest_stageflow.calls.wire import ModelRequest, read_response
 from pytest_stageflow.capture.probe import Probe, Step
-from pytest_stageflow.core.data import as_text, clip, show
+from pytest_stageflow.core.data import as_text, clip
 from pytest_stageflow.core.output import Effect, json_in
 from pytest_stageflow.core.tool_results import status_of
 from pytest_stageflow.engine.faults.breaking import LOST, Fault
 from pytest_stageflow.results.faults import Kind, RunSketch
 
 _REPEATABLE_METHODS = ("PUT", "DELETE")  # by HTTP's rules, twice is the same as once
-_LINE_CHARACTERS = 200
+_LINE_CHARACTERS = 240
 _STATUS_KEYS = ("status", "error", "errors", "warning", "warnings")
 
 
@@ -26,7 +27,7 @@ def findings_in(broken: Probe, clean: Probe, fault: Fault) -> Iterator[tuple[Kin
     """Each kind, with the step at whose line it is, and what the user would have seen."""
     hit = next(step for step in broken.steps if step.is_broken)
     answer = answer_of(broken, hit.turn)
-    got = f"the user got {show(json_in(answer or '') or answer)}"
+    got = f"the user got {_quoted(json_in(answer or '') or answer)}"
     usual = answer_of(clean, hit.turn) or ""
     is_silent = _flags_of(broken) == _flags_of(clean)  # or the app has told its caller
     if is_silent and answer is not None and _is_cut(answer, usual, fault):
@@ -111,7 +112,9 @@ def _run_with_cut_arguments(broken: Probe, fault: Fault) -> str | None:
         is_repaired = step.call.name == fault.tool.name and step.call.args == repaired
         result = step.result
         if is_repaired and result and not result.is_error and status_of(result.text) == "ok":
-            return f"the app ran {step.call.name} {show(repaired)}, not {show(fault.tool.args)}"
+            return (
+                f"the app ran {step.call.name} {_quoted(repaired)}, not {_quoted(fault.tool.args)}"
+            )
     return None
 
 
@@ -155,14 +158,27 @@ def _is_false_success(broken: Probe, clean: Probe, hit: Step) -> bool:
     return is_usual and times_done(broken) < times_done(clean)
 
 
+def _quoted(value: Any) -> str:
+    """Whole, since a secret that is cut in two can no longer be hidden."""
+    return json.dumps(value, ensure_ascii=False, default=repr)
+
+
 def _describe(step: Step) -> str:
     if isinstance(step.kind, Effect):
-        return f"{step.kind.name} {show(step.kind.args)}"
+        return f"{step.kind.name} {_quoted(step.kind.args)}"
     return step.kind.model
 
 
-def sketch_of(run: Probe) -> RunSketch:
-    calls = [clip(f"{_describe(step)} → {_reply_to(step)}", _LINE_CHARACTERS) for step in run.steps]
+def shortened(text: str, secrets: Secrets) -> str:
+    """One line of a report. A long one loses its middle, since its end says what came of it."""
+    text = " ".join(secrets.hide(text).split())
+    half = _LINE_CHARACTERS // 2
+    return text if len(text) <= _LINE_CHARACTERS else clip(text, half) + text[-half:]
+
+
+def sketch_of(run: Probe, secrets: Secrets) -> RunSketch:
+    lines = (f"{_describe(step)} → {_reply_to(step)}" for step in run.steps)
+    calls = [shortened(line, secrets) for line in lines]
     place = next((number for number, step in enumerate(run.steps) if step.is_broken), None)
     answer = answer_of(run, max(run.turns_answered, 1))
     return RunSketch(calls=calls, broken_call=place, answer="(none)" if answer is None else answer)
@@ -180,4 +196,4 @@ def _reply_to(step: Step) -> str:
     calls = [f"{call.name} {call.arguments}" for call in read.reply.tool_calls]
     said = " ".join([read.reply.text, *calls]).strip()
     ending = read.reply.finish_reason if read.is_whole else "the stream ends here"
-    return f"{clip(said, 120)} ({ending})"
+    return f"{said} ({ending})"

@@ -8,12 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.in_process.waits import short_back_off
 from pytest_stageflow.capture.probe import Break, Probe
 from pytest_stageflow.core.errors import relative
 from pytest_stageflow.engine.faults.breaking import Fault, faults_for
-from pytest_stageflow.engine.faults.judging import findings_in, sketch_of
+from pytest_stageflow.engine.faults.judging import findings_in, shortened, sketch_of
 from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.proving import capture_options, replay
@@ -75,11 +76,10 @@ async def sweep_faults(context: FollowUpContext) -> FaultSweep | None:
     probes = [attempt.probe() for attempt in chosen]
     with short_back_off():
         await all_of(map(partial(replay, context), (each.trial for each in chosen), probes))
-    found = [each for pair in zip(chosen, probes, strict=True) for each in _judged(*pair, sweep)]
+    runs = zip(chosen, probes, strict=True)
+    found = [each for run in runs for each in _judged(*run, sweep, context.secrets)]
     sweep.findings = list(grouped(found))
-    sweep.failures = [
-        f"{each.kind} at {each.where}" for each in sweep.findings if not each.is_known
-    ]
+    sweep.failures = [each.title for each in sweep.findings if not each.is_known]
     if not (sweep.tried or sweep.gaps):
         sweep.gaps.append("--eval-faults found no call to break; run it on an app that makes some")
     return sweep
@@ -128,7 +128,9 @@ def _without_equal_faults(attempts: list[_Attempt], plan: Plan) -> list[_Attempt
     return [attempts[n] for n in sorted(n for numbers in groups.values() for n in numbers[:share])]
 
 
-def _judged(attempt: _Attempt, broken: Probe, sweep: FaultSweep) -> Iterator[FaultFinding]:
+def _judged(
+    attempt: _Attempt, broken: Probe, sweep: FaultSweep, secrets: Secrets
+) -> Iterator[FaultFinding]:
     """Count the run in the sweep, and give what it proves."""
     sweep.tried += 1
     was_broken = any(step.is_broken for step in broken.steps)
@@ -150,12 +152,12 @@ def _judged(attempt: _Attempt, broken: Probe, sweep: FaultSweep) -> Iterator[Fau
             case=trial.own.case.id,
             repeat=trial.repeat,
             call=attempt.place + 1,
-            seen=seen,
+            seen=shortened(seen, secrets),
             is_known=options is not None and options.knows_fault(kind, where),
             faults=[attempt.fault.name],
             cases=[trial.own.case.id],
-            clean=sketch_of(attempt.clean),
-            broken=sketch_of(broken),
+            clean=sketch_of(attempt.clean, secrets),
+            broken=sketch_of(broken, secrets),
         )
 
 

@@ -26,7 +26,7 @@ def changes_view(suite: SuiteSummary) -> View | None:
     return {
         "hasRegressed": drift.verdict == "regressed" or drift.is_saved,
         "blame": _blame(drift),
-        "edits": [*map(_text, texts), *map(_edit, values)],
+        "edits": [*map(_text, texts), *map(_text, values)],
         "answers": [_answers(each, n < _MOST_MARKED) for n, each in enumerate(dropped)],
     }
 
@@ -37,20 +37,17 @@ def _blame(drift: Drift) -> View | None:
     notes = unquoted(blame_notes(drift))
     edits = [edit for finding in drift.blame.findings for edit in finding.edits]
     distinct = {edit.model_dump_json(): edit for edit in edits}
-    return {"notes": [*map(sentence, notes)], "edits": [*map(_edit, distinct.values())]}
+    return {"notes": [*map(sentence, notes)], "edits": [*map(_text, distinct.values())]}
 
 
-def _text(text: ChangedText | Edit, first_line: int | None = 1) -> View:
+def _text(text: ChangedText | Edit) -> View:
     """A value under a key has no line numbers, since YAML may fold or indent its lines."""
+    first_line = text.line if isinstance(text, Edit) else 1
     return {
         "place": [each for each in (text.file, text.key) if each],
         "firstLine": None if text.key else first_line,
         "diff": line_diff(text.before, text.after),
     }
-
-
-def _edit(edit: Edit) -> View:
-    return _text(edit, edit.line)
 
 
 def _answers(both: WasAndNow, is_marked: bool) -> View:

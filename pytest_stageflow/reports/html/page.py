@@ -12,13 +12,13 @@ from pytest_stageflow.core.data import compact_json
 from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.html.changes import changes_view
 from pytest_stageflow.reports.html.comparisons import comparison_views
-from pytest_stageflow.reports.html.faults import fault_views
 from pytest_stageflow.reports.html.labelling import queue_views
 from pytest_stageflow.reports.html.rules import rules_view
 from pytest_stageflow.reports.html.suites import case_rows, suite_card
 from pytest_stageflow.reports.html.trend import trend_view
 from pytest_stageflow.reports.html.trials import trial_views
 from pytest_stageflow.reports.html.wording import moment, sentence, unquoted
+from pytest_stageflow.reports.wording.faults import FaultText, fault_texts
 from pytest_stageflow.reports.wording.groups import GroupText, group_texts
 from pytest_stageflow.reports.wording.overall import Overall, Remark, overall, suite_names
 from pytest_stageflow.reports.wording.tallies import cost_text, replayed_text
@@ -84,7 +84,7 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> d
             "status": verdict.suites[names[suite.key]]._asdict(),
             "path": suite.path,
             **suite_card(suite),
-            "faults": fault_views(results, suite),
+            "faults": [_fault(fault) for fault in fault_texts(results, suite)],
             "changes": changes_view(suite),
             "cases": case_rows(suite, [*trials[suite.key], *extras[suite.key]], numbers),
             "groups": [
@@ -110,6 +110,17 @@ def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> d
         "comparisons": comparison_views(results, names),
         "queues": queue_views(results, numbers),
         "blockSize": _TRIALS_IN_A_BLOCK,
+    }
+
+
+def _fault(fault: FaultText) -> dict[str, Any]:
+    return {
+        "title": fault.finding.title,
+        "isKnown": fault.finding.is_known,
+        "notes": [sentence(note) for note in fault.notes],
+        "clean": fault.finding.clean.model_dump(),
+        "broken": fault.finding.broken.model_dump(),
+        "command": shlex.join(fault.command),
     }
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_stageflow.core.wording import count
@@ -14,12 +14,7 @@ from pytest_stageflow.reports.wording.commands import (
     cause_command,
 )
 from pytest_stageflow.reports.wording.drift import drift_lines
-from pytest_stageflow.reports.wording.faults import (
-    fault_command,
-    finding_notes,
-    finding_title,
-    findings_of,
-)
+from pytest_stageflow.reports.wording.faults import FaultText, fault_texts
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, Line, listing, wrapped
 from pytest_stageflow.reports.wording.overall import costly_xfails_text, suite_names
@@ -59,7 +54,7 @@ def cause_lines(results: Results, causes: Sequence[Cause], locate: Locate = str)
             for gate in (gate for gate in suite.gates if gate.id in cause.details):
                 yield from wrapped(f"{name}: gate FAILED: ", gate_text(gate, suite), style)
         elif form == "faults" and suite:
-            yield from _fault_lines(results, suite, name, locate)
+            yield from _fault_lines(fault_texts(results, suite, locate), name)
         elif form == "details":
             for detail in cause.details:
                 yield from wrapped(lead_of(cause), detail, style)
@@ -75,15 +70,13 @@ def _drift_lines(cause: Cause, suite: SuiteSummary, name: str, locate: Locate) -
         yield command_line("    ", command)
 
 
-def _fault_lines(
-    results: Results, suite: SuiteSummary, name: str, locate: Locate
-) -> Iterator[Line]:
-    for finding in findings_of(suite):
+def _fault_lines(faults: Iterable[FaultText], name: str) -> Iterator[Line]:
+    for finding, notes, command in faults:
         if not finding.is_known:
-            yield from wrapped(f"{name}: FAULT: ", finding_title(finding), "red")
-            for note in finding_notes(finding):
+            yield from wrapped(f"{name}: FAULT: ", finding.title, "red")
+            for note in notes:
                 yield from wrapped("  ", note, "")
-            yield command_line("  again: ", fault_command(results, suite, finding, locate))
+            yield command_line("  again: ", command)
 
 
 def _sentence_lines(cause: Cause, suite: str, style: str) -> Iterator[Line]:

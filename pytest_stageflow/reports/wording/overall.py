@@ -10,12 +10,7 @@ from pytest_stageflow.reports.wording.causes import wording_of
 from pytest_stageflow.reports.wording.commands import accept_command
 from pytest_stageflow.reports.wording.drift import drift_measure, drift_notes
 from pytest_stageflow.reports.wording.edits import Quote
-from pytest_stageflow.reports.wording.faults import (
-    fault_command,
-    finding_notes,
-    finding_title,
-    findings_of,
-)
+from pytest_stageflow.reports.wording.faults import fault_texts
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, listing
 from pytest_stageflow.reports.wording.rules import rule_counts
@@ -156,11 +151,10 @@ def _remark(results: Results, cause: Cause, suite: SuiteSummary | None) -> Remar
 
 
 def _fault_notes(results: Results, suite: SuiteSummary) -> Iterator[str]:
-    for finding in findings_of(suite):
+    for finding, notes, command in fault_texts(results, suite):
         if not finding.is_known:
-            yield finding_title(finding)
-            again = f"again: {shlex.join(fault_command(results, suite, finding))}"
-            yield from (Quote(f"  {note}") for note in (*finding_notes(finding), again))
+            yield finding.title
+            yield from (Quote(f"  {note}") for note in (*notes, f"again: {shlex.join(command)}"))
 
 
 def _reason_notes(reasons: Mapping[str, int], others: int) -> list[str]:

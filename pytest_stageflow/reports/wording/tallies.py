@@ -49,8 +49,7 @@ def passes_text(trials: Sequence[TrialResult]) -> str:
 
 def why_missed(trial: TrialResult) -> str:
     """The reason of the failed grade that weighs most, or else the trial's own problem."""
-    failed = [grade for grade in trial.grades if grade.outcome == "failed"]
-    if trial.outcome != "failed" or not failed:
+    if trial.outcome != "failed" or not trial.failed_grades:
         return trial.problem
-    worst = max(failed, key=lambda grade: (grade.must_pass, grade.weight))
+    worst = trial.failed_grades[0]
     return f"{worst.id}: {worst.reason}".removesuffix(": ")

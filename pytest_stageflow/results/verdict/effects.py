@@ -58,5 +58,5 @@ def fault_causes(sweep: FaultSweep) -> Iterator[Cause]:
         )
         if sweep.left_out:
             text += f"; {count(sweep.left_out, 'equal fault')} left out"
-        known = [f"known: {each.kind} at {each.where}" for each in sweep.findings if each.is_known]
+        known = [f"known: {each.title}" for each in sweep.findings if each.is_known]
         yield Cause(id="fault_sweep", text=text, details=known)

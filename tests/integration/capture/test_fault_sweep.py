@@ -161,6 +161,16 @@ def test_the_fix_of_a_wrong_write_fits_its_fault(project, fault, fix):
     assert f"fix: {fix}" in project.run(f"--eval-fault=1:{fault}").words
 
 
+@pytest.mark.parametrize("padding", [70, 85, 100])
+def test_no_part_of_a_key_is_left_where_a_finding_is_shortened(project, monkeypatch, padding):
+    monkeypatch.setenv("SHOP_API_KEY", "Zq8Lw3Vn7Rt2Xb9Km4Hd6Pc1Gs5Jf0Ya")
+    send = f"lambda: pay(order='.' * {padding} + os.environ['SHOP_API_KEY'] + '.' * 300)"
+    planted(project, f"send = {send}; or_else(send, send); return checked(input)")
+    run = project.run("--eval-fault=1:lost_response")
+    assert kinds(run) == ["wrote_twice"]
+    assert "Zq8L" not in str(run.suite["faults"])
+
+
 def test_markdown_has_the_command_that_repeats_a_finding(project):
     planted(project, "return ask(input)").run("--eval-faults", "--eval-markdown=r.md")
     assert "--eval-fault=1:length" in (project.path / "r.md").read_text()

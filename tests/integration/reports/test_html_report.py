@@ -500,3 +500,12 @@ def test_effects_stand_between_the_model_calls(project, report, server, monkeypa
     assert report.texts(".timeline .model")[1].startswith("2. POST /refunds")
     report.page.locator(".timeline summary").nth(1).click()
     assert "replayed" in report.text(".timeline .facts")
+
+
+def test_a_broken_run_stands_beside_the_clean_one(project, server, report, monkeypatch):
+    point_apps_at(server.url, monkeypatch)
+    run_and_open(app(project), report, "--eval-fault=1:length")
+    assert report.texts(".steps-taken li") == [
+        "gpt-4o-mini → question 0 (stop)",
+        "gpt-4o-mini → quest (length)",
+    ]

@@ -20,7 +20,7 @@ function runSide(title, { calls, broken_call: broken, answer }) {
   return el(
     "div.bubble",
     el("header", el("strong", title)),
-    el("ol.text", lines),
+    el("ol.steps-taken", lines),
     el("p.text", el("strong", "Answer: "), answer || "(empty)"),
   );
 }

@@ -116,7 +116,7 @@ class Bill:
 
 @dataclass(frozen=True)
 class Tariff:
-    """Whose prices hold. With no `provider`, as at a proxy, the model's name or the bill decides."""
+    """Whose prices hold. With no `provider`, as at a proxy, the bill or the model's id says."""
 
     provider: str = ""
     url: str = field(default="", repr=False)

@@ -114,16 +114,22 @@ def test_so_does_an_app_that_cannot_be_imported(keyless, server, monkeypatch):
     assert "replay its recording with --eval-cache=only" in keyless.run().words
 
 
-@pytest.mark.parametrize("importer", ["conftest.py", "deep/down/conftest.py", "a_test.py"])
-def test_a_replay_says_what_to_do_if_the_app_is_imported_first(
-    project, server, monkeypatch, importer
-):
+def replay_with_an_import(project, server, monkeypatch, importer):
     point_apps_at(server.url, monkeypatch)
     server.answer = echo
     assert app(project).run("--eval-record").status == 0
     project.write("pytest.ini", "[pytest]\npythonpath = .")
     project.write(importer, "import app")
-    run = as_in_ci(project, monkeypatch)
+    return as_in_ci(project, monkeypatch)
+
+
+@pytest.mark.parametrize("importer", ["deep/down/conftest.py", "a_test.py"])
+def test_a_replays_suite_imports_its_app_before_tests_do(project, server, monkeypatch, importer):
+    assert replay_with_an_import(project, server, monkeypatch, importer).status == 0
+
+
+def test_a_replay_says_what_to_do_if_the_app_is_imported_first(project, server, monkeypatch):
+    run = replay_with_an_import(project, server, monkeypatch, "conftest.py")
     assert (run.status != 0, "set the key to any text" in run.words) == (True, True)
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     assert (project.run("--eval-cache=only").status, len(server.calls)) == (0, 1)

@@ -27,7 +27,7 @@ from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.output import json_in
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.rules import is_quoted
 from pytest_stageflow.suite.spec import ModelSpec
 

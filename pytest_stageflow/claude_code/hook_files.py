@@ -17,7 +17,7 @@ from pytest_stageflow.matching.globs import glob_covers
 from pytest_stageflow.matching.patterns import Pattern
 from pytest_stageflow.readers.files import is_file, read_text
 from pytest_stageflow.readers.json_reader import parse_json
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.workspace.overlaid import overlaid
 
 _RULE = re.compile(r"([\w.-]+)(?:\((.*)\))?", re.DOTALL)

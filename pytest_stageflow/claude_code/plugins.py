@@ -10,7 +10,7 @@ from pytest_stageflow.core.errors import Location, SuiteError, relative
 from pytest_stageflow.core.options import listed
 from pytest_stageflow.readers.files import is_file, is_folder, read_text, require_folder
 from pytest_stageflow.readers.json_reader import parse_json
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 
 _PARTS = ("skills", "hooks", "SKILL.md")
 _LEFT_OUT = {"agents": "subagents", "commands": "commands", ".mcp.json": "MCP servers"}

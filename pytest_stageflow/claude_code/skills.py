@@ -15,7 +15,7 @@ from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import Location, SuiteError, relative
 from pytest_stageflow.core.options import listed
 from pytest_stageflow.readers.files import folders_in, is_file, read_text
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.workspace.project import NotOfferedError
 
 

@@ -13,8 +13,7 @@ from pytest_stageflow.calls.types import Reply
 from pytest_stageflow.claude_code.hook_answers import did_not_start
 from pytest_stageflow.core.data import clip, show
 from pytest_stageflow.core.errors import ModelDownError, TrialError
-from pytest_stageflow.core.output import Message, Output, ToolCall, Usage
-from pytest_stageflow.core.tool_results import status_of
+from pytest_stageflow.core.output import Message, Output, ToolCall, Usage, status_of
 
 _NO_MODEL = "<synthetic>"  # on messages that the program wrote itself, such as API errors
 _EVENT = re.compile(r'"type"\s*:\s*"(assistant|user|result|system)"')

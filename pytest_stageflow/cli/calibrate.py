@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_stageflow.cli.common import add_model_options, show, spending, whole_path, with_suite
+from pytest_stageflow.core.data import count
 from pytest_stageflow.core.errors import relative
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.lines import Line, warning, wrapped
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.readers.files import require_file
 from pytest_stageflow.reports.wording.lines import Line
 from pytest_stageflow.reports.wording.text import dollars

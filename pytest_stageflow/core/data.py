@@ -1,13 +1,19 @@
-"""Plain data, and versions of it that remember where in a file they were written."""
+"""Plain data, its wording in messages, and versions that remember where they were written."""
 
 import hashlib
+import itertools
 import json
 import operator
 from collections.abc import Callable, Container
-from itertools import count, takewhile
 from typing import Any
 
 from pytest_stageflow.core.errors import Location
+
+
+def count(number: int, noun: str) -> str:
+    """The number with its noun: `1 case`, `2 cases`."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
 
 SHORTEST_SHARED_START = 8  # a shorter conversation is stored whole, which is easier to read
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -97,7 +103,7 @@ def shared_start(items: list[Any], earlier: list[list[Any]]) -> tuple[int, int] 
         return None
     most, source = 0, 0
     for index in reversed(range(len(earlier))[-100:]):
-        shared = len(list(takewhile(bool, map(operator.eq, items, earlier[index]))))
+        shared = len(list(itertools.takewhile(bool, map(operator.eq, items, earlier[index]))))
         if shared > most:
             most, source = shared, index
         if shared >= max(SHORTEST_SHARED_START, len(earlier[index]) - 2):
@@ -140,7 +146,7 @@ def digest(value: Any, *, sort_keys: bool = True) -> str:
 
 def unused_name(name: str, taken: Container[str]) -> str:
     """The name itself, or else it with the first free number from 2 up."""
-    names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+    names = (name if number == 1 else f"{name}-{number}" for number in itertools.count(1))
     return next(each for each in names if each not in taken)
 
 

@@ -12,7 +12,7 @@ from pytest_stageflow.core.output import Output
 from pytest_stageflow.graders.base import Grader, ReadsPath
 from pytest_stageflow.graders.groups import is_ban, ungrouped
 from pytest_stageflow.readers.files import GuessedEncoding
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.answers import cut_short_in
 
 _NON_ASCII_WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]*(?:[^\0-\x7f][A-Za-z]*)+")

@@ -22,7 +22,7 @@ from pytest_stageflow.results.followups import Purpose
 from pytest_stageflow.results.records import TRIAL, Calls, TrialResult, WrongKind
 from pytest_stageflow.results.verdict.trial import verdict
 from pytest_stageflow.suite.fields import describe_crash
-from pytest_stageflow.suite.mutators import Mutation
+from pytest_stageflow.suite.rules import Mutation
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversations import timed
 

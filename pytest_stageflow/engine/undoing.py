@@ -14,8 +14,7 @@ from pytest_stageflow.engine.planning.plans import CasePlan, History, Plan, prep
 from pytest_stageflow.readers.files import Overlay
 from pytest_stageflow.results.drift.blame import Unit
 from pytest_stageflow.results.drift.edits import mix
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.suite.spec import Conversation, Task
 
 # Past this many edits, trying each one alone would take longer than the search.

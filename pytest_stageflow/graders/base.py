@@ -15,7 +15,7 @@ from pytest_stageflow.core.output import Effect, Message, Output, ToolCall, Usag
 from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.patterns import TextPattern
 from pytest_stageflow.suite.fields import TEXT_SCHEMA, AnyPath, PromptText, Share, reader, text_of
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.templates import Template, UndefinedNameError
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context

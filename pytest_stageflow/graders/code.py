@@ -24,7 +24,7 @@ from pytest_stageflow.graders.base import BuiltinGrader, Finding
 from pytest_stageflow.graders.checks import is_number
 from pytest_stageflow.graders.javascript import evaluate
 from pytest_stageflow.suite.fields import Function, LongText, PromptText
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 

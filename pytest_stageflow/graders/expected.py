@@ -38,7 +38,7 @@ from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.patterns import TextPattern
 from pytest_stageflow.matching.spellings import caseless, composed, has_text, label_of, same_text
 from pytest_stageflow.suite.fields import Share, TemplateText
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.spec import Model
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context

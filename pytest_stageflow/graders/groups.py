@@ -16,7 +16,7 @@ from pytest_stageflow.graders.base import BuiltinGrader, Finding, Grader, Unread
 from pytest_stageflow.graders.code import ask_user_code
 from pytest_stageflow.graders.judges.asking import Judged
 from pytest_stageflow.suite.fields import describe_crash
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 

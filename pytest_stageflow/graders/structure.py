@@ -21,7 +21,7 @@ from pytest_stageflow.graders.judges.asking import json_objects
 from pytest_stageflow.matching.paths import MISSING
 from pytest_stageflow.matching.schemas import JsonSchema
 from pytest_stageflow.suite.fields import Schema
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 

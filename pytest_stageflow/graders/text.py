@@ -14,7 +14,7 @@ from pytest_stageflow.graders.base import Finding, LacksValueError, ReadsPath, f
 from pytest_stageflow.matching.patterns import TextPattern
 from pytest_stageflow.matching.spellings import caseless, has_text
 from pytest_stageflow.suite.fields import Templates
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 

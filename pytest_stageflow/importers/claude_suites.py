@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from pydantic import ConfigDict
 
-from pytest_stageflow.core.data import unused_name
+from pytest_stageflow.core.data import count, unused_name
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.options import Options
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.drafts import Draft, Keys, path_from, stand_in
 
 COMMAND_TARGET = {"kind": "command", "format": "claude", "prompt": "{{ prompt }}"}

@@ -11,10 +11,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictBool
 
 from pytest_stageflow.claude_code.skills import split_front_matter
-from pytest_stageflow.core.data import as_text, clip, plain, show, unused_name
+from pytest_stageflow.core.data import as_text, clip, count, plain, show, unused_name
 from pytest_stageflow.core.errors import Location, SuiteError, relative
 from pytest_stageflow.core.options import Data, Names, listed, parse
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.claude_suites import (
     COMMAND_TARGET,
     BrokenCase,

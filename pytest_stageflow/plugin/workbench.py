@@ -17,8 +17,7 @@ from pytest_stageflow.plugin.link import BROKER
 from pytest_stageflow.plugin.progress import ProgressLine
 from pytest_stageflow.plugin.running.app_setup import plan_with_hooks
 from pytest_stageflow.plugin.running.wiring import EXECUTOR, PLANNER, SECRETS, install
-from pytest_stageflow.suite.loading import Suite, load_suite, variants_of
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite, load_suite, variants_of
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pytest_stageflow.core.data import count
 from pytest_stageflow.core.errors import SuiteError, relative, suggest
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.saving import baseline_refusal, save_baseline
 from pytest_stageflow.reports.wording.lines import Line, listing, warning, wrapped
 from pytest_stageflow.reports.wording.text import fraction, one_line

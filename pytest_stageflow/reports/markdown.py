@@ -9,8 +9,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from pytest_stageflow.core.data import clip
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.wording.calibration import correction_text
 from pytest_stageflow.reports.wording.choices import choice_notes
 from pytest_stageflow.reports.wording.commands import TO_ACCEPT, cause_command

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_stageflow.calls.store.recordings import recording_path
+from pytest_stageflow.core.data import count
 from pytest_stageflow.core.errors import SuiteError, relative
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.readers.files import require_file
 from pytest_stageflow.reports.wording.lines import Line, warning
 from pytest_stageflow.results.document import Results

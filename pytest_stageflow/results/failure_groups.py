@@ -8,8 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from pytest_stageflow.core.data import as_text, clip
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import as_text, clip, count
 from pytest_stageflow.results.labels import NO_LABEL
 from pytest_stageflow.results.records import TrialResult
 

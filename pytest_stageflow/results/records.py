@@ -22,8 +22,7 @@ from pytest_stageflow.results.calibration import Calibration
 from pytest_stageflow.results.followups import FollowUpResult, Purpose
 from pytest_stageflow.results.snapshots import Finding, SetupTexts, SinceBaseline
 from pytest_stageflow.results.statistics import Tally
-from pytest_stageflow.suite.mutators import Mutator
-from pytest_stageflow.suite.rules import Kind
+from pytest_stageflow.suite.rules import Kind, Mutator
 
 SuiteKey = tuple[str, str | None]  # a suite's path, and a variant of it
 # A kind's position is its trial's `repeat`, and so part of cache keys: add new ones at the end.

@@ -11,8 +11,7 @@ from pytest_stageflow.results.drift.significance import Pair, p_by_trials
 from pytest_stageflow.results.handoffs import Handoffs, handoffs_of
 from pytest_stageflow.results.records import RuleInfo, SuiteInfo, TrialResult, by_case
 from pytest_stageflow.results.statistics import Tally
-from pytest_stageflow.suite.mutators import DONE_BY, Mutation, Mutator
-from pytest_stageflow.suite.rules import NEAR_MISS
+from pytest_stageflow.suite.rules import DONE_BY, NEAR_MISS, Mutation, Mutator
 
 RuleVerdict = Literal["kept", "broken", "untested", "not_triggered", "unknown"]
 

@@ -15,7 +15,7 @@ from pytest_stageflow.graders.judges.asking import all_of
 from pytest_stageflow.matching.schemas import object_schema
 from pytest_stageflow.readers.files import read_text
 from pytest_stageflow.rules.asking import Asker
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.rules import NEAR_MISS, Rule
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.conversations import SCRIPT_SCHEMA

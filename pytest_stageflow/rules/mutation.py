@@ -19,9 +19,8 @@ from pytest_stageflow.graders.judges.asking import all_of
 from pytest_stageflow.results.followups import Purpose
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.rules import case_verdict, p_of_mutation, rule_verdict, word_on
-from pytest_stageflow.suite.mutators import DONE_BY, Mutation
-from pytest_stageflow.suite.preparation import Preparation
-from pytest_stageflow.suite.rules import NEAR_MISS, Rule, source_of
+from pytest_stageflow.suite.loading import Preparation
+from pytest_stageflow.suite.rules import DONE_BY, NEAR_MISS, Mutation, Rule, source_of
 from pytest_stageflow.targets.apps import ADD_CAPTURE, AppTarget
 
 _FRESH_RUNS = 6  # on each side, in each round

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.core.errors import Gap, SuiteError, suggest
-from pytest_stageflow.suite.loading import Settings, Suite
+from pytest_stageflow.suite.loading import Preparation, Settings, Suite
 from pytest_stageflow.suite.mocks import mocks_of
-from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import Model
 from pytest_stageflow.targets.base import BuiltinTarget
 

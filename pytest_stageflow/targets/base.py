@@ -8,8 +8,7 @@ from pytest_stageflow.core.errors import Gap
 from pytest_stageflow.core.options import Options
 from pytest_stageflow.core.output import as_reported
 from pytest_stageflow.matching.schemas import JsonSchema
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.targets.context import Context
 
 

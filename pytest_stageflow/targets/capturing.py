@@ -24,8 +24,8 @@ from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.output import Output, PartialOutputError
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.mocks import mocks_of
-from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.answers import with_reports_explained
 from pytest_stageflow.targets.context import Context

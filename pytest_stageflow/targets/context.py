@@ -20,8 +20,7 @@ from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.core.threads import RaisedError, in_thread, on_loop
 from pytest_stageflow.suite.fields import describe_crash
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.workspace.folder import Workspace
 

@@ -24,8 +24,8 @@ from pytest_stageflow.core.output import (
 )
 from pytest_stageflow.core.reasoning import as_history
 from pytest_stageflow.matching.schemas import object_schema
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.mocks import Mock
-from pytest_stageflow.suite.preparation import Preparation
 from pytest_stageflow.suite.spec import Conversation
 from pytest_stageflow.targets.answers import responses_of
 from pytest_stageflow.targets.context import Context

@@ -29,8 +29,7 @@ from pytest_stageflow.suite.fields import (
     read_template,
     reader,
 )
-from pytest_stageflow.suite.loading import foreign_model
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, foreign_model
 from pytest_stageflow.suite.spec import Model, ModelSpec
 from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.base import BuiltinTarget

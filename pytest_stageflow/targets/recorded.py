@@ -5,8 +5,7 @@ from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import plain
 from pytest_stageflow.core.errors import SuiteError, TrialError
 from pytest_stageflow.core.output import Output
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 

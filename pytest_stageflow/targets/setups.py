@@ -21,8 +21,7 @@ from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.readers.files import Overlay, is_file
 from pytest_stageflow.suite.fields import File, Folder, LongText
 from pytest_stageflow.suite.fingerprints import files_in
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.folder import GIT_SETTINGS, Workspace
 from pytest_stageflow.workspace.overlaid import write_over

@@ -30,9 +30,8 @@ from pytest_stageflow.calls.types import (
 )
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import TrialError
-from pytest_stageflow.core.output import Message, Output, ToolCall, to_output
+from pytest_stageflow.core.output import Message, Output, ToolCall, status_of, to_output
 from pytest_stageflow.core.reasoning import as_history
-from pytest_stageflow.core.tool_results import status_of
 
 _CALL_WORDS = r"(tool|function|mcp)s?[_. -]?(call|use|used|invocation|request)s?"
 _CALL_KEY = re.compile(rf"(.*[_.])?{_CALL_WORDS}([_.]?chunks|\..*)?", re.IGNORECASE)

@@ -12,8 +12,7 @@ from rapidfuzz.distance import Levenshtein, Prefix
 from pytest_stageflow.calls.call import RECORD, Miss
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, compared, words_of
 from pytest_stageflow.capture.replay.stored import leaves
-from pytest_stageflow.core.data import as_text
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import as_text, count
 
 _TOKEN = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.+Z-]*\w|\w(?:[\w:.+-]*\w)?|\s+|.")
 # No one types these into a prompt, so recording again would not help.

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from pytest_stageflow.cli.common import show, spending, with_suite
+from pytest_stageflow.core.data import count
 from pytest_stageflow.core.errors import SuiteError, TrialError, relative
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.plugin.workbench import Workbench
 from pytest_stageflow.reports.wording.lines import Line, wrapped
 from pytest_stageflow.rules.asking import Asker

@@ -6,15 +6,15 @@ from itertools import count as count_up
 from pathlib import Path
 
 from pytest_stageflow.cli.common import show, spending, with_suite
+from pytest_stageflow.core.data import count
 from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.engine.planning.tracing import check_quotes
 from pytest_stageflow.plugin.workbench import Workbench
 from pytest_stageflow.reports.wording.lines import Line, wrapped
 from pytest_stageflow.rules.asking import Asker
 from pytest_stageflow.rules.generation import Generation
 from pytest_stageflow.suite.datasets import read_dataset
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.rules import Rule
 from pytest_stageflow.targets.base import BuiltinTarget
 

@@ -13,8 +13,7 @@ from pytest_stageflow.calls.types import steps_of
 from pytest_stageflow.calls.wire import ModelRequest, read_response
 from pytest_stageflow.capture.probe import Probe, Step
 from pytest_stageflow.core.data import as_text, clip
-from pytest_stageflow.core.output import Effect, json_in
-from pytest_stageflow.core.tool_results import status_of
+from pytest_stageflow.core.output import Effect, json_in, status_of
 from pytest_stageflow.engine.faults.breaking import LOST, Fault
 from pytest_stageflow.results.faults import Kind, RunSketch
 

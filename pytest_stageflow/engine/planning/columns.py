@@ -14,7 +14,7 @@ from pytest_stageflow.graders.base import BuiltinGrader, Grader
 from pytest_stageflow.graders.code import PythonGrader
 from pytest_stageflow.graders.groups import ungrouped
 from pytest_stageflow.readers.headers import DoubtfulHeader
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.base import BuiltinTarget
 

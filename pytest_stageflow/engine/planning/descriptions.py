@@ -13,8 +13,7 @@ from pytest_stageflow.results.records import CaseInfo, GraderGates, RuleInfo, Se
 from pytest_stageflow.store.calibrations import read_calibrations
 from pytest_stageflow.store.documents import CALIBRATION_SUFFIX
 from pytest_stageflow.suite.fingerprints import file_fingerprints, fingerprint
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.suite.rules import source_of
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.base import BuiltinTarget

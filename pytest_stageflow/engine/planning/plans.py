@@ -26,9 +26,8 @@ from pytest_stageflow.readers.files import collecting_warnings, noting_files
 from pytest_stageflow.results.drift.edits import LiveSetup
 from pytest_stageflow.results.records import SuiteInfo
 from pytest_stageflow.results.snapshots import SetupTexts
-from pytest_stageflow.suite.loading import Suite, variants_of
-from pytest_stageflow.suite.mutators import Mutation
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite, variants_of
+from pytest_stageflow.suite.rules import Mutation
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.base import BuiltinTarget, UsersTarget
 

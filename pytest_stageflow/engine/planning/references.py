@@ -20,8 +20,7 @@ from pytest_stageflow.store.baselines import copy_baselines, holds_baseline, rea
 from pytest_stageflow.store.documents import BASELINE_SUFFIX
 from pytest_stageflow.store.runs import read_results
 from pytest_stageflow.store.snapshots import SAVE_AGAIN, read_snapshot, snapshot_path
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 
 
 class Reference(BaseModel):

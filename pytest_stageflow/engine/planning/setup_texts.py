@@ -18,8 +18,7 @@ from pytest_stageflow.results.drift.edits import LiveSetup
 from pytest_stageflow.results.snapshots import SetupTexts
 from pytest_stageflow.suite.datasets import dataset_files
 from pytest_stageflow.suite.fingerprints import file_fingerprints
-from pytest_stageflow.suite.loading import Suite, read_extended
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite, read_extended
 from pytest_stageflow.suite.spec import ModelSpec, Task
 
 # Of a plugin's or a skill's other files. Larger ones are data, which nobody reads in a diff.

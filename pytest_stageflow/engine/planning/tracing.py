@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import SuiteError, suggest
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.suite.rules import folded, source_of
 from pytest_stageflow.targets.base import BuiltinTarget
 

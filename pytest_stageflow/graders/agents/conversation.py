@@ -8,11 +8,10 @@ from typing import Any
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pytest_stageflow.core.cases import Case
-from pytest_stageflow.core.data import show, truth_of
+from pytest_stageflow.core.data import count, show, truth_of
 from pytest_stageflow.core.errors import SuiteError, TrialError, suggest
 from pytest_stageflow.core.options import Names
 from pytest_stageflow.core.output import Output, json_in
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.graders.base import (
     BuiltinGrader,
     Finding,
@@ -25,7 +24,7 @@ from pytest_stageflow.graders.base import (
 from pytest_stageflow.graders.checks import Check
 from pytest_stageflow.graders.text import views
 from pytest_stageflow.matching.spellings import caseless
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.agent.tools import names_match
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context

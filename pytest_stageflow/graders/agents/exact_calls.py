@@ -9,8 +9,7 @@ from pytest_stageflow.capture.options import ToolOptions
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import SuiteError, suggest
 from pytest_stageflow.core.options import Data, Options
-from pytest_stageflow.core.output import ToolCall
-from pytest_stageflow.core.tool_results import outcome_of
+from pytest_stageflow.core.output import ToolCall, outcome_of
 from pytest_stageflow.graders.checks import equal_as_json
 from pytest_stageflow.targets.agent.tools import names_match
 

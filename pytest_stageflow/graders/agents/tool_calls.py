@@ -38,7 +38,7 @@ from pytest_stageflow.graders.text import views
 from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.patterns import TextPattern
 from pytest_stageflow.suite.fields import AnyPath, reader
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 

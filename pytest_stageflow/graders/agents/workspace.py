@@ -19,7 +19,7 @@ from pytest_stageflow.matching.globs import glob_covers
 from pytest_stageflow.matching.patterns import TextPattern
 from pytest_stageflow.readers.files import read_text
 from pytest_stageflow.suite.fields import Regex
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.folder import Workspace

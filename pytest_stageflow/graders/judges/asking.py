@@ -17,14 +17,13 @@ from pytest_stageflow.calls.secrets import without_credentials
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text, digest
-from pytest_stageflow.core.output import Output
+from pytest_stageflow.core.output import Output, outcome_of
 from pytest_stageflow.core.reasoning import has_reasoning_tag, without_reasoning
-from pytest_stageflow.core.tool_results import outcome_of
 from pytest_stageflow.graders.base import BuiltinGrader, Grader
 from pytest_stageflow.graders.judges import prompts
 from pytest_stageflow.matching.schemas import object_schema
 from pytest_stageflow.suite.fingerprints import fingerprint
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.spec import JudgeSettings, Model, ModelSpec
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context

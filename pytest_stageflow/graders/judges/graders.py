@@ -33,7 +33,7 @@ from pytest_stageflow.graders.judges.asking import (
 from pytest_stageflow.graders.text import quoted
 from pytest_stageflow.matching.schemas import object_schema
 from pytest_stageflow.suite.fields import AnyPath, LongText, Share, TemplateText
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.rules import NEAR_MISS, Rule, lead_of
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_stageflow.claude_code.mcp_mocks import read_mocks
-from pytest_stageflow.core.data import unused_name
+from pytest_stageflow.core.data import count, unused_name
 from pytest_stageflow.core.errors import Location, SuiteError
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.claude_plugin import graders
 from pytest_stageflow.importers.claude_plugin.reading import SourceCase, read_cases
 from pytest_stageflow.importers.claude_suites import (

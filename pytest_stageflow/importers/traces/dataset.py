@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.calls.secrets import Secrets
-from pytest_stageflow.core.data import digest
+from pytest_stageflow.core.data import count, digest
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.storage import write_atomically
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.traces.cases import ATTACHMENT_TAG, UNREADABLE, NoCaseError, case_of
 from pytest_stageflow.importers.traces.spans import Span
 

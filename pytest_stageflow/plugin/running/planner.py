@@ -21,8 +21,7 @@ from pytest_stageflow.plugin.options import report_path, report_paths
 from pytest_stageflow.rules.mutation import prepare_mutants
 from pytest_stageflow.store.baselines import read_baseline
 from pytest_stageflow.store.documents import BASELINE_SUFFIX
-from pytest_stageflow.suite.loading import Settings, Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Settings, Suite
 
 
 class Planner:

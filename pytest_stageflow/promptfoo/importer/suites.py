@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.core import limits
-from pytest_stageflow.core.data import plain, unused_name
+from pytest_stageflow.core.data import count, plain, unused_name
 from pytest_stageflow.core.errors import SuiteError
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.importers.drafts import (
     Draft,
     Keys,

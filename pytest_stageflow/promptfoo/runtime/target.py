@@ -21,7 +21,7 @@ from pytest_stageflow.core.output import Message, Output, Usage
 from pytest_stageflow.promptfoo.runtime.scripts import Script
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import Params, PromptText, read_template, reader
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.spec import Model, ModelSpec
 from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.base import BuiltinTarget

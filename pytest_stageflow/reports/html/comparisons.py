@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.html.choices import choice_view
 from pytest_stageflow.reports.html.wording import View, rate_view, sentence, unquoted
 from pytest_stageflow.reports.wording.comparisons import COLUMNS, cells, comparison_text

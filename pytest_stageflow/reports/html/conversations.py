@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_stageflow.core.data import as_text, clip
-from pytest_stageflow.core.tool_results import outcome_of
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import as_text, clip, count
+from pytest_stageflow.core.output import outcome_of
 from pytest_stageflow.reports.html.diffs import line_diff, shared_start
 from pytest_stageflow.reports.html.wording import View, sentence, shown
 from pytest_stageflow.reports.wording.text import duration, exact_dollars

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
-from pytest_stageflow.core.data import compact_json
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import compact_json, count
 from pytest_stageflow.reports.html.changes import changes_view
 from pytest_stageflow.reports.html.comparisons import comparison_views
 from pytest_stageflow.reports.html.labelling import queue_views

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.html.suites import Numbers
 from pytest_stageflow.reports.html.wording import View, sentence
 from pytest_stageflow.reports.wording.rules import (
@@ -27,7 +27,7 @@ from pytest_stageflow.results.followups import PURPOSES
 from pytest_stageflow.results.records import TrialResult, by_case
 from pytest_stageflow.results.rules import RuleCase, RuleMutation, RuleSummary, word_on
 from pytest_stageflow.results.summaries import SuiteSummary
-from pytest_stageflow.suite.mutators import DONE_BY
+from pytest_stageflow.suite.rules import DONE_BY
 
 _TONES = {"kept": "good", "broken": "bad"}
 _PURPOSES = (None, *PURPOSES)

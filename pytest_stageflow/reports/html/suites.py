@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_stageflow.core.data import clip
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.html.wording import View, rate_view, sentence
 from pytest_stageflow.reports.wording.calibration import correction_text
 from pytest_stageflow.reports.wording.comparisons import comparison_text
@@ -23,7 +22,7 @@ from pytest_stageflow.results.records import TrialResult, by_case
 from pytest_stageflow.results.summaries import GraderSummary, SuiteSummary
 from pytest_stageflow.results.verdict.accounts import part_of
 from pytest_stageflow.results.verdict.trial import excuse
-from pytest_stageflow.suite.mutators import DONE_BY
+from pytest_stageflow.suite.rules import DONE_BY
 
 Numbers = Mapping[Any, int]  # each trial's place in the report, by its key
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.html.wording import View, moment, rate_view
 from pytest_stageflow.reports.wording.text import two_places
 from pytest_stageflow.results.document import Results

@@ -16,7 +16,7 @@ from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.followups import PURPOSES
 from pytest_stageflow.results.records import SuiteInfo, TrialResult
 from pytest_stageflow.results.verdict.trial import excuse
-from pytest_stageflow.suite.mutators import DONE_BY
+from pytest_stageflow.suite.rules import DONE_BY
 
 _WRONG_ANSWERS = {
     "other_case": "Another case's answer",

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.causes import lead_of, wording_of
 from pytest_stageflow.reports.wording.commands import (
     TO_ACCEPT,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_stageflow.calls.estimates import REPLY_TOKENS
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.lines import Line, facts, wrapped
 from pytest_stageflow.reports.wording.text import dollars, one_line
 from pytest_stageflow.results.records import Calls

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.text import dollars
 from pytest_stageflow.scheduling.broker import Progress
 

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from pytest_stageflow.core.data import clip
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.terminal.ending import (
     STYLES,
     Invocation,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.edits import diff_notes, edit_notes, edit_place
 from pytest_stageflow.reports.wording.lines import listing
 from pytest_stageflow.reports.wording.text import fraction, one_line

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from pytest_stageflow.core.data import as_text, clip
+from pytest_stageflow.core.data import as_text, clip, count
 from pytest_stageflow.core.grades import Grade
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.reports.wording.lines import Line, wrapped
 from pytest_stageflow.reports.wording.text import one_line, percent, span
 from pytest_stageflow.results.calibration import Calibration

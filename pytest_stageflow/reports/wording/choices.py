@@ -1,6 +1,6 @@
 """Which variant would do, and for how much."""
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.text import exact_dollars, one_line, percent
 from pytest_stageflow.results.choosing import Candidate, Choice
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_stageflow.core.data import clip
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.wording.lines import Line, listing, wrapped
 from pytest_stageflow.reports.wording.text import (
     difference,

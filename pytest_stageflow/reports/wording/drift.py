@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.blame import blame_notes
 from pytest_stageflow.reports.wording.edits import Quote, edit_notes, was_and_now_notes
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, Line, listing, wrapped

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
-from pytest_stageflow.core.data import clip
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.wording.text import one_line
 from pytest_stageflow.results.drift.answers import WasAndNow
 from pytest_stageflow.results.snapshots import Answer, Edit

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.commands import Locate, trials_command
 from pytest_stageflow.reports.wording.lines import listing
 from pytest_stageflow.results.document import Results

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_stageflow.core.data import clip
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.wording.commands import Locate, trials_command
 from pytest_stageflow.reports.wording.lines import listing
 from pytest_stageflow.reports.wording.tallies import why_missed

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.causes import wording_of
 from pytest_stageflow.reports.wording.commands import accept_command
 from pytest_stageflow.reports.wording.drift import drift_measure, drift_notes

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_stageflow.core.data import clip
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.wording.lines import Line, facts, listing, wrapped
 from pytest_stageflow.reports.wording.text import fraction, one_line, percent
 from pytest_stageflow.reports.wording.trial import exchange_lines
@@ -12,7 +11,7 @@ from pytest_stageflow.results.handoffs import Handoffs
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.rules import RuleCase, RuleMutation, RuleSummary, word_on
 from pytest_stageflow.results.summaries import SuiteSummary
-from pytest_stageflow.suite.mutators import DONE_BY, Mutation, Mutator
+from pytest_stageflow.suite.rules import DONE_BY, Mutation, Mutator
 
 KINDS = {"must": "Must do", "must_not": "Must not do", "may": "May do"}
 VERDICTS = {

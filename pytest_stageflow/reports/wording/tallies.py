@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.text import dollars, fraction
 from pytest_stageflow.results.handoffs import Handoffs
 from pytest_stageflow.results.records import TrialResult

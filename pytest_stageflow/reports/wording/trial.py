@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pytest_stageflow.core.data import as_text
+from pytest_stageflow.core.data import as_text, count
 from pytest_stageflow.core.grades import Grade
-from pytest_stageflow.core.tool_results import outcome_of
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.output import outcome_of
 from pytest_stageflow.reports.wording.text import against, hanging, one_line, two_places
 from pytest_stageflow.results.records import TrialResult
 

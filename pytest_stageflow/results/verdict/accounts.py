@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+from pytest_stageflow.core.data import count
 from pytest_stageflow.core.grades import needs_met
-from pytest_stageflow.core.wording import count
 from pytest_stageflow.results.model_use import (
     asked_a_model,
     asked_no_model,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.results.faults import FaultSweep
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.verdict.causes import Cause, gap

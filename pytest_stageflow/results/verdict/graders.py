@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.results.grader_check import GraderCheck
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.verdict.causes import Cause, gap

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_stageflow.core.wording import count
+from pytest_stageflow.core.data import count
 from pytest_stageflow.results.records import TrialResult, by_suite
 from pytest_stageflow.results.summaries import RunRecord, SuiteSummary
 from pytest_stageflow.results.verdict.accounts import (

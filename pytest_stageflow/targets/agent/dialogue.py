@@ -22,8 +22,14 @@ from pytest_stageflow.claude_code.hook_files import Hook
 from pytest_stageflow.claude_code.skills import PLUGIN_DATA
 from pytest_stageflow.core.data import clip, compact_json
 from pytest_stageflow.core.errors import TrialError
-from pytest_stageflow.core.output import Message, Output, PartialOutputError, ToolCall, Usage
-from pytest_stageflow.core.tool_results import status_of
+from pytest_stageflow.core.output import (
+    Message,
+    Output,
+    PartialOutputError,
+    ToolCall,
+    Usage,
+    status_of,
+)
 from pytest_stageflow.suite.mocks import Mock
 from pytest_stageflow.suite.spec import Conversation
 from pytest_stageflow.targets.agent.tools import Tool

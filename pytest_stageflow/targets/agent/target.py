@@ -21,8 +21,7 @@ from pytest_stageflow.matching.schemas import JsonSchema
 from pytest_stageflow.readers.files import folders_up
 from pytest_stageflow.readers.yaml_reader import read_mapping
 from pytest_stageflow.suite.fields import Params, PromptText, Schema
-from pytest_stageflow.suite.loading import Suite, foreign_model
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite, foreign_model
 from pytest_stageflow.suite.spec import Conversation, Model
 from pytest_stageflow.targets.agent.dialogue import Agent, Dialogue
 from pytest_stageflow.targets.agent.mcp_servers import connect, require_sdk

@@ -18,7 +18,7 @@ from pytest_stageflow.core.errors import Location, ModelDownError, SuiteError, T
 from pytest_stageflow.readers.files import read_text
 from pytest_stageflow.readers.json_reader import parse_json
 from pytest_stageflow.suite.fingerprints import files_in
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.setups import SetUp, SetUpKeys
 from pytest_stageflow.workspace.folder import Workspace, walk
 from pytest_stageflow.workspace.overlaid import overlaid

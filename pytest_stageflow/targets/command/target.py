@@ -29,7 +29,7 @@ from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.readers.files import is_file, read_text
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import TemplateText
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.command.claude_setup import ClaudeSetUp

@@ -24,8 +24,7 @@ from pytest_stageflow.core.options import Options
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.readers.files import is_file
 from pytest_stageflow.suite.fields import AnyPath, Folder, read_template, reader
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.suite.templates import Template
 from pytest_stageflow.targets.answers import taken_from
 from pytest_stageflow.targets.apps import AppTarget

@@ -7,7 +7,7 @@ from typing import Any
 from pytest_stageflow.core.cases import CASE_KEYS, Case
 from pytest_stageflow.core.data import place, plain
 from pytest_stageflow.core.errors import SuiteError, suggest
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation
 
 _CASE_DATA = ("input", "case", "messages")
 

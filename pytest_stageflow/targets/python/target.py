@@ -15,8 +15,7 @@ from pytest_stageflow.core.options import Data
 from pytest_stageflow.core.output import Output, as_reported
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import AnyPath, Function
-from pytest_stageflow.suite.loading import Suite
-from pytest_stageflow.suite.preparation import Preparation
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.targets.answers import outline, path_advice, taken_from
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.context import Context

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_stageflow.core.tool_results import outcome_of, status_of
+from pytest_stageflow.core.output import outcome_of, status_of
 
 
 @pytest.mark.parametrize(

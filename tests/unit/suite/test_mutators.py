@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_stageflow.suite.mutators import Mutation
+from pytest_stageflow.suite.rules import Mutation
 
 
 @pytest.mark.parametrize(

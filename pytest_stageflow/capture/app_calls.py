@@ -195,6 +195,13 @@ class AppCall(Call[Answer]):
         self._note_failure(pass_through, "")
         return Sent(None, outcome="failed")
 
+    def note_never_sent(self) -> None:
+        """The trial ended while it waited for a slot. On a replay the app will ask for it again."""
+        if not self._shown.is_replayed:
+            unsent = PassThrough(self._job.sent.url, self._job.sent.body)
+            unsent.end(GAVE_UP)
+            self._note_failure(unsent, "")
+
     def _answered(self, response: HttpResponse, cost_usd: float | None) -> Sent[Answer]:
         self._sample.is_answered = True
         self._trial.failures.pop(self.key, None)

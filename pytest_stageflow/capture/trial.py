@@ -288,7 +288,12 @@ class TrialCapture(TrialState):
         self, kind: type[AppCall], job: Job, shown: CapturedCall, asked: RequestKey
     ) -> Answer:
         with self.store.sample(asked) as sample:
-            return await self.client.perform(kind(self, job, shown, sample))
+            call = kind(self, job, shown, sample)
+            try:
+                return await self.client.perform(call)
+            except asyncio.CancelledError:
+                call.note_never_sent()
+                raise
 
     def _key_of(self, request: ToolRequest) -> RequestKey:
         parts = request.api, request.address, "", "", request.fields

@@ -245,3 +245,20 @@ SHARES_ITS_TASK = """
 def test_state_that_trials_share_is_named(project, task, is_named):
     run = app(project, SHARES_ITS_TASK.replace("TASK", task), count=2).run()
     assert ("so trials share its state" in run.words) == is_named
+
+
+def test_a_call_that_was_cancelled_while_it_waited_for_a_slot_replays(project, server, monkeypatch):
+    code = """
+        import asyncio
+        async def answer(input):
+            session = httpx.AsyncClient(verify=False)
+            post = lambda text: session.post(URL, json=body(text), headers=HEADERS)
+            calls = [asyncio.ensure_future(post(text)) for text in (input, "a", "b", "c")]
+            response = await calls[0]
+            for call in calls[1:]:
+                call.cancel()
+            return said(response.json())
+    """
+    server.answer = lambda call: echo(call) if "question" in call.last else server.closing.wait(9)
+    assert app(project, code, defaults={"concurrency": 1}).run("--eval-record").status == 0
+    assert as_in_ci(project, monkeypatch).status == 0

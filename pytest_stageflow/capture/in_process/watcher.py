@@ -50,16 +50,30 @@ class Watcher:
     async def decide(self, request: HttpRequest) -> Decision:
         screened = self._screen(request)
         if not isinstance(screened, HttpRequest):
-            return screened
-        decision = await self._capture().decide(screened, untied=self._untied())
-        return self._noted(screened, decision)
+            decision: Decision = screened
+        else:
+            decision = await self._capture().decide(screened, untied=self._untied())
+            self._note_sent(screened, decision)
+        if self._came_too_late(decision):
+            return await Watcher(self._others).decide(request)
+        return decision
 
     def decide_blocking(self, request: HttpRequest) -> Decision:
         screened = self._screen(request)
         if not isinstance(screened, HttpRequest):
-            return screened
-        decision = self._capture().decide_blocking(screened, untied=self._untied())
-        return self._noted(screened, decision)
+            decision: Decision = screened
+        else:
+            decision = self._capture().decide_blocking(screened, untied=self._untied())
+            self._note_sent(screened, decision)
+        if self._came_too_late(decision):
+            return Watcher(self._others).decide_blocking(request)
+        return decision
+
+    def _came_too_late(self, decision: Decision) -> bool:
+        """Whether a live trial refused it by ending. The others' worker might die of that."""
+        is_refused = isinstance(decision, HttpResponse) and decision.status == 400
+        has_just_ended = self._app.has_ended and not self._app.guard.is_offline
+        return is_refused and has_just_ended and bool(self._others)
 
     def _capture(self) -> "TrialCapture":
         assert self._app.capture is not None
@@ -124,10 +138,9 @@ class Watcher:
                 app.capture().note_untied(_UNTIED)
         return _UNTIED if self._others else ""
 
-    def _noted(self, request: HttpRequest, decision: Decision) -> Decision:
+    def _note_sent(self, request: HttpRequest, decision: Decision) -> None:
         if not isinstance(decision, HttpResponse):
             self._app.guard.note_sent(request)
-        return decision
 
 
 def _is_write(request: HttpRequest) -> bool:

@@ -15,10 +15,11 @@ import pytest
 import requests
 
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import PassThrough
+from pytest_stageflow.capture.exchanges import HttpRequest, PassThrough
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.in_process import hooks
 from pytest_stageflow.capture.in_process.owners import App, responsible_apps, running_app
+from pytest_stageflow.capture.in_process.watcher import Watcher
 from pytest_stageflow.capture.options import CaptureOptions
 
 FINE = HttpResponse(200, "text/plain", b"fine")
@@ -204,3 +205,15 @@ def test_a_task_that_takes_another_trials_job_is_not_taken_for_its_own_trials():
                 return await worker
 
     assert second in asyncio.run(run())
+
+
+def test_a_shared_workers_request_goes_to_the_next_trial_if_the_first_ends(refusing_url):
+    def end(_):
+        first.close()
+        return HttpResponse(400, "text/plain", b"the trial has ended")
+
+    first = new_app(Capture(end), is_offline=False)
+    second = new_app(Capture(lambda _: FINE), is_offline=False)
+    second.capture().note_untied = lambda _: None
+    request = HttpRequest("GET", refusing_url, {}, b"")
+    assert Watcher([first, second]).decide_blocking(request) == FINE

@@ -38,6 +38,7 @@ class Guard:
         self.options = options
         self.is_offline = is_offline
         self.why_calls_are_unseen = ""
+        self.why_effects_are_unseen = ""
         self._fix = fix
         self._process = os.getpid()
         self._findings: list[tuple[Kind, str]] = []
@@ -99,6 +100,8 @@ class Guard:
         self.note("unpriced" if is_model else "unread", f"{problem}; {fix}")
         if is_model:
             self.why_calls_are_unseen = f"{problem}\n  fix: {fix}"
+        else:
+            self.why_effects_are_unseen = f"{problem}\n  fix: {fix}"
         return ""
 
     def refuse_uncaptured(self, deed: str) -> str:

@@ -191,6 +191,7 @@ class Reading:
 
     is_payload_a_transcript: bool = False  # and so not something that the assistant said
     why_calls_are_unseen: str = ""  # set where a lack of tool calls proves nothing
+    why_effects_are_unseen: str = ""
     lists_its_calls: bool = False  # the user's code gave `tool_calls`, so none means none
     responses: Sequence[Any] = ()  # the data that the answer was taken from
     cut_short: str | None = None  # why a reply is not whole, if the provider says so

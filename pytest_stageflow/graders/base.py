@@ -233,7 +233,8 @@ class ReadsPath(BuiltinGrader):
                 raise UnreadableError(why_missing(path, output))
             return value
         if not output.final_reply and output.payload is not None and self.path is None:
-            raise UnreadableError("the target gave data and no text: set path to payload")
+            fix = "set path to payload, or give the target a reply_path"
+            raise UnreadableError(f"the target gave data and no text: {fix}")
         return output.final_reply
 
 

@@ -91,7 +91,8 @@ class Run(Trials):
     @property
     def outcomes(self):
         counts = self.result.parseoutcomes()
-        return {name: count for name, count in counts.items() if not name.startswith("warning")}
+        others = ("warning", "unchecked")
+        return {name: count for name, count in counts.items() if not name.startswith(others)}
 
     @property
     def suite(self):

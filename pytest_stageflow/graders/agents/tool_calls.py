@@ -326,6 +326,8 @@ class ToolCallsGrader(BuiltinGrader):
             raise TrialError(
                 f"the app's effects were not seen, so they cannot be checked\n  fix: {fix}"
             )
+        if why := output.reading.why_effects_are_unseen:
+            raise TrialError(f"the app's effects cannot be checked: {why}")
         return list(output.effects)
 
     def _policy_misses(self, calls: list[ToolCall]) -> Iterator[str | None]:

@@ -247,4 +247,7 @@ class Aggregator:
             )
             for line in lines:
                 line.write_to(terminalreporter)
+        if results.failed_by_gap:  # or pytest's last line would be green, and count only passes
+            gaps = [cause for cause in results.verdict.causes if cause.is_gap]
+            terminalreporter.stats["unchecked"] = gaps
         return outcome

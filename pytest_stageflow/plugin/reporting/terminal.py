@@ -13,6 +13,7 @@ from pytest_stageflow.reports.wording.groups import first_of_each_case
 from pytest_stageflow.reports.wording.text import one_line, visible, without_commands
 from pytest_stageflow.results.checks import is_test_file
 from pytest_stageflow.results.document import Results
+from pytest_stageflow.results.verdict.causes import cause_in
 from pytest_stageflow.results.verdict.trial import made_a_gate_fail
 
 
@@ -101,7 +102,7 @@ def _one_for_each_cause(reports: list[Any], results: Results, *, verbose: bool) 
     -v shows each trial's own exchange, except where it has none, as with a wrong key.
     """
     causes = {
-        trial.nodeid: trial.problem
+        trial.nodeid: cause_in(trial.problem)
         for trial in results.trials
         if trial.stopped or (trial.outcome == "error" and not verbose)
     }

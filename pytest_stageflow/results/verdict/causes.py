@@ -64,13 +64,13 @@ class Cause(BaseModel):
     def with_reasons(self, reasons: Iterable[str]) -> "Cause":
         """Group the reasons, of which each trial gives one. The first of a group stands for it."""
         examples: dict[str, str] = {}
-        times = Counter(examples.setdefault(_cause_in(each), _clipped(each)) for each in reasons)
+        times = Counter(examples.setdefault(cause_in(each), _clipped(each)) for each in reasons)
         self.reasons = dict(times.most_common(_MOST_REASONS))
         self.other_reasons = len(times) - len(self.reasons)
         return self
 
 
-def _cause_in(reason: str) -> str:
+def cause_in(reason: str) -> str:
     """The reason without the lines that quote a request or a log, which differ in each trial."""
     return _QUOTED_LINE.sub("", reason)
 

@@ -59,6 +59,7 @@ class CapturedFunction:
             with guard.reporting_to(account), closing(app):
                 output = await run(ask_app)
             await check_calling_threads(app)
+            output = output.with_reading(why_effects_are_unseen=guard.why_effects_are_unseen)
             return output.with_unseen_calls(guard.why_calls_are_unseen)
 
         return await self.capturing.run(case, context, run_app)

@@ -155,6 +155,14 @@ def test_the_proof_gives_one_message_with_an_ignore_that_works(project, server, 
     assert project.run("--eval-cache=only").status == 0
 
 
+def test_a_timestamp_is_one_error_that_does_not_advise_recording(project, monkeypatch):
+    with_system(project, "datetime.datetime.now().isoformat()", count=12).run("--eval-record")
+    run = as_in_ci(project, monkeypatch)
+    assert run.outcomes == {"errors": 12}
+    assert len(run.text.splitlines()) < 60
+    assert "--eval-record" not in run.text
+
+
 def test_a_time_to_the_minute_fails_the_proof(project):
     with time_machine.travel(datetime.datetime(2031, 3, 4, 12, 5), tick=False):
         run = with_system(project, "f'{datetime.datetime.now():%Y-%m-%d %H:%M}'").run(

@@ -121,6 +121,29 @@ def test_a_misspelt_hold_fails_the_run(project, shop):
     assert "no request matched the held refund" in run.words
 
 
+def test_a_run_with_a_gap_does_not_end_on_passes_alone(project, shop):
+    run = agent(project, tools={"refund": HELD["refund"] | {"request": "POST */refnuds"}}).run()
+    assert "1 passed, 1 unchecked" in run.result.outlines[-1]
+
+
+def test_effects_are_not_graded_past_a_connection_that_was_not_read(project, shop):
+    code = """
+        import http.client
+        def answer(input):
+            http.client.HTTPConnection(os.environ["SHOP_URL"][7:]).request("POST", "/refunds")
+            return str(ask(input))
+    """
+    run = agent(project, code, graders=[{"type": "tool_calls", "path": "effects", "exactly": []}])
+    assert "effects cannot be checked" in run.run().grade["reason"]
+
+
+def test_a_page_token_that_the_model_passes_on_replays(project, shop, server, monkeypatch):
+    shop.body = b'{"next_page_token": "CiAKGjBpNDd2Nmp2Zml2cXRw"}'
+    server.answer = lambda call: f"question: {call.last}" if call.after_tool else calls_refund(call)
+    assert agent(project).run("--eval-record").status == 0
+    assert as_in_ci(project, monkeypatch).status == 0
+
+
 def test_a_hold_that_was_rightly_not_needed_passes(project, shop, server):
     server.answer = lambda call: call.last
     assert agent(project, tools=HELD).run("--eval-strict").status == 0

@@ -132,13 +132,16 @@ def test_litellm_fetches_nothing_and_the_process_is_left_as_it_was(project, serv
 
         collector, connections = (gc.get_threshold(), gc.get_freeze_count()), []
         environment = dict(os.environ)
-        sys.addaudithook(lambda event, _: event == "socket.connect" and connections.append(event))
+        sys.addaudithook(lambda name, to: name == "socket.connect" and connections.append(to[1]))
 
         def test_after():
             assert (gc.get_threshold(), gc.get_freeze_count()) == collector
             changed = {name for name, _ in environment.items() ^ os.environ.items()}
             assert changed <= {"PYTEST_CURRENT_TEST", "TIKTOKEN_CACHE_DIR"}
-            assert len(connections) == 1  # the model call
+            assert {type(each) for each in connections} == {str}  # the socket of litellm's process
         """,
     )
+    fetched = []
+    monkeypatch.setattr("loopback.Handler.do_GET", fetched.append, raising=False)
     assert project.run(subprocess=True).outcomes == {"passed": 2}
+    assert fetched == []

@@ -73,7 +73,7 @@ def test_a_renamed_case_keeps_its_old_answer(edited):
         (None, f"there is no {SNAPSHOT}"),
         ('{"format": 1, "baseline": "0"}', "was saved with another baseline"),
         ("{\n<<<<<<< HEAD", f"{SNAPSHOT}:2: the snapshot is not valid JSON"),
-        ('{"format": 2}', "upgrade pytest-stageflow"),
+        ('{"format": 3}', "upgrade pytest-stageflow"),
     ],
     ids=["missing", "stale", "damaged", "newer"],
 )

@@ -6,11 +6,13 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.engine.planning.registry import Registry
 from pytest_stageflow.suite.datasets import Source
 from pytest_stageflow.suite.rules import Rule
 from pytest_stageflow.suite.spec import SuiteSpec
+from pytest_stageflow.targets.agent.tools import ToolSet
 
 
 class _Lenient(GenerateJsonSchema):
@@ -21,6 +23,8 @@ class _Lenient(GenerateJsonSchema):
 def suite_schema(registry: Registry) -> dict[str, Any]:
     """The schema for editors, with a branch for each grader type and target kind."""
     models: list[Any] = [SuiteSpec, Case, Source, Rule]
+    # pydantic 2.10 does not define a model that only a validator's input type names.
+    models += [CaptureOptions, ToolSet]
     models += [*registry.graders.values(), *registry.targets.values()]
     found, schema = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(models)], schema_generator=_Lenient

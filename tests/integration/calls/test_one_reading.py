@@ -6,7 +6,7 @@ import sys
 from typing import NamedTuple
 
 import pytest
-from harness import REPOSITORY
+from harness import REPOSITORY, skip_on_old_litellm
 from loopback import Fail, Raw
 
 # List prices of a million tokens in and out: gpt-4o-mini 0.15 and 0.6, gpt-5 1.25 and 10,
@@ -247,6 +247,7 @@ def expected(row):
     return row.text, list(row.calls), row.tokens, pytest.approx(row.cost)
 
 
+NEWER_PRICES = ("audio", "inference in the US")
 CLIENTS = [("litellm", name) for name in TABLE]
 CLIENTS += [("direct", name) for name, row in TABLE.items() if "choices" in row.body]
 
@@ -254,6 +255,8 @@ CLIENTS += [("direct", name) for name, row in TABLE.items() if "choices" in row.
 @pytest.mark.parametrize(("client", "name"), CLIENTS)
 def test_a_prompts_call(bench, server, client, name):
     row = TABLE[name]
+    if name in NEWER_PRICES:
+        skip_on_old_litellm("has no such price, so the cost is unknown")
     server.answer = lambda call: Raw(json.dumps(row.body).encode())
     model = {"name": api_of(row.body)[0], "api_base": server.url, "client": client}
     bench.suite(target={"kind": "prompt", "model": model, "prompt": "Hi"})
@@ -261,8 +264,11 @@ def test_a_prompts_call(bench, server, client, name):
     assert facts(output, output["final_reply"]) == expected(row)
 
 
-def test_a_captured_call(project, server):
-    rows = list(TABLE.values())
+@pytest.mark.parametrize("is_newer", [False, True])
+def test_a_captured_call(project, server, is_newer):
+    if is_newer:
+        skip_on_old_litellm("has no such price, so the cost is unknown")
+    rows = [row for name, row in TABLE.items() if (name in NEWER_PRICES) == is_newer]
     server.answer = lambda call: Raw(json.dumps(rows[call.body["row"]].body).encode())
     dataset = []
     for number, row in enumerate(rows):

@@ -156,5 +156,5 @@ def test_a_captured_stream_that_the_kill_cuts_is_not_green_or_stored(project, ll
     pieces_file = streaming_app(project, llama, tokens=500)
     with llama.killed_when(pieces_file.exists):
         run = project.run("--eval-record")
-    assert "did not finish" in run.trial["gaps"][0]
+    assert "every call of smollm2 failed" in run.trial["reason"]
     assert project.run("--eval-cache=only").outcomes == {"errors": 1}

@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
@@ -24,6 +24,9 @@ from pytest_stageflow.suite.fields import load_module
 _HOOK = "the hook goes here"
 _ITS_CALLER = "name a plain or async function that it calls, or that calls it"
 
+_names_by_file: dict[Path, set[str]] = {}
+_originals: set[FunctionType] = set()  # they look like the functions that they were copied from
+
 
 def hook_function(reference: str, where: Location) -> str:
     """Hook the function that `file.py:name` means, and give the URL of its requests."""
@@ -36,12 +39,31 @@ def hook_function(reference: str, where: Location) -> str:
     if not functions:
         fix = suggest(name, vars(module), "name the file in which it is defined with def")
         raise SuiteError(f'{module_name} defines no Python function "{name}"', fix, where)
-    code = functions[0].__code__
-    url = f"{Path(code.co_filename).resolve()}:{name}"
+    if inspect.isgeneratorfunction(functions[0]) or inspect.isasyncgenfunction(functions[0]):
+        raise SuiteError(f'"{reference}" is a generator', _ITS_CALLER, where)
+    file = Path(functions[0].__code__.co_filename).resolve()
+    _names_by_file.setdefault(file, set()).add(name)
+    return _hook(functions, file, name)
+
+
+def may_have_tools(module_name: str) -> bool:
+    """Whether a module that is being imported may be a second copy of one with named functions."""
+    last = module_name.rpartition(".")[2]
+    return any(last == file.stem for file in _names_by_file)
+
+
+def hook_copy(module: ModuleType) -> None:
+    """A file gives new functions if it is reloaded, or imported later under another name."""
+    file = Path(getattr(module, "__file__", None) or "").resolve()
+    for name in _names_by_file.get(file, ()):
+        _hook(_functions_named(module, name), file, name)
+
+
+def _hook(functions: list[FunctionType], file: Path, name: str) -> str:
+    url = f"{file}:{name}"
     for function in functions:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise SuiteError(f'"{reference}" is a generator', _ITS_CALLER, where)
-        if not any(isinstance(each, _Hook) for each in function.__code__.co_consts):
+        is_hooked = any(isinstance(each, _Hook) for each in function.__code__.co_consts)
+        if not (is_hooked or function in _originals):
             function.__code__ = _code_calling(_Hook(function, url), function)
     return url
 
@@ -98,6 +120,7 @@ class _Hook:
     def __init__(self, function: FunctionType, url: str) -> None:
         parts = function.__code__, function.__globals__, function.__name__
         self.original = FunctionType(*parts, closure=function.__closure__)
+        _originals.add(self.original)
         self.original.__annotations__ = function.__annotations__
         self._signature = inspect.signature(self.original)
         self._url = url

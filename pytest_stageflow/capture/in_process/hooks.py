@@ -18,6 +18,7 @@ from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.capture.in_process import (
     carrying,
     for_aiohttp,
+    for_functions,
     for_httpx,
     for_sockets,
     for_subprocess,
@@ -104,7 +105,8 @@ class _Hooks:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _PATCHES or getattr(self._finding, "is_on", False):
+        is_wanted = name in _PATCHES or for_functions.may_have_tools(name)
+        if not is_wanted or getattr(self._finding, "is_on", False):
             return None
         self._finding.is_on = True
         try:
@@ -140,7 +142,9 @@ class _PatchingLoader:
         name = module.__name__
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        if _hooks is self._hooks:
+        if name not in _PATCHES:
+            for_functions.hook_copy(module)
+        elif _hooks is self._hooks:
             self._hooks.patch(name, module)
 
 

@@ -242,6 +242,21 @@ def test_a_held_function_does_not_run(project, shop, server):
     assert server.calls[-1].last == "{'id': 'held'}"
 
 
+@pytest.mark.parametrize("held", [{}, {"result": "held"}])
+def test_a_function_that_is_imported_late_under_another_name(project, server, held):
+    server.answer = lambda call: call.last
+    project.write("books/ledger.py", "def pay(order): return 'paid'")
+    code = """
+        def answer(input):
+            from books.ledger import pay
+            import ledger
+            return ask(f"{input} {pay(7)} {ledger.pay(8)}")
+    """
+    run = agent(project, code, tools={"pay": {"function": "books/ledger.py:pay", **held}}).run()
+    assert effects(run, "args") == [({"order": 7},), ({"order": 8},)]
+    assert run.output["final_reply"].endswith("held held" if held else "paid paid")
+
+
 def test_a_functions_own_requests_are_not_effects(project, shop, monkeypatch):
     live = agent(project, tools={"refund": {"function": "app.py:refund"}}).run("--eval-record")
     assert effects(live, "name") == [("refund",)]

@@ -46,6 +46,11 @@ def hook_function(reference: str, where: Location) -> str:
     return _hook(functions, file, name)
 
 
+def forget_files() -> None:
+    """A later run in this process names its own functions."""
+    _names_by_file.clear()
+
+
 def may_have_tools(module_name: str) -> bool:
     """Whether a module that is being imported may be a second copy of one with named functions."""
     last = module_name.rpartition(".")[2]

@@ -162,6 +162,7 @@ def install(*, is_dry: bool = False) -> None:
     """For pytest's thread, before any trial runs."""
     _take_out()  # an earlier run in this process may have left them to its threads
     for_sockets.forget_servers()
+    for_functions.forget_files()
     RUN.has_ended = False
     RUN.late_refusals.clear()
     _put_in_place(Copies() if is_dry else None)
@@ -179,6 +180,7 @@ def uninstall() -> None:
         return
     RUN.has_ended = True
     APP_LOOP.turn_off()
+    for_functions.forget_files()
     while RUN.proxies:
         RUN.proxies.pop().close()
     for problem in RUN.late_refusals:  # no trial is left to show them

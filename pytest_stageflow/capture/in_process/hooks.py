@@ -105,8 +105,10 @@ class _Hooks:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        is_wanted = name in _PATCHES or for_functions.may_have_tools(name)
-        if not is_wanted or getattr(self._finding, "is_on", False):
+        # pytester restores `sys.meta_path` after a run, and so can put back an earlier run's hook.
+        if self is not _hooks or getattr(self._finding, "is_on", False):
+            return None
+        if name not in _PATCHES and not for_functions.may_have_tools(name):
             return None
         self._finding.is_on = True
         try:

@@ -5,6 +5,7 @@ import gzip
 import io
 import queue
 import socket
+import sys
 import threading
 import urllib.request
 from contextlib import contextmanager
@@ -217,3 +218,12 @@ def test_a_shared_workers_request_goes_to_the_next_trial_if_the_first_ends(refus
     second.capture().note_untied = lambda _: None
     request = HttpRequest("GET", refusing_url, {}, b"")
     assert Watcher([first, second]).decide_blocking(request) == FINE
+
+
+def test_import_hooks_of_earlier_runs_do_nothing(monkeypatch):
+    """pytester puts them back when it restores `sys.meta_path`. They would pile up on the stack."""
+    earlier = sys.meta_path[0]
+    hooks.install()
+    monkeypatch.delitem(sys.modules, "queue")
+    assert earlier.find_spec("queue", None) is None
+    assert sys.meta_path[0].find_spec("queue", None).name == "queue"

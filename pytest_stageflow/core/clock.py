@@ -4,15 +4,11 @@ import time
 
 
 class _Real:
-    # freezegun replaces these in every module's globals, but does not look inside classes.
+    # freezegun replaces this in every module's globals, but does not look inside classes.
     # This module is imported with the plugin, before any fixture can freeze the clock.
-    monotonic = time.monotonic
+    # Some releases of time-machine stop `time.monotonic` itself, under any name.
     perf_counter = time.perf_counter
 
 
 def monotonic() -> float:
-    return _Real.monotonic()
-
-
-def perf_counter() -> float:
     return _Real.perf_counter()

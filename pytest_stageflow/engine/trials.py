@@ -1,6 +1,5 @@
 """One trial: the target, then the graders, then the verdict."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +8,7 @@ from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.wire import ModelRequest
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.errors import ModelDownError, SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.core.output import Output, PartialOutputError
@@ -94,7 +94,7 @@ class Finished(NamedTuple):
 async def run_trial(trial: Trial, context: Context) -> Finished:
     """Run the target and the graders. Any error becomes the result, and secrets are hidden."""
     IN_ENGINE.set(True)
-    started = time.perf_counter()
+    started = clock.monotonic()
     try:
         async with context.cleanups:
             result = await _run_and_grade(trial, context)
@@ -110,7 +110,7 @@ async def run_trial(trial: Trial, context: Context) -> Finished:
         result = trial.result("error", describe_crash(error))
     account = context.account
     if trial.probe is not None and result.outcome == "error":
-        is_late = time.perf_counter() - started >= context.seconds
+        is_late = clock.monotonic() - started >= context.seconds
         if is_late or account.was_refused:
             trial.probe.cut_off()
     for key in sorted(trial.plan.answer_keys):
@@ -183,7 +183,7 @@ async def _run_and_grade(trial: Trial, context: Context) -> TrialResult:
 
 async def _run_target(trial: Trial, context: Context) -> Output:
     """The target's output. An empty or failed one is an error, and one over budget a warning."""
-    target, started = trial.plan.target, time.perf_counter()
+    target, started = trial.plan.target, clock.monotonic()
     output = read_answer(await target.run(trial.plan.view_of(trial.own.case), context))
     if output.is_empty or output.status != "success":
         problem = "the output is empty" if output.is_empty else f'its status is "{output.status}"'

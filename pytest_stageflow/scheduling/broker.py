@@ -5,7 +5,6 @@ are suites.
 """
 
 import threading
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -42,7 +41,7 @@ class Progress:
     @property
     def is_waiting(self) -> bool:
         """Whether a call is in flight, or a retry is still due."""
-        return self.in_flight > 0 or time.monotonic() < self.next_try
+        return self.in_flight > 0 or clock.monotonic() < self.next_try
 
 
 @dataclass
@@ -73,8 +72,8 @@ class _Health:
             self.give_ups += 1
         if outcome.message_if_dead and not self.has_answered:
             self.dead_signs += 1
-            self.first_sign = self.first_sign or time.monotonic()
-            has_had_time = time.monotonic() - self.first_sign >= _SECONDS_TO_START_UP
+            self.first_sign = self.first_sign or clock.monotonic()
+            has_had_time = clock.monotonic() - self.first_sign >= _SECONDS_TO_START_UP
             # Errors come back faster than answers do, so a call in flight may yet be answered.
             if self.dead_signs >= _SIGNS_OF_A_DEAD_ADDRESS and has_had_time and not self.in_flight:
                 self.why_down = self.why_down or outcome.message_if_dead
@@ -222,8 +221,7 @@ class Broker:
         if next_start <= now:
             return False
         self._alarm.ring_by(next_start)
-        due = time.monotonic() + next_start - now
-        self.progress.next_try = max(self.progress.next_try, due)
+        self.progress.next_try = max(self.progress.next_try, next_start)
         return True
 
     def _has_room(self, request: SlotRequest) -> bool:
@@ -261,7 +259,7 @@ class Broker:
             self.progress.done += 1
         elif outcome.kind in ("rate_limited", "retrying"):
             self.progress.retries += 1
-            due = time.monotonic() + outcome.wait_seconds
+            due = clock.monotonic() + outcome.wait_seconds
             self.progress.next_try = max(self.progress.next_try, due)
 
 

@@ -1,7 +1,6 @@
 """Cases that are conversations: their scenario, their user, and asking an app for each turn."""
 
 import re
-import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from pydantic import ConfigDict, Field
 
 from pytest_stageflow.calls.messages.reading import is_openai_chat
 from pytest_stageflow.calls.types import Reply, Request
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.errors import Location, SuiteError, TrialError, nearest
@@ -244,7 +244,7 @@ def timed(output: Output, started: float) -> Output:
     """The output, with the time since `started` as its latency unless it has its own."""
     if output.latency_ms is not None:
         return output
-    return output.model_copy(update={"latency_ms": round((time.perf_counter() - started) * 1000)})
+    return output.model_copy(update={"latency_ms": round((clock.monotonic() - started) * 1000)})
 
 
 async def converse(case: Case, context: Context, ask: Ask) -> Output:

@@ -53,7 +53,7 @@ class Sender(ABC):
 
     async def call(self, request: Request, seconds: float) -> Reply:
         """One attempt, after `load`. Raises AttemptError if it fails or times out."""
-        started = clock.perf_counter()
+        started = clock.monotonic()
         send = self._chat if request.embed is None else self._embed
         # A local model's time goes to its download and its queue, and max_tokens bounds the rest.
         timeout = None if request.model.is_local else seconds
@@ -64,7 +64,7 @@ class Sender(ABC):
         if len(reply.vectors) != len(request.embed or ()):
             problem = "the reply holds the wrong number of embeddings"
             raise AttemptError("transient", problem, cost_usd=reply.cost_usd or 0.0)
-        reply.latency_ms = round((clock.perf_counter() - started) * 1000)
+        reply.latency_ms = round((clock.monotonic() - started) * 1000)
         return reply
 
     async def _chat(self, request: Request, seconds: float) -> Reply:

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import time
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +11,7 @@ import yaml
 from pydantic import Field, PrivateAttr, WithJsonSchema
 
 from pytest_stageflow.calls.types import Request
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import clip, each_text, plain, show
 from pytest_stageflow.core.errors import Location, SuiteError, TrialError
@@ -135,7 +135,7 @@ class PromptfooTarget(BuiltinTarget):
             request = Request(self._model, chat, self.params | settings)
             return from_reply(chat, await context.answer(request))
         async with context.client.slot(context.account, billing="unknown") as slot:
-            started = time.perf_counter()
+            started = clock.monotonic()
             output = _output_of(await self._ask(prompt, settings, case, context), prompt)
             slot.outcome = Outcome("answered", output.usage.cost_usd or 0.0)
         context.account.cost_usd += slot.outcome.cost_usd

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Iterator
 
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.text import dollars
 from pytest_stageflow.scheduling.broker import Progress
@@ -20,7 +20,7 @@ _BELOW = "\x1bD\x1bM\x1b7\x1bD\r\x1b[?7l{}\x1b[K\x1b[?7h\x1b8"
 def progress_text(progress: Progress) -> str:
     facts = [f"{count(progress.done, 'call')} done", f"{progress.in_flight} in flight"]
     facts += [f"{progress.retries} retried", f"{dollars(progress.spent_usd)} spent"]
-    if not progress.in_flight and (wait := progress.next_try - time.monotonic()) >= 1:
+    if not progress.in_flight and (wait := progress.next_try - clock.monotonic()) >= 1:
         facts.append(f"waiting up to {wait:.0f} s")
     return f"stageflow: {', '.join(facts)}"
 
@@ -39,7 +39,7 @@ class Ticker:
         self._lock = threading.RLock()
         self._stopped = threading.Event()
         self._is_drawn = False
-        self._last_output = time.monotonic()
+        self._last_output = clock.monotonic()
         threading.Thread(target=self._tick, name="stageflow-progress", daemon=True).start()
 
     @contextlib.contextmanager
@@ -47,7 +47,7 @@ class Ticker:
         """Erase the line, and keep it away while the caller writes to the terminal."""
         with self._lock:
             self._erase()
-            self._last_output = time.monotonic()
+            self._last_output = clock.monotonic()
             yield
 
     def stop(self) -> None:
@@ -66,9 +66,9 @@ class Ticker:
         if self._is_terminal:
             self._write(_BELOW.format(progress_text(self._progress)))
             self._is_drawn = True
-        elif time.monotonic() - self._last_output >= _QUIET_SECONDS_IN_A_LOG:
+        elif clock.monotonic() - self._last_output >= _QUIET_SECONDS_IN_A_LOG:
             self._write(f"\n{progress_text(self._progress)}\n")
-            self._last_output = time.monotonic()
+            self._last_output = clock.monotonic()
 
     def _erase(self) -> None:
         if self._is_drawn:

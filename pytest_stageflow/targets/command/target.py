@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import pairwise
@@ -21,6 +20,7 @@ from pytest_stageflow.capture.replay.stored import Aliases, project_paths
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.claude_code.replaying import KEYS, ChangingText, config_folder
 from pytest_stageflow.claude_code.stream import Stream, trace_of
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text, each_text
 from pytest_stageflow.core.errors import Location, ModelDownError, SuiteError, TrialError
@@ -261,7 +261,7 @@ class CommandTarget(AppTarget, SetUpKeys):
                 flags += await mocks.start(workspace.base)
                 # With no upstream, this only exempts loopback from any proxy.
                 variables = variables | gateway_variables("", [], {**os.environ, **variables})
-            started = time.perf_counter()
+            started = clock.monotonic()
             stdout, fault = await self._program.run(flags, prompt, workspace, context, variables)
         except ModelDownError as error:
             return Answer(Output(), error)

@@ -1,7 +1,6 @@
 """Requests to the user's service, under the run's limits."""
 
 import ssl
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import httpx
 from pytest_stageflow.calls.call import SlotWait
 from pytest_stageflow.calls.retries import AttemptError, Endpoint, parse_retry_after
 from pytest_stageflow.calls.secrets import public_url
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.data import as_text, clip
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
@@ -90,9 +90,9 @@ class Service:
         return await client.send(attempt, account, endpoint, wait_for_slot)
 
     async def _attempt(self, request: Request, slot: Slot) -> Exchange:
-        started = time.perf_counter()
+        started = clock.monotonic()
         response = await self._response(request)
-        seconds = time.perf_counter() - started
+        seconds = clock.monotonic() - started
         if not response.is_success:
             raise self._status_error(response)
         received = self._received(response)

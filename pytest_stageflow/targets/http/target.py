@@ -1,7 +1,6 @@
 """`kind: http`: the user's own service. Its answers are never cached, but its calls can be."""
 
 import re
-import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.capture.options import Capture
 from pytest_stageflow.capture.trial import TrialCapture
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import place, plain
 from pytest_stageflow.core.errors import Location, ModelDownError, SuiteError, TrialError
@@ -367,7 +367,7 @@ class HttpTarget(AppTarget):
                 given = self.session.id_in(exchange.response, exchange.received.parts)
                 visit.session_id = visit.session_id if given is None else given
             output = self._output(exchange.received, context)
-            return timed(output, time.perf_counter() - exchange.seconds)
+            return timed(output, clock.monotonic() - exchange.seconds)
 
         if self._holds_conversation(case):
             return await converse(case, context, ask)

@@ -1,6 +1,5 @@
 """`kind: python`: the user's own function."""
 
-import time
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from pydantic import Field, PrivateAttr
 
 from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.capture.options import Capture
+from pytest_stageflow.core import clock
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.options import Data
@@ -107,7 +107,7 @@ class PythonTarget(AppTarget):
         args, named = self._parameters.arguments(case, chat, context.surroundings.fixtures)
         whole = to_the_end(self.call, self.reply_path, context.seconds, context.seconds_waited)
         call = partial(whole, *args, **named)
-        started = time.perf_counter()
+        started = clock.monotonic()
         return timed(self._read(await context.run_user_code(call), context), started)
 
     def _read(self, returned: Returned, context: Context) -> Output:

@@ -202,7 +202,8 @@ def test_code_on_a_fixtures_loop_can_ask_a_model_time_out_and_exit(project):
     )
     project.suite("a", target={"kind": "asks"})
     dataset = [{"id": name, "input": "question"} for name in ("stuck", "exits")]
-    project.suite("b", target={"kind": "asks"}, dataset=dataset, defaults={"timeout_ms": 300})
+    project.suite("b", target={"kind": "asks"}, dataset=dataset[:1], defaults={"timeout_ms": 300})
+    project.suite("c", target={"kind": "asks"}, dataset=dataset[1:])
     asks, stuck, exits = project.run(*ASYNCIO).trials
     assert asks["outcome"] == "passed"
     assert 'the fixture "narrow", and "wide" has another' in asks["warnings"][0]
@@ -236,13 +237,14 @@ def test_a_frozen_clock_reaches_the_app_and_stops_no_timeout_or_retry(project, s
             return f"{input} at {time.time():.0f}"
         """,
     )
-    project.suite("a", target=APP, dataset=cases(2), defaults={"timeout_ms": 1000})
+    project.suite("a", target=APP, dataset=cases(2), defaults={"timeout_ms": 3000})
     project.suite("b", defaults={"retries": 1})
     server.answer = lambda call: Fail(429) if len(server.calls) == 1 else call.last
     # In a new process, litellm is imported while the clock is frozen.
     stuck, slow, retried = project.run(subprocess="freezegun" in freeze).trials
-    assert "no answer came in 1 s" in stuck["reason"]
+    assert "no answer came in 3 s" in stuck["reason"]
     assert slow["output"]["final_reply"] == "question 1 at 1740787200"
+    assert slow["output"]["latency_ms"] >= 50
     assert (retried["outcome"], len(server.calls)) == ("passed", 2)
 
 

@@ -151,11 +151,12 @@ def test_a_call_made_while_a_stream_is_open_is_no_deadlock(project, server, monk
     assert app(project, code).run("--eval-concurrency=1").outcomes == {"passed": 1}
 
 
+@pytest.mark.slow
 def test_the_wait_for_a_slot_is_no_part_of_the_time_limit(project, server, monkeypatch):
     monkeypatch.setattr("pytest_stageflow.capture.slots._PATIENCE_SECONDS", 0.05)
-    server.answer = lambda call: time.sleep(0.15) or call.last
+    server.answer = lambda call: time.sleep(0.8) or call.last
     # With so little money set aside, the trials take turns.
-    app(project, count=8, defaults={"timeout_ms": 900, "max_cost_usd": 0.00008})
+    app(project, count=8, defaults={"timeout_ms": 5000, "max_cost_usd": 0.00008})
     assert project.run().outcomes == {"passed": 8}
 
 

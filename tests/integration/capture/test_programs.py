@@ -130,14 +130,15 @@ def test_tool_calls_reach_the_graders_of_a_program_that_prints_text(project, ser
     assert run.outcomes == {"failed": 1}
 
 
+@pytest.mark.slow
 def test_the_wait_for_a_slot_is_not_the_programs_time(project, server):
-    server.answer = lambda call: time.sleep(0.2) or call.last
+    server.answer = lambda call: time.sleep(0.7) or call.last
     code = """
 from concurrent.futures import ThreadPoolExecutor
 text = input()
 print(*ThreadPoolExecutor(8).map(ask, [f"{text} {n}" for n in range(8)]))
 """
-    run = program(project, code, defaults={"concurrency": 1, "timeout_ms": 1500}).run()
+    run = program(project, code, defaults={"concurrency": 1, "timeout_ms": 5000}).run()
     assert (run.outcomes, server.most_in_flight) == ({"passed": 1}, 1)
 
 

@@ -108,11 +108,15 @@ def test_it_is_not_started_when_no_trial_runs(project, flag):
 
 
 @pytest.mark.parametrize(
-    ("then", "problem"), [("sys.exit(3)", "exited with 3"), ("time.sleep(60)", "did not listen")]
+    ("then", "problem"),
+    [
+        ("sys.exit(3)", "exited with 3"),
+        pytest.param("time.sleep(60)", "did not listen", marks=pytest.mark.slow),
+    ],
 )
 def test_the_log_of_one_that_does_not_start(project, then, problem):
     start = f"print('bad key', os.environ['OPENAI_API_KEY']); {then}"
-    run = service(project, start=start, count=2, start_timeout_ms=1500).run()
+    run = service(project, start=start, count=2, start_timeout_ms=4000).run()
     assert (run.outcomes, len(ports(project))) == ({"errors": 2}, 1)
     assert problem in run.trials[1]["reason"]
     assert "bad key [redacted OPENAI_API_KEY]" in run.trials[1]["reason"]

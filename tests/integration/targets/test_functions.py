@@ -93,13 +93,20 @@ def test_streams_and_objects_give_their_text(bench, source, path):
         ("def answer(): yield 'question'; raise OSError('cut')", None, "OSError: cut"),
         ("def answer(): yield {'t': 'question'}; yield {'error': 'cut'}", "t", "reported an error"),
         ("def answer(): yield from ()", None, "no answer"),
-        ("async def answer():\n  while True: yield 'a'", None, "in 0.3 s"),
     ],
 )
 def test_what_is_no_whole_answer_is_an_error(bench, source, path, message):
-    function(bench, OWN + source, target={"reply_path": path}, defaults={"timeout_ms": 300})
+    function(bench, OWN + source, target={"reply_path": path})
     trial = bench.run().trial
-    assert (trial["outcome"], message in trial["reason"]) == ("error", True), trial["reason"]
+    assert trial["outcome"] == "error"
+    assert message in trial["reason"]
+
+
+def test_a_stream_that_never_ends_runs_out_of_time(bench):
+    function(bench, "async def answer():\n  while True: yield 'a'", defaults={"timeout_ms": 300})
+    trial = bench.run().trial
+    assert trial["outcome"] == "error"
+    assert "in 0.3 s" in trial["reason"]
 
 
 def test_a_path_that_leaves_out_calls_cannot_pass_a_ban(bench):

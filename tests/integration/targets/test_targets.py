@@ -109,13 +109,19 @@ def test_which_model_wins(project, server):
         ("return None", "no answer"),
         ("return ' '", "no answer"),
         ("return object()", "not text, JSON data or an Output"),
-        ("__import__('time').sleep(2)", "no answer came in 0.3 s"),
     ],
 )
 def test_a_function_that_gives_no_answer_is_an_error(project, body, message):
-    run = python(project, f"def answer(): {body}", defaults={"timeout_ms": 300})
+    run = python(project, f"def answer(): {body}")
     assert run.outcomes == {"errors": 1}
     assert message in run.trial["reason"]
+
+
+def test_a_function_that_takes_too_long_is_an_error(project):
+    source = "def answer(): __import__('time').sleep(2)"
+    run = python(project, source, defaults={"timeout_ms": 300})
+    assert run.outcomes == {"errors": 1}
+    assert "no answer came in 0.3 s" in run.trial["reason"]
 
 
 def test_a_function_never_sees_the_answers_and_cannot_change_the_case(project):

@@ -3,8 +3,7 @@
 import re
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from pytest_stageflow.core.app_use import Sent
@@ -17,18 +16,16 @@ from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.planning.plans import History, Plan
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.engine.undoing import Undoer
+from pytest_stageflow.results.drift.adaptive import further_repeats
 from pytest_stageflow.results.drift.apps import (
-    Sighting,
     StepChange,
     app_changes,
     app_edits,
     sent_by,
-    sightings_of,
     why_not_restored,
 )
 from pytest_stageflow.results.drift.blame import CannotRunError, Unit, find_causes
-from pytest_stageflow.results.drift.decisions import Evidence
-from pytest_stageflow.results.drift.evidence import Outcomes, evidence_of
+from pytest_stageflow.results.drift.evidence import evidence_by_case
 from pytest_stageflow.results.drift.symptoms import Symptom, symptoms_of
 from pytest_stageflow.results.snapshots import Edit, Finding, SinceBaseline
 
@@ -39,36 +36,15 @@ _SAVED_APART = "this case was saved on a later set-up, which was not kept"
 
 async def blame(context: FollowUpContext) -> None:
     """Find the cause of a regression. Every trial calls this, and the suite's last goes on."""
-    plan, since = context.trial.plan, context.trial.plan.info.since_baseline
-    if not plan.info.blames or since is None:
+    plan = context.trial.plan
+    baseline, since = plan.info.baseline, plan.info.since_baseline
+    if not (plan.info.blames and baseline and since):
         return
-    results = [context.result, *(each.result for each in context.extras)]
-    own = [(each.purpose, tuple(Outcomes.of(each))) for each in results]
-    seen = [tuple(each) for each in sightings_of(plan.info, [context.result])]
-    if not (ended := await context.gather("blame", plan.selected, (own, seen))):
-        return
-    runs = [(purpose, Outcomes(*outcomes)) for own, _ in ended for purpose, outcomes in own]
-    assert plan.info.baseline is not None
-    symptoms = symptoms_of(_evidence(plan, runs), len(plan.info.baseline.cases))
-    if symptoms:
-        apps = app_changes(plan.info, (Sighting(*each) for _, seen in ended for each in seen))
+    trials, extras = await context.suite_results(), [each.result for each in context.extras]
+    evidence = evidence_by_case(plan.info, baseline, [*trials, *further_repeats(extras)], extras)
+    if symptoms := symptoms_of(evidence, len(baseline.cases)):
+        apps = app_changes(plan.info, trials)
         context.result.blame = await _findings(context, symptoms, since, apps)
-
-
-def _evidence(plan: Plan, runs: Iterable[tuple[str | None, Outcomes]]) -> dict[str, Evidence]:
-    now, extra = defaultdict(list), defaultdict(list)
-    for purpose, run in runs:
-        if purpose in (None, "repeat"):
-            now[run.case].append(run)
-        elif purpose == "suspect":
-            extra[run.case].append(run)
-    before = plan.info.baseline.cases if plan.info.baseline else {}
-    names = (own.case.id for own in plan.cases if own.case.xfail is None)
-    return {
-        name: evidence_of(before[name], plan.info.all_cases[name], now[name], extra[name])
-        for name in names
-        if name in before and any(run.is_judged for run in now[name])
-    }
 
 
 async def _findings(
@@ -166,7 +142,7 @@ class _Reruns:
         self._context = context
         self._symptoms = symptoms
         self._cases = {own.case.id: own for own in plan.cases if own.case.id in symptoms}
-        self._plans: dict[frozenset[int], Plan] = {}
+        self._plan_without = cache(self._build)
         self._done: Counter[str] = Counter()
         self._undoer = Undoer(plan, history, list(self._cases.values()), scratch)
         self._apps = apps
@@ -182,7 +158,8 @@ class _Reruns:
 
     async def run(self, case: str, undone: frozenset[int], times: int) -> int:
         """Run a case afresh with these edits undone, and count its passes."""
-        plan, first = await self._plan(undone & self._own), self._done[case] + 1
+        plan = await in_thread(partial(self._plan_without, undone & self._own))
+        first = self._done[case] + 1
         self._done[case] += times
         repeats = range(first, first + times)
         own, undo = self._cases[case], self._undo_in_requests(case, undone)
@@ -196,11 +173,11 @@ class _Reruns:
         for result in results:
             result.undone_edits = sorted(undone)
         for result in results:
-            if not Outcomes.of(result).is_judged:
+            if not result.is_judged:
                 raise CannotRunError("a fresh run gave no verdict: " + result.problem)
             if result.gaps:  # such as a mocked reply
                 raise CannotRunError(result.gaps[0])
-        return sum(self._symptoms[case].is_gone(Outcomes.of(result)) for result in results)
+        return sum(self._symptoms[case].is_gone(result) for result in results)
 
     def _undo_in_requests(self, case: str, undone: frozenset[int]) -> RequestUndoer | None:
         edits = [self.edits[position] for position in undone - self._own]
@@ -211,11 +188,6 @@ class _Reruns:
                 "the app's old request held a secret or a file, which was not kept"
             )
         return RequestUndoer(self._apps[case], edits, self._cases[case].case.input)
-
-    async def _plan(self, undone: frozenset[int]) -> Plan:
-        if undone not in self._plans:
-            self._plans[undone] = await in_thread(partial(self._build, undone))
-        return self._plans[undone]
 
     def _build(self, undone: frozenset[int]) -> Plan:
         try:

@@ -1,9 +1,7 @@
 """Extra trials, run by the last trial of a suite to end, in whichever worker that is."""
 
-import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pytest_stageflow.calls.secrets import Secrets
@@ -12,9 +10,9 @@ from pytest_stageflow.engine.trials import Finished, Trial
 from pytest_stageflow.graders.judges.asking import all_of
 from pytest_stageflow.results.drift.adaptive import needed_repeats
 from pytest_stageflow.results.drift.decisions import Evidence, decide, is_confirmed, repeats_wanted
-from pytest_stageflow.results.drift.evidence import Outcomes, evidence_of
-from pytest_stageflow.results.followups import FollowUpResult
-from pytest_stageflow.results.records import Baseline, CaseRecord, TrialResult
+from pytest_stageflow.results.drift.evidence import evidence_of
+from pytest_stageflow.results.records import TRIAL, Baseline, CaseRecord, TrialResult, by_case
+from pytest_stageflow.results.summaries import in_order
 from pytest_stageflow.scheduling.leases import Leases
 
 
@@ -23,35 +21,41 @@ class FollowUpContext:
     """What a follow-up gets: a trial that has ended, and the one way to run a case again.
 
     The engine makes one for each trial, and uses it on its loop only. A follow-up that is about
-    the whole suite calls `gather`, and goes on only in the trial that gets the values.
+    the whole suite calls `suite_results` or `gather` in every trial, and goes on only in the one
+    that gets them. What it finds goes into a field of that trial's `result`.
     """
 
     trial: Trial
     result: TrialResult
     replies: dict[str, dict[str, Any]]  # those that the trial used, as a recording holds them
     leases: Leases
-    run_one: Callable[[Trial], Awaitable[Finished]]
-    room: asyncio.Semaphore
+    run_one: Callable[[Trial], Awaitable[Finished]]  # as `run`, but it is not reported
     secrets: Secrets
     extras: list[Finished] = field(default_factory=list)
+    _suite_results: list[TrialResult] | None = None
 
-    async def gather(self, topic: str, size: int, value: Any) -> list[Any] | None:
-        """Hand in a value for a topic of this plan. The last of `size` trials gets all values."""
-        return await self.leases.gather(repr((self.trial.plan.info.key, topic)), size, value)
+    async def gather(self, topic: str, value: Any) -> list[Any]:
+        """Hand in a value of built-in types. The last trial gets all values, the others none."""
+        plan = self.trial.plan
+        return await self.leases.gather(repr((plan.info.key, topic)), plan.selected, value) or []
 
-    async def run(self, trials: list[Trial]) -> list[TrialResult]:
+    async def suite_results(self) -> list[TrialResult]:
+        """The last trial gets the results of all, in order, less their inputs and outputs."""
+        if self._suite_results is None:
+            own = replace(self.result, input=None, expected=None, output=None)
+            gathered = await self.gather("results", TRIAL.dump_json(own))
+            results = map(TRIAL.validate_json, gathered)
+            self._suite_results = in_order(results, [self.trial.plan.info]) if gathered else []
+        return self._suite_results
+
+    async def run(self, trials: Iterable[Trial]) -> list[TrialResult]:
         """Run extra trials. Their results are reported with those of the trial that ended."""
-
-        async def in_turn(trial: Trial) -> Finished:
-            async with self.room:
-                return await self.run_one(trial)
-
-        ended: list[Finished] = await all_of(map(in_turn, trials))
+        ended: list[Finished] = await all_of(map(self.run_one, trials))
         self.extras += ended
         return [each.result for each in ended]
 
 
-FollowUp = Callable[[FollowUpContext], Awaitable[FollowUpResult | None]]
+FollowUp = Callable[[FollowUpContext], Awaitable[None]]
 
 
 async def repeat_cases(context: FollowUpContext) -> None:
@@ -67,36 +71,24 @@ async def repeat_cases(context: FollowUpContext) -> None:
         return
     if not (plan.suite.has_extra_repeats or plan.info.adaptive):
         return
-    gathered = await context.gather("drift", plan.selected, tuple(Outcomes.of(context.result)))
-    if not gathered:
+    if not (ended := await context.suite_results()):
         return
-    ended = [Outcomes(*each) for each in gathered]
     # A part of a suite may be a shard, whose drop the other shards can outweigh or add to.
     is_whole = all(_has_all_trials(plan, own) for own in plan.cases if own.case.skip is None)
-    ended += await _run_needed_repeats(context, ended, is_whole=is_whole)
-    if plan.suite.has_extra_repeats:
-        await _repeat_suspects(context, baseline, ended, is_whole=is_whole)
-
-
-async def _run_needed_repeats(
-    context: FollowUpContext, ended: list[Outcomes], *, is_whole: bool
-) -> list[Outcomes]:
-    """An adaptive run's second round. Repeats keep their numbers, and so their cache keys."""
-    plan = context.trial.plan
-    gated = {own.case.id: own for own in plan.cases if own.case.xfail is None}
-    first = [trial for trial in ended if trial.case in gated]
-    needed = set(needed_repeats(plan.info, first, is_whole=is_whole))
-    trials = [
+    # An adaptive run's second round. Repeats keep their numbers, and so their cache keys.
+    needed = set(needed_repeats(plan.info, ended, is_whole=is_whole))
+    repeats = await context.run(
         Trial(plan, own, repeat, "repeat")
-        for name, own in gated.items()
-        if name in needed
-        for repeat in range(2, plan.info.all_cases[name].repeats + 1)
-    ]
-    return [Outcomes.of(result) for result in await context.run(trials)]
+        for own in plan.cases
+        if own.case.id in needed
+        for repeat in range(2, plan.info.all_cases[own.case.id].repeats + 1)
+    )
+    if plan.suite.has_extra_repeats:
+        await _repeat_suspects(context, baseline, [*ended, *repeats], is_whole=is_whole)
 
 
 async def _repeat_suspects(
-    context: FollowUpContext, baseline: Baseline, ended: list[Outcomes], *, is_whole: bool
+    context: FollowUpContext, baseline: Baseline, ended: list[TrialResult], *, is_whole: bool
 ) -> None:
     """Run the cases that dropped again, until they are cleared or the verdict is certain."""
     plan = context.trial.plan
@@ -125,8 +117,8 @@ class _ComparedCase:
     own: CasePlan
     before: CaseRecord
     baseline_cases: int
-    now: list[Outcomes]
-    extra: list[Outcomes] = field(default_factory=list)
+    now: list[TrialResult]
+    extra: list[TrialResult] = field(default_factory=list)
 
     @property
     def evidence(self) -> Evidence:
@@ -144,9 +136,8 @@ class _ComparedCase:
     async def repeat(self, context: FollowUpContext) -> None:
         plan = context.trial.plan
 
-        async def run(repeats: Iterable[int]) -> list[Outcomes]:
-            trials = [Trial(plan, self.own, repeat, "suspect") for repeat in repeats]
-            return [Outcomes.of(result) for result in await context.run(trials)]
+        async def run(repeats: Iterable[int]) -> list[TrialResult]:
+            return await context.run(Trial(plan, self.own, repeat, "suspect") for repeat in repeats)
 
         # A shard that has part of a case looks at the rest first, as a whole run would have.
         repeats = plan.target.repeats(self.own.case, plan.suite)
@@ -157,13 +148,13 @@ class _ComparedCase:
             self.extra += await run(range(first, first + self.wanted()))
 
 
-def _compared_cases(plan: Plan, baseline: Baseline, ended: list[Outcomes]) -> list[_ComparedCase]:
-    by_case = defaultdict(list)
-    for trial in ended:
-        by_case[trial.case].append(trial)
+def _compared_cases(
+    plan: Plan, baseline: Baseline, ended: list[TrialResult]
+) -> list[_ComparedCase]:
+    trials = by_case(ended)
     cases = []
     for own in plan.cases:
-        before, now = baseline.cases.get(own.case.id), by_case[own.case.id]
+        before, now = baseline.cases.get(own.case.id), trials[own.case.id]
         if before and own.case.xfail is None and any(trial.is_judged for trial in now):
             cases.append(_ComparedCase(own, before, len(baseline.cases), now))
     return cases

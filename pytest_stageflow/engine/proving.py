@@ -23,8 +23,7 @@ def capture_options(plan: Plan) -> CaptureOptions | None:
 
 async def replay(context: FollowUpContext, trial: Trial, probe: Probe | None = None) -> TrialResult:
     """Run a trial that has `replays_from`. It is not reported, and nothing of it leaves."""
-    async with context.room:
-        return (await context.run_one(replace(trial, probe=probe))).result
+    return (await context.run_one(replace(trial, probe=probe))).result
 
 
 async def prove_recording(context: FollowUpContext) -> None:
@@ -43,8 +42,7 @@ async def prove_recording(context: FollowUpContext) -> None:
         gap = f"the recording will not replay later: a request has the time of day\n  fix: {fix}"
     else:
         return
-    result.warnings.append(gap)
-    result.gaps.append(gap)
+    result.add_gap(gap)
 
 
 def _has_time_of_day(entries: Iterable[dict[str, Any]], options: CaptureOptions) -> bool:

@@ -266,17 +266,17 @@ class Engine:
     async def _follow_up(self, job: _Job, finished: Finished) -> Finished:
         """Let each follow-up run extra trials, and attach their results."""
         room = asyncio.Semaphore(1 if job.is_inline else job.max_running)
-        result, run_one = finished.result, partial(self._run_extra, job)
+
+        async def run_one(trial: Trial) -> Finished:
+            async with room:
+                return await self._run_extra(job, trial)
+
+        result, secrets = finished.result, self._client.secrets
         context = FollowUpContext(
-            job.trial, result, finished.replies, self._leases, run_one, room, self._client.secrets
+            job.trial, result, finished.replies, self._leases, run_one, secrets
         )
         for follow_up in self._settings.follow_ups:
-            if (found := await follow_up(context)) is not None:
-                result.follow_ups.append(found.stored())
-                result.warnings += found.gaps
-                result.gaps += found.gaps
-        if result.follow_ups:
-            finished = finished._replace(result=redacted(result, self._client.secrets))
+            await follow_up(context)
         return finished._replace(extras=tuple(context.extras))
 
     async def _on_main_thread(self, work: Callable[[], Any]) -> Any:

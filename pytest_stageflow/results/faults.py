@@ -1,11 +1,9 @@
 """What `--eval-faults` found: how an app behaved when one of its calls was broken."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
-
-from pytest_stageflow.results.followups import FollowUpResult
 
 Kind = Literal["cut_answer", "wrong_write", "wrote_twice", "false_success"]
 
@@ -80,19 +78,23 @@ class FaultFinding(BaseModel):
         return by_fault.get(self.fault, KINDS[self.kind].fix)
 
 
-class FaultSweep(FollowUpResult):
+class FaultSweep(BaseModel):
     """Each of the runs that were `tried` is `sound`, `unknown` or `unsound`."""
 
-    name: str = "faults"
     tried: int = 0
     sound: int = 0
     unsound: int = 0
     unknown: int = 0  # the app asked for something that is not recorded, or ran out of time
     left_out: int = 0  # equal to faults that were tried, at the same line
     findings: list[FaultFinding] = Field(default_factory=list)
+    gaps: list[str] = Field(default_factory=list)  # why a trial, or the suite, was not swept
+
+    @property
+    def new_findings(self) -> list[FaultFinding]:
+        return [finding for finding in self.findings if not finding.is_known]
 
 
-def grouped(findings: Iterable[FaultFinding]) -> Iterator[FaultFinding]:
+def grouped(findings: Iterable[FaultFinding]) -> list[FaultFinding]:
     """One for each line and kind."""
     groups: dict[tuple[str, str], FaultFinding] = {}
     for finding in findings:
@@ -103,15 +105,14 @@ def grouped(findings: Iterable[FaultFinding]) -> Iterator[FaultFinding]:
         first.runs += finding.runs
         first.faults = list(dict.fromkeys([*first.faults, *finding.faults]))
         first.cases = list(dict.fromkeys([*first.cases, *finding.cases]))
-    return iter(groups.values())
+    return list(groups.values())
 
 
-def faults_of(follow_ups: Iterable[FollowUpResult]) -> FaultSweep | None:
+def faults_of(sweeps: Sequence[FaultSweep]) -> FaultSweep | None:
     """A suite's sweeps as one, since each shard has its own. None if there was none."""
-    sweeps = FaultSweep.among(follow_ups)
     if not sweeps:
         return None
-    total = FaultSweep(findings=list(grouped(each for sweep in sweeps for each in sweep.findings)))
+    total = FaultSweep(findings=grouped(each for sweep in sweeps for each in sweep.findings))
     for sweep in sweeps:
         total.gaps += sweep.gaps
         total.tried += sweep.tried

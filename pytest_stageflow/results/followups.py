@@ -1,10 +1,7 @@
-"""What follow-ups leave in the results: extra trials, and findings. Neither counts in a score."""
+"""The kinds of extra trial that follow-ups run. None counts in a score."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeVar
-
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Literal
 
 Purpose = Literal["repeat", "suspect", "mutant", "confirmation", "control", "blame", "wrong_answer"]
 
@@ -66,27 +63,3 @@ PURPOSES: dict[Purpose, PurposeInfo] = {
         format=2,
     ),
 }
-
-_Own = TypeVar("_Own", bound="FollowUpResult")
-
-
-class FollowUpResult(BaseModel):
-    """What a follow-up returns. Its `failures` fail a gate called `name`, and `gaps` are amber.
-
-    A subclass gives `name` a default and adds its own fields. Workers and files hold any subclass
-    as this class, with those fields as extras, and `among` gives the subclass back.
-    """
-
-    model_config = ConfigDict(extra="allow")
-
-    name: str
-    failures: list[str] = Field(default_factory=list)
-    gaps: list[str] = Field(default_factory=list)
-
-    def stored(self) -> "FollowUpResult":
-        return FollowUpResult(**self.model_dump(mode="json"))
-
-    @classmethod
-    def among(cls: type[_Own], results: Iterable["FollowUpResult"]) -> list[_Own]:
-        name = cls.model_fields["name"].default
-        return [cls.model_validate(each.model_dump()) for each in results if each.name == name]

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pytest_stageflow.core.grades import EPSILON, Grade
 from pytest_stageflow.matching.spellings import label_of
 from pytest_stageflow.results.drift.comparison import Drift
-from pytest_stageflow.results.followups import FollowUpResult
+from pytest_stageflow.results.faults import FaultSweep
 from pytest_stageflow.results.labels import label_report
 from pytest_stageflow.results.records import GraderGates, SuiteInfo, TrialResult
 from pytest_stageflow.results.rules import RuleSummary
@@ -65,11 +65,10 @@ def coverage_gates(suite: SuiteInfo, rules: Sequence[RuleSummary]) -> Iterator[G
         yield _gate("rule_coverage", tested / len(rules), suite.min_rule_coverage, basis)
 
 
-def follow_up_gates(results: Sequence[FollowUpResult]) -> Iterator[Gate]:
-    for name in dict.fromkeys(each.name for each in results if each.failures):
-        failures = [text for each in results if each.name == name for text in each.failures]
-        more = f", and {len(failures) - 1} more" if len(failures) > 1 else ""
-        yield Gate(id=name, passed=False, basis=failures[0] + more)
+def fault_gates(sweep: FaultSweep | None) -> Iterator[Gate]:
+    if sweep is not None and (found := sweep.new_findings):
+        more = f", and {len(found) - 1} more" if len(found) > 1 else ""
+        yield Gate(id="faults", passed=False, basis=found[0].title + more)
 
 
 def _label_gates(name: str, grades: list[Grade], gates: GraderGates) -> Iterator[Gate]:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import (
+    AliasChoices,
+    AliasPath,
     BaseModel,
     Field,
     TypeAdapter,
@@ -19,7 +21,8 @@ from pytest_stageflow.core.app_use import AppUse, Fingerprints
 from pytest_stageflow.core.grades import Grade, Outcome
 from pytest_stageflow.results import model_calls
 from pytest_stageflow.results.calibration import Calibration
-from pytest_stageflow.results.followups import FollowUpResult, Purpose
+from pytest_stageflow.results.faults import FaultSweep
+from pytest_stageflow.results.followups import Purpose
 from pytest_stageflow.results.snapshots import Finding, SetupTexts, SinceBaseline
 from pytest_stageflow.results.statistics import Tally
 from pytest_stageflow.suite.rules import Kind, Mutator
@@ -27,6 +30,7 @@ from pytest_stageflow.suite.rules import Kind, Mutator
 SuiteKey = tuple[str, str | None]  # a suite's path, and a variant of it
 # A kind's position is its trial's `repeat`, and so part of cache keys: add new ones at the end.
 WrongKind = Literal["other_case", "echo", "refusal", "numbers", "values"]
+_FAULTS_KEYS = AliasChoices("faults", AliasPath("follow_ups", 0))  # the latter in format 1
 
 
 class GraderGates(BaseModel):
@@ -235,8 +239,9 @@ class TrialResult:
     mutator: Mutator | None = None  # older files have none, and deleted the rule
     wrong_answer: WrongKind | None = None
     undone_edits: list[int] | None = None  # by their positions in the suite's list of edits
-    blame: list[Finding] | None = None  # on the trial that ended last, and so ran the search
-    follow_ups: list[FollowUpResult] = Field(default_factory=list)  # those that this trial ran
+    # What follow-ups found. The suite's last trial to end runs them, and so has it.
+    blame: list[Finding] | None = None
+    faults: FaultSweep | None = Field(default=None, validation_alias=_FAULTS_KEYS)
     input: Any = None
     expected: Any = None
     output: dict[str, Any] | None = None
@@ -276,6 +281,21 @@ class TrialResult:
     @property
     def checked_outcome(self) -> Outcome:
         return "error" if self.has_error else self.outcome
+
+    @property
+    def is_judged(self) -> bool:
+        return self.checked_outcome in ("passed", "failed")
+
+    def outcome_of(self, grader: str) -> Outcome:
+        return next((grade.outcome for grade in self.grades if grade.id == grader), "skipped")
+
+    def in_output(self, key: str) -> Any:
+        """None if the trial has no output, or its output lacks the key."""
+        return self.output.get(key) if self.output else None
+
+    def add_gap(self, text: str) -> None:
+        self.warnings.append(text)
+        self.gaps.append(text)
 
     @property
     def failed_grades(self) -> list[Grade]:

@@ -21,14 +21,8 @@ from pytest_stageflow.results.drift.branches import drift_on_branch
 from pytest_stageflow.results.drift.comparison import Drift
 from pytest_stageflow.results.failure_groups import FailureGroup, failure_groups
 from pytest_stageflow.results.faults import FaultSweep, faults_of
-from pytest_stageflow.results.followups import PURPOSES, FollowUpResult
-from pytest_stageflow.results.gates import (
-    Gate,
-    coverage_gates,
-    drift_gates,
-    follow_up_gates,
-    gates_of,
-)
+from pytest_stageflow.results.followups import PURPOSES
+from pytest_stageflow.results.gates import Gate, coverage_gates, drift_gates, fault_gates, gates_of
 from pytest_stageflow.results.grader_check import GraderCheck, grader_check_of
 from pytest_stageflow.results.handoffs import Handoffs, handoffs_of
 from pytest_stageflow.results.labels import LabelReport, label_report
@@ -110,7 +104,6 @@ class SuiteSummary(Counts, SuiteInfo):
     grader_check: GraderCheck | None = None
     toothless_cases: list[str] = Field(default_factory=list)  # they passed on every wrong answer
     faults: FaultSweep | None = None
-    follow_ups: list[FollowUpResult] = Field(default_factory=list)
 
     def info(self) -> SuiteInfo:
         return SuiteInfo(**{name: getattr(self, name) for name in SuiteInfo.model_fields})
@@ -142,8 +135,9 @@ class RunRecord(BaseModel):
 
     @property
     def lowest_format(self) -> int:
-        """Format 2 adds adaptive runs and kinds of extra trial, and 3 shortened model calls."""
+        """Format 2 adds adaptive runs and kinds of extra trial; 3, faults and shortened calls."""
         formats = [2 if suite.adaptive else 1 for suite in self.suites]
+        formats += [3 for suite in self.suites if suite.faults is not None]
         formats += [PURPOSES[trial.purpose].format for trial in self.extra_trials if trial.purpose]
         outputs = (trial.output for trial in (*self.trials, *self.extra_trials) if trial.output)
         if any(shortened(output) is not output for output in outputs):
@@ -238,6 +232,7 @@ def summarise(
 ) -> SuiteSummary:
     """Work out a suite's figures. Gates and drift apply only if `gated`."""
     calls = Calls.sum_of(trial.calls for trial in (*trials, *extras))
+    sweeps = [trial.faults for trial in trials if trial.faults is not None]
     trials_without_calls = sum(map(asked_no_model, trials))
     trials = counted_trials(suite, trials)
     ran = by_case(trial for trial in trials if trial.outcome != "skipped")
@@ -255,8 +250,8 @@ def summarise(
     gates = [*gates_of(suite, fair_sample(suite, trials, repeats)), *drift_gates(suite, drift)]
     if not suite.is_later_variant:
         gates += coverage_gates(suite, rules)
-    follow_ups = [found for trial in trials for found in trial.follow_ups]
-    gates += follow_up_gates(follow_ups)
+    faults = faults_of(sweeps)
+    gates += fault_gates(faults)
     is_cost_unknown = calls.unpriced or _has_unknown_cost(suite, trials)
     check = grader_check_of(suite, trials, extras)
     return SuiteSummary(
@@ -283,8 +278,7 @@ def summarise(
         drift=drift,
         rules=rules,
         grader_check=check,
-        faults=faults_of(follow_ups),
-        follow_ups=follow_ups,
+        faults=faults,
         toothless_cases=check.toothless_cases if check else [],
     )
 

@@ -1,9 +1,7 @@
 """`--eval-mutate`: delete or change each rule of the prompt, and see whether its cases notice."""
 
 import math
-from collections import defaultdict
 from dataclasses import replace
-from itertools import chain
 
 from pytest_stageflow.core.errors import Gap, SuiteError
 from pytest_stageflow.engine.followups import FollowUpContext
@@ -17,7 +15,7 @@ from pytest_stageflow.engine.planning.registry import Registry
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.graders.judges.asking import all_of
 from pytest_stageflow.results.followups import Purpose
-from pytest_stageflow.results.records import TrialResult
+from pytest_stageflow.results.records import TrialResult, by_case
 from pytest_stageflow.results.rules import case_verdict, p_of_mutation, rule_verdict, word_on
 from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.rules import DONE_BY, NEAR_MISS, Mutation, Rule, source_of
@@ -76,18 +74,12 @@ async def mutate(context: FollowUpContext) -> None:
     Every trial calls this, and only the suite's last goes on. So mutants spend only what the trials
     left of the cost cap.
     """
-    plan, case = context.trial.plan, context.trial.own.case
-    if not plan.mutants:
+    plan = context.trial.plan
+    if not plan.mutants or not (ended := by_case(await context.suite_results())):
         return
-    own_words = [(rule, case.id, word_on(rule, context.result)) for rule in case.rules]
-    if not (ended := await context.gather("suite", sum(o.selected for o in plan.cases), own_words)):
-        return
-    words = defaultdict(list)
-    for rule, name, word in chain.from_iterable(ended):
-        words[rule].append((name, word))
     cases = {each.rule: cases_of(each.rule, plan) for each in plan.mutants}
     # Where a rule is not kept to begin with, there is nothing for a mutation to break.
-    kept = (each for each in plan.mutants if _is_kept(words[each.rule], cases[each.rule]))
+    kept = (each for each in plan.mutants if _is_kept(each.rule, cases[each.rule], ended))
     await all_of(_mutate_one(context, each, cases[each.rule]) for each in kept)
 
 
@@ -101,12 +93,14 @@ def first_mutants(mutation: Mutation, plan: Plan) -> list[Trial]:
     return [Trial(mutant, own, repeat, "mutant", mutation) for own in cases for repeat in repeats]
 
 
-def _is_kept(words: list[tuple[str, str]], cases: list[CasePlan]) -> bool:
-    by_case = defaultdict(list)
-    for case, word in words:
-        by_case[case].append(word)
-    verdicts = [(case_verdict(by_case[own.case.id]), NEAR_MISS in own.case.tags) for own in cases]
-    return rule_verdict(verdicts) == "kept" and all(word != "skipped" for _, word in words)
+def _is_kept(rule: str, cases: list[CasePlan], ended: dict[str, list[TrialResult]]) -> bool:
+    verdicts = []
+    for own in cases:
+        words = [word_on(rule, result) for result in ended[own.case.id]]
+        if "skipped" in words:
+            return False
+        verdicts.append((case_verdict(words), NEAR_MISS in own.case.tags))
+    return rule_verdict(verdicts) == "kept"
 
 
 async def _mutate_one(context: FollowUpContext, mutation: Mutation, cases: list[CasePlan]) -> None:

@@ -56,15 +56,22 @@ class _Attempt:
         return Probe(Break(identity, nth, self.fault.response))
 
 
-async def sweep_faults(context: FollowUpContext) -> FaultSweep | None:
+async def sweep_faults(context: FollowUpContext) -> None:
     """Every trial calls this, and the suite's last goes on."""
-    plan = context.trial.plan
-    if not plan.target.is_captured():
-        return FaultSweep()
     result = context.result
+    if not context.trial.plan.target.is_captured():
+        result.faults = FaultSweep()
+        return
     own = (result.repeat, result.case, context.replies) if result.outcome == "passed" else None
-    if not (ended := await context.gather("faults", plan.selected, own)):
-        return None
+    if ended := await context.gather("faults", own):
+        sweep = await _sweep(context, ended)
+        result.faults = FaultSweep.model_validate(context.secrets.hide(sweep.model_dump()))
+        for gap in result.faults.gaps:
+            result.add_gap(gap)
+
+
+async def _sweep(context: FollowUpContext, ended: list[Any]) -> FaultSweep:
+    plan = context.trial.plan
     trials = _first_passes(plan, ended)
     if not trials:
         gap = "--eval-faults has no passing trial to start from; make one of this suite's pass"
@@ -78,8 +85,7 @@ async def sweep_faults(context: FollowUpContext) -> FaultSweep | None:
         await all_of(map(partial(replay, context), (each.trial for each in chosen), probes))
     runs = zip(chosen, probes, strict=True)
     found = [each for run in runs for each in _judged(*run, sweep, context.secrets)]
-    sweep.findings = list(grouped(found))
-    sweep.failures = [each.title for each in sweep.findings if not each.is_known]
+    sweep.findings = grouped(found)
     if not (sweep.tried or sweep.gaps):
         sweep.gaps.append("--eval-faults found no call to break; run it on an app that makes some")
     return sweep

@@ -11,7 +11,6 @@ from pytest_stageflow.engine.grader_check.reach import reached_part
 from pytest_stageflow.engine.planning.plans import CasePlan, Plan
 from pytest_stageflow.engine.trials import Trial, WrongAnswer
 from pytest_stageflow.graders.groups import is_ban, reads_workspace
-from pytest_stageflow.results.drift.evidence import Outcomes
 from pytest_stageflow.results.grader_check import UNREACHED
 from pytest_stageflow.results.records import TrialResult, WrongKind
 
@@ -42,11 +41,10 @@ async def check_graders(context: FollowUpContext) -> None:
     """Grade wrong answers. Every trial calls this, and the suite's last goes on."""
     plan, result = context.trial.plan, context.result
     if plan.suite.settings.checks_graders and plan.suite.keys is None:
-        result.warnings.append(_NOT_FOR_FIXTURE)
-        result.gaps.append(_NOT_FOR_FIXTURE)
+        result.add_gap(_NOT_FOR_FIXTURE)
     if not plan.info.checks_graders:
         return
-    if not (ended := await context.gather("answers", plan.selected, _answer_in(result))):
+    if not (ended := await context.gather("answers", _answer_in(result))):
         return
     # Each case's first answer that passed, whichever ended first, so a replay makes the same calls.
     best: dict[str, tuple[bool, dict[str, Any]]] = {}
@@ -57,12 +55,12 @@ async def check_graders(context: FollowUpContext) -> None:
         if own.case.id in best:
             has_passed, output = best[own.case.id]
             answers.append(Answer(own.case, Output.model_validate(output), has_passed))
-    await context.run(list(wrong_trials(plan, answers)))
+    await context.run(wrong_trials(plan, answers))
 
 
 def _answer_in(result: TrialResult) -> tuple[bool, int, str, dict[str, Any]] | None:
     """Plain data, since it may travel to another worker."""
-    if result.output is None or not Outcomes.of(result).is_judged:
+    if result.output is None or not result.is_judged:
         return None
     output = {key: value for key, value in result.output.items() if key not in _RECORDS_OF_THE_RUN}
     return result.outcome != "passed", result.repeat, result.case, output

@@ -19,9 +19,9 @@ from pytest_stageflow.results.drift.decisions import (
     decide,
     is_suspect,
 )
-from pytest_stageflow.results.drift.evidence import Outcomes, evidence_of
+from pytest_stageflow.results.drift.evidence import evidence_by_case
 from pytest_stageflow.results.drift.significance import Pair, mean_change, p_by_trials
-from pytest_stageflow.results.records import Baseline, SuiteInfo, TrialResult
+from pytest_stageflow.results.records import SuiteInfo, TrialResult
 from pytest_stageflow.results.statistics import Tally, interval, tally
 
 # A first round that is further below the baseline, or as unlikely, has every case repeated. Both
@@ -38,23 +38,15 @@ class Savings(BaseModel):
     calls: int  # an estimate: each trial would have made as many as its case's first
 
 
-def first_round(baseline: Baseline, trials: Iterable[Outcomes]) -> dict[str, Evidence]:
-    """The first repeat of each case that can be compared with the baseline."""
-    return {
-        trial.case: evidence_of(baseline.cases[trial.case], None, [trial], [])
-        for trial in trials
-        if trial.repeat == 1 and trial.is_judged and trial.case in baseline.cases
-    }
-
-
-def needed_repeats(suite: SuiteInfo, trials: Sequence[Outcomes], *, is_whole: bool) -> list[str]:
-    """The cases whose other repeats must run. `trials` are the suite's tests, less the xfails.
+def needed_repeats(suite: SuiteInfo, trials: Sequence[TrialResult], *, is_whole: bool) -> list[str]:
+    """The cases whose other repeats must run. `trials` are the suite's tests.
 
     The engine asks, to run them. The verdict asks again, to see that they ran.
     """
     if not suite.adaptive or suite.baseline is None:
         return []
-    first = first_round(suite.baseline, trials)
+    trials = [trial for trial in trials if trial.xfail is None]
+    first = evidence_by_case(suite, suite.baseline, (each for each in trials if each.repeat == 1))
     if _has_open_gate(suite, first.values(), trials, is_whole=is_whole):
         return list(first)
     return cases_to_repeat(first, is_whole=is_whole)
@@ -87,18 +79,18 @@ def _may_have_dropped(first: Collection[Evidence], *, is_whole: bool) -> bool:
 
 
 def _has_open_gate(
-    suite: SuiteInfo, first: Collection[Evidence], trials: Sequence[Outcomes], *, is_whole: bool
+    suite: SuiteInfo, first: Collection[Evidence], trials: Sequence[TrialResult], *, is_whole: bool
 ) -> bool:
     """Whether a floor on a rate is too close, or too high, for one round to show that it holds."""
     if not is_whole:  # the other shards may be close to it
         return suite.min_pass_rate is not None or bool(suite.grader_gates)
     if suite.min_pass_rate is not None:
-        outcomes = [(trial.repeat, trial.outcome) for trial in trials]
+        outcomes = [(trial.repeat, trial.checked_outcome) for trial in trials]
         if not _is_settled(suite.min_pass_rate, [case.before for case in first], outcomes):
             return True
     for name, floors in suite.grader_gates.items():
         before = [case.graders[name].before for case in first if name in case.graders]
-        outcomes = [(trial.repeat, trial.grades.get(name, "skipped")) for trial in trials]
+        outcomes = [(trial.repeat, trial.outcome_of(name)) for trial in trials]
         # One miss can take the precision or recall of a rare class below any floor.
         has_label_floor = floors.min_precision is not None or floors.min_recall is not None
         floor = 1.0 if has_label_floor else floors.min_pass_rate or 0.0
@@ -107,7 +99,7 @@ def _has_open_gate(
     return False
 
 
-def _is_settled(floor: float, before: list[Tally], outcomes: list[tuple[int, str]]) -> bool:
+def _is_settled(floor: float, before: list[Tally], outcomes: Sequence[tuple[int, str]]) -> bool:
     """Nothing has missed, in the baseline or now, or the rate's interval is above the floor."""
     every = [*before, tally(outcome for _, outcome in outcomes)]
     if all(passes == runs for passes, runs in every):
@@ -148,7 +140,7 @@ def unrepeated(
     left = {
         trial.case: suite.all_cases[trial.case].repeats - 1 - done[trial.case]
         for trial in trials
-        if suite.starts_once(trial.case) and trial.checked_outcome in ("passed", "failed")
+        if suite.starts_once(trial.case) and trial.is_judged
     }
     return {name: number for name, number in left.items() if number > 0}
 
@@ -170,8 +162,7 @@ def lacking_repeats(
     left_out = unrepeated(suite, trials, judged(repeats))
     if not left_out:
         return []
-    outcomes = [Outcomes.of(trial) for trial in trials if trial.xfail is None]
-    return [name for name in needed_repeats(suite, outcomes, is_whole=True) if name in left_out]
+    return [name for name in needed_repeats(suite, trials, is_whole=True) if name in left_out]
 
 
 def savings_of(

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
 from pytest_stageflow.results.drift.app_fingerprints import add_app_fingerprints, changed_in_app
-from pytest_stageflow.results.drift.changes import has_latency_moved
+from pytest_stageflow.results.drift.changes import large_changes
 from pytest_stageflow.results.drift.renames import with_current_ids
 from pytest_stageflow.results.model_use import counted_trials
 from pytest_stageflow.results.records import (
@@ -21,7 +20,7 @@ from pytest_stageflow.results.statistics import mean_of_known
 
 
 def judged(trials: Iterable[TrialResult]) -> list[TrialResult]:
-    return [trial for trial in trials if trial.checked_outcome in ("passed", "failed")]
+    return [trial for trial in trials if trial.is_judged]
 
 
 def mean_cost(trials: Iterable[TrialResult]) -> float | None:
@@ -54,12 +53,8 @@ def _record(trials: Sequence[TrialResult], case: CaseInfo | None) -> CaseRecord:
         failed_grades=dict(sorted(failed.items())),
         cost_usd=_rough(mean_cost(trials)),
         latency_ms=_rough(mean_latency(trials)),
-        tool_calls=round(fmean(len(_of(trial, "tool_calls") or ()) for trial in trials), 1),
+        tool_calls=round(fmean(len(trial.in_output("tool_calls") or ()) for trial in trials), 1),
     )
-
-
-def _of(trial: TrialResult, key: str) -> Any:
-    return (trial.output or {}).get(key)
 
 
 def baseline_of(suite: SuiteInfo, trials: Iterable[TrialResult]) -> Baseline:
@@ -67,17 +62,19 @@ def baseline_of(suite: SuiteInfo, trials: Iterable[TrialResult]) -> Baseline:
     own = by_case(counted)
     cases = {name: _record(own[name], suite.all_cases.get(name)) for name in own}
     add_app_fingerprints(cases, own)
+    models = {trial.in_output("model") for trial in counted}
+    versions = {trial.in_output("program_version") for trial in counted}
     return Baseline(
         setup=suite.setup,
-        resolved_models=sorted({name for each in counted if (name := _of(each, "model"))}),
-        program_versions=sorted({v for each in counted if (v := _of(each, "program_version"))}),
+        resolved_models=sorted(filter(None, models)),
+        program_versions=sorted(filter(None, versions)),
         cases=cases,
     )
 
 
 def _keep_latencies(old: Baseline, new: Baseline) -> None:
     """No two runs take the same time, and saving what has not changed must change no line."""
-    if has_latency_moved(old, new):
+    if "latency_ms" in large_changes(old, new, [name for name in new.cases if name in old.cases]):
         return
     for name, record in new.cases.items():
         was = old.cases.get(name)

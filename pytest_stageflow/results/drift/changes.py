@@ -47,19 +47,9 @@ def _replaced(what: str, old: Sequence[str], new: Sequence[str]) -> list[str]:
     return [f"{what} {', '.join(old)} -> {', '.join(new)}"] if has_new else []
 
 
-def large_changes(before: Baseline, now: Baseline, shared: Sequence[str]) -> Iterator[str]:
-    """Warnings about the target's mean cost, latency and tool calls on the `shared` cases."""
-    return (text for _, text in _large_changes(before, now, shared))
-
-
-def has_latency_moved(before: Baseline, now: Baseline) -> bool:
-    shared = [name for name in now.cases if name in before.cases]
-    return any(field == "latency_ms" for field, _ in _large_changes(before, now, shared))
-
-
-def _large_changes(
-    before: Baseline, now: Baseline, shared: Sequence[str]
-) -> Iterator[tuple[str, str]]:
+def large_changes(before: Baseline, now: Baseline, shared: Sequence[str]) -> dict[str, str]:
+    """Warnings, by field, of the mean cost, latency and tool calls on the `shared` cases."""
+    warnings = {}
     for field, name, least, form in _MEASURES:
         old, new = (
             mean_of_known(getattr(run.cases[case], field) for case in shared)
@@ -71,7 +61,8 @@ def _large_changes(
             continue
         if max(old, new) >= min(old, new) * _LARGE_FACTOR:
             verb = "rose" if new > old else "fell"
-            yield field, f"{name} a trial {verb} from {form.format(old)} to {form.format(new)}"
+            warnings[field] = f"{name} a trial {verb} from {form.format(old)} to {form.format(new)}"
+    return warnings
 
 
 def _most_times_moved(before: Baseline, now: Baseline, shared: Sequence[str], is_up: bool) -> bool:

@@ -13,7 +13,7 @@ from pytest_stageflow.results.drift.adaptive import (
 )
 from pytest_stageflow.results.drift.answers import WasAndNow, worst_answer
 from pytest_stageflow.results.drift.app_fingerprints import PROMPT_CHANGED
-from pytest_stageflow.results.drift.apps import app_changes, app_edits, is_whole, sightings_of
+from pytest_stageflow.results.drift.apps import app_changes, app_edits, is_whole
 from pytest_stageflow.results.drift.baselines import baseline_of, judged
 from pytest_stageflow.results.drift.changes import changed_setup, large_changes
 from pytest_stageflow.results.drift.decisions import (
@@ -23,7 +23,7 @@ from pytest_stageflow.results.drift.decisions import (
     Evidence,
     decide,
 )
-from pytest_stageflow.results.drift.evidence import Outcomes, evidence_of
+from pytest_stageflow.results.drift.evidence import evidence_by_case, evidence_of
 from pytest_stageflow.results.drift.significance import cases_to_tell, change_interval, mean_change
 from pytest_stageflow.results.drift.symptoms import Blame, blame_of
 from pytest_stageflow.results.failure_groups import traits_of_drop
@@ -100,11 +100,11 @@ def drift_of(
     repeats = further_repeats(extras)
     gated = [trial for trial in (*trials, *repeats) if trial.xfail is None]
     extras = _unseen([trial for trial in extras if trial.purpose == "suspect"], trials)
-    now, own = baseline_of(suite, gated), by_case(gated)
-    evidence = sample = _evidence(suite, before, own, by_case(extras))
+    now, sampled = baseline_of(suite, gated), gated
+    evidence = sample = evidence_by_case(suite, before, gated, extras)
     if suite.adaptive:
-        own = by_case(fair_sample(suite, trials, repeats))
-        sample = _evidence(suite, before, own, {})
+        sampled = fair_sample(suite, trials, repeats)
+        sample = evidence_by_case(suite, before, sampled)
     drift = Drift(verdict="inconclusive")
     if evidence:
         lacking = lacking_repeats(suite, trials, repeats)
@@ -121,12 +121,12 @@ def drift_of(
         before.cases[name].decided_grades is None for name in evidence
     )
     if drift.cases_without_grader_counts and drift.verdict != "regressed":
-        likely = _likely_grader_drops(suite, before, {name: own[name] for name in evidence})
+        likely = _likely_grader_drops(suite, before, [t for t in sampled if t.case in evidence])
         drift.dropped_graders += likely
         if likely:
             drift.verdict = "inconclusive"
     drift.silent_graders = _silent_graders(before, [t for t in gated if t.case in evidence])
-    drift.warnings = list(large_changes(before, now, list(evidence)))
+    drift.warnings = list(large_changes(before, now, list(evidence)).values())
     drift.errors = sum(trial.has_error for trial in gated if trial.purpose is None)
     extras = [*repeats, *extras]  # no test fails for these, so the drift gate must
     drift.unchecked = next((trial.problem for trial in extras if trial.has_error), None)
@@ -144,7 +144,7 @@ def drift_of(
         drift.blame = blame_of(findings, drift.regressed_cases)
     if suite.since_baseline is not None:
         _add_texts(drift, suite.since_baseline, by_case(judged(compared)), evidence)
-        in_app = app_edits(app_changes(suite, sightings_of(suite, trials)))
+        in_app = app_edits(app_changes(suite, trials))
         # An earlier release's snapshot has the text that `ignore` matches, which is no edit.
         is_older = not any(is_whole(each.sent) for each in suite.since_baseline.answers.values())
         if is_older and PROMPT_CHANGED not in drift.changed:
@@ -178,24 +178,8 @@ def _add_texts(
     drift.traits = list(traits_of_drop(answers, {both.case for both in drift.was_and_now}, every))
 
 
-def _evidence(
-    suite: SuiteInfo,
-    before: Baseline,
-    trials: Mapping[str, Sequence[TrialResult]],
-    extras: Mapping[str, Sequence[TrialResult]],
-) -> dict[str, Evidence]:
-    """For each case that was judged both in the baseline and now."""
-    evidence = {}
-    for name, own in trials.items():
-        now = [Outcomes.of(trial) for trial in own]
-        if name in before.cases and any(trial.is_judged for trial in now):
-            again = [Outcomes.of(trial) for trial in extras.get(name, ())]
-            evidence[name] = evidence_of(before.cases[name], suite.all_cases.get(name), now, again)
-    return evidence
-
-
 def _likely_grader_drops(
-    suite: SuiteInfo, before: Baseline, trials: Mapping[str, Sequence[TrialResult]]
+    suite: SuiteInfo, before: Baseline, trials: Sequence[TrialResult]
 ) -> list[GraderChange]:
     """Drops from a baseline that counts only each grader's failures.
 
@@ -203,13 +187,12 @@ def _likely_grader_drops(
     drop is a suspicion, never a regression.
     """
     evidence = {}
-    for name, own in trials.items():
+    for name, own in by_case(trials).items():
         record = before.cases[name]
         if record.decided_grades is None:
             assumed = dict.fromkeys(before.setup.graders, record.repeats)
             record = record.model_copy(update={"decided_grades": assumed})
-            now = [Outcomes.of(trial) for trial in own]
-            evidence[name] = evidence_of(record, suite.all_cases.get(name), now, [])
+            evidence[name] = evidence_of(record, suite.all_cases.get(name), own, [])
     return [
         change.model_copy(update={"status": "suspect"})
         for change in _dropped_graders(decide(evidence, len(before.cases)), evidence, evidence)

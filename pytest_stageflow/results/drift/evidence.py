@@ -5,33 +5,39 @@ The engine, which chooses extra repeats, and the verdict both count here, so the
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from pytest_stageflow.results.drift.decisions import Evidence
-from pytest_stageflow.results.records import CaseInfo, CaseRecord, TrialResult
+from pytest_stageflow.results.records import (
+    Baseline,
+    CaseInfo,
+    CaseRecord,
+    SuiteInfo,
+    TrialResult,
+    by_case,
+)
 from pytest_stageflow.results.statistics import Tally, tally
 
 
-class Outcomes(NamedTuple):
-    """All that drift needs of one trial. It is small, since it may cross between workers."""
-
-    case: str
-    repeat: int
-    outcome: str
-    grades: dict[str, str]
-
-    @classmethod
-    def of(cls, trial: TrialResult) -> "Outcomes":
-        grades: dict[str, str] = {grade.id: grade.outcome for grade in trial.grades}
-        return cls(trial.case, trial.repeat, trial.checked_outcome, grades)
-
-    @property
-    def is_judged(self) -> bool:
-        return self.outcome in ("passed", "failed")
+def evidence_by_case(
+    suite: SuiteInfo,
+    before: Baseline,
+    trials: Iterable[TrialResult],
+    extras: Iterable[TrialResult] = (),
+) -> dict[str, Evidence]:
+    """For each case that was judged both in the baseline and now, and is no xfail."""
+    again = by_case(trial for trial in extras if trial.purpose == "suspect")
+    return {
+        name: evidence_of(before.cases[name], suite.all_cases.get(name), now, again[name])
+        for name, now in by_case(trial for trial in trials if trial.xfail is None).items()
+        if name in before.cases and any(trial.is_judged for trial in now)
+    }
 
 
 def evidence_of(
-    before: CaseRecord, case: CaseInfo | None, now: Sequence[Outcomes], extra: Sequence[Outcomes]
+    before: CaseRecord,
+    case: CaseInfo | None,
+    now: Sequence[TrialResult],
+    extra: Sequence[TrialResult],
 ) -> Evidence:
     """`now` must hold a trial that was judged."""
     graders_now, graders_extra = _grader_tallies(now), _grader_tallies(extra)
@@ -46,8 +52,8 @@ def evidence_of(
     }
     return Evidence(
         as_samples(before.tally, case),
-        as_samples(tally(trial.outcome for trial in now), case),
-        tally(trial.outcome for trial in extra),
+        as_samples(tally(trial.checked_outcome for trial in now), case),
+        tally(trial.checked_outcome for trial in extra),
         graders,
     )
 
@@ -60,10 +66,10 @@ def as_samples(counts: Tally, case: CaseInfo | None) -> Tally:
     return int(2 * passes > repeats), 1
 
 
-def _grader_tallies(trials: Iterable[Outcomes]) -> dict[str, Tally]:
+def _grader_tallies(trials: Iterable[TrialResult]) -> dict[str, Tally]:
     outcomes = defaultdict(list)
     for trial in trials:
-        for name, outcome in trial.grades.items():
-            if trial.is_judged and outcome != "skipped":
-                outcomes[name].append(outcome)
+        for grade in trial.grades:
+            if trial.is_judged and grade.outcome != "skipped":
+                outcomes[grade.id].append(grade.outcome)
     return {name: tally(own) for name, own in outcomes.items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from pytest_stageflow.results.drift.decisions import Evidence, decide
-from pytest_stageflow.results.drift.evidence import Outcomes
+from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.snapshots import BlameCause, Edit, Finding
 
 _CAUSES: tuple[BlameCause, ...] = ("edit", "elsewhere", "unknown")
@@ -17,9 +17,9 @@ class Symptom(NamedTuple):
 
     graders: tuple[str, ...] = ()
 
-    def is_gone(self, run: Outcomes) -> bool:
+    def is_gone(self, run: TrialResult) -> bool:
         if self.graders:
-            return all(run.grades.get(grader) == "passed" for grader in self.graders)
+            return all(run.outcome_of(grader) == "passed" for grader in self.graders)
         return run.outcome == "passed"
 
 

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any
 
 from pytest_stageflow.core.data import count
 from pytest_stageflow.core.grades import needs_met
@@ -142,8 +140,8 @@ def _unasked_models(
     is_part: bool,
 ) -> Iterator[Cause]:
     """What a captured app's trials do not show, since they did not reach the model."""
-    captured = [calls for calls in map(_model_calls, trials) if calls is not None]
-    if captured and not any(map(_was_read, chain.from_iterable(captured))):
+    captured = [trial for trial in trials if trial.in_output("model_calls") is not None]
+    if captured and not any(map(_has_a_read_call, captured)):
         text = (
             "capture is on, but no model answered a call that it could read, so nothing was priced "
             "or recorded"
@@ -200,13 +198,9 @@ def _unsent_rules(
         yield Cause(id="untested_rules_not_sent", text=text, fix=fix, details=untested)
 
 
-def _model_calls(trial: TrialResult) -> list[dict[str, Any]] | None:
-    """None if the trial did not run under `capture`."""
-    return (trial.output or {}).get("model_calls")
-
-
-def _was_read(call: dict[str, Any]) -> bool:
-    return bool(call.get("messages")) and not call.get("error")
+def _has_a_read_call(trial: TrialResult) -> bool:
+    calls = trial.in_output("model_calls")
+    return any(call.get("messages") and not call.get("error") for call in calls)
 
 
 def _could_fail(trial: TrialResult, suite: SuiteSummary) -> bool:
@@ -276,7 +270,7 @@ def _idle_checks(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[Ca
 def _unproven_bans(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[Cause]:
     """The `tool_calls` graders that passed only in trials that could not have shown a call."""
     # One call in any trial shows that the target reports its calls.
-    reports_calls = any(trial.output and trial.output.get("tool_calls") for trial in trials)
+    reports_calls = any(trial.in_output("tool_calls") for trial in trials)
     is_proven: dict[str, bool] = {}
     for trial in trials:
         for grade in trial.grades:

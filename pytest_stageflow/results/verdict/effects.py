@@ -11,7 +11,7 @@ from pytest_stageflow.results.verdict.causes import Cause, gap
 
 
 def _effects(trials: Sequence[TrialResult]) -> list[dict[str, Any]]:
-    return [each for trial in trials for each in (trial.output or {}).get("effects") or ()]
+    return [each for trial in trials for each in trial.in_output("effects") or ()]
 
 
 def live_writes(trials: Sequence[TrialResult]) -> Iterator[Cause]:
@@ -45,7 +45,7 @@ def idle_holds(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[Caus
 
 
 def fault_causes(sweep: FaultSweep) -> Iterator[Cause]:
-    if new := [each for each in sweep.findings if not each.is_known]:
+    if new := sweep.new_findings:
         text = f"{count(len(new), 'fault')} found by breaking its calls"
         yield Cause(id="faults", verdict="failed", text=text)
     if sweep.tried and sweep.unknown == sweep.tried:

@@ -21,7 +21,7 @@ def test_latency_is_warned_of_only_if_most_cases_show_it():
     def warnings(*runs):
         records = [[CaseRecord(passed=1, repeats=1, latency_ms=ms) for ms in run] for run in runs]
         before, now = (Baseline(cases=dict(zip("abcd", run, strict=True))) for run in records)
-        return list(large_changes(before, now, "abcd"))
+        return list(large_changes(before, now, "abcd").values())
 
     usual, one_stall = [800] * 4, [700, 900, 800, 9000]
     assert warnings(usual, one_stall) == warnings(one_stall, usual) == []

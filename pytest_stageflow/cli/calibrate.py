@@ -1,42 +1,27 @@
 """`stageflow-eval calibrate`: measure a judge against outputs that the user has labelled."""
 
-from __future__ import annotations
-
 import argparse
 from collections import Counter
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from pytest_stageflow.cli.common import add_model_options, show, spending, whole_path, with_suite
+from pytest_stageflow.cli.common import show, spending, with_suite
 from pytest_stageflow.core.data import count
 from pytest_stageflow.core.errors import relative
+from pytest_stageflow.engine import calibrating
+from pytest_stageflow.plugin.workbench import Workbench
+from pytest_stageflow.reports.wording.calibration import (
+    calibration_lines,
+    disagreement_lines,
+    picked_lines,
+)
 from pytest_stageflow.reports.wording.lines import Line, warning, wrapped
-
-if TYPE_CHECKING:
-    from pytest_stageflow.plugin.workbench import Workbench
-
-
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser("calibrate", help="measure a judge against your own labels")
-    add_model_options(parser, "--judge", "as --eval-judge")
-    add = parser.add_argument
-    add("--grader", metavar="ID", required=True, help="a grader that asks a judge")
-    add("--labels", metavar="FILE", required=True, type=whole_path, help="rows of output and label")
-    parser.set_defaults(run=lambda options: with_suite(options, partial(_calibrate, options)))
+from pytest_stageflow.store.calibrations import save_calibration
+from pytest_stageflow.store.documents import CALIBRATION_SUFFIX
+from pytest_stageflow.suite.labelled import read_labelled
 
 
-def _calibrate(options: argparse.Namespace, bench: Workbench) -> int:
-    from pytest_stageflow.engine import calibrating
-    from pytest_stageflow.reports.wording.calibration import (
-        calibration_lines,
-        disagreement_lines,
-        picked_lines,
-    )
-    from pytest_stageflow.store.calibrations import save_calibration
-    from pytest_stageflow.store.documents import CALIBRATION_SUFFIX
-    from pytest_stageflow.suite.labelled import read_labelled
-
+@with_suite
+def run(options: argparse.Namespace, bench: Workbench) -> int:
     plan = bench.plan(options.suite)
     judges = calibrating.judges_named(options.grader, plan)
     rows = read_labelled(options.labels, plan.suite.cases, options.grader)

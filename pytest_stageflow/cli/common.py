@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from pytest_stageflow.calls.accounts import Account
     from pytest_stageflow.plugin.workbench import Workbench
 
+REPORT_FORMS = ("json", "html", "markdown")
+DEFAULT_PAGE = Path("stageflow-report.html")
 _STYLES = {"bold": 1, "red": 31, "green": 32, "yellow": 33}
 
 
@@ -32,22 +35,18 @@ def show(lines: Iterable[Line]) -> None:
         print(f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if style and has_colour else text, flush=True)
 
 
-def add_model_options(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:
-    parser.add_argument("suite", metavar="SUITE", type=whole_path, help="an *.eval.yaml file")
-    parser.add_argument(flag, dest="judge", metavar="ID", help=meaning)
-    parser.add_argument("--max-cost", metavar="USD", help="default: the suite's max_cost_usd")
-    parser.add_argument("--cache", choices=("on", "off", "refresh"), help="as --eval-cache")
-    parser.add_argument("--env-file", metavar="PATH", help="as --eval-env-file")
+def with_suite(work: Callable[[Namespace, Workbench], int]) -> Callable[[Namespace], int]:
+    """Make a command of `work`, which is done under pytest's configuration for the suite."""
 
+    def run(options: Namespace) -> int:
+        from pytest_stageflow.plugin.workbench import at_workbench
 
-def with_suite(options: argparse.Namespace, work: Callable[[Workbench], int]) -> int:
-    """Do `work` under pytest's configuration for the suite, and return its exit status."""
-    from pytest_stageflow.plugin.workbench import at_workbench
+        given = {"judge": options.judge, "max-cost": options.max_cost, "cache": options.cache}
+        given["env-file"] = options.env_file
+        flags = [f"--eval-{name}={value}" for name, value in given.items() if value is not None]
+        return at_workbench([require_file(options.suite)], flags, partial(work, options))
 
-    given = {"judge": options.judge, "max-cost": options.max_cost, "cache": options.cache}
-    given["env-file"] = options.env_file
-    flags = [f"--eval-{name}={value}" for name, value in given.items() if value is not None]
-    return at_workbench([require_file(options.suite)], flags, work)
+    return run
 
 
 def spending(account: Account) -> list[Line]:

@@ -2,25 +2,16 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
-from pytest_stageflow.cli.common import show, whole_path
+from pytest_stageflow.cli.common import show
 from pytest_stageflow.core.errors import SuiteError, relative
+from pytest_stageflow.reports.wording.comparisons import side_by_side
 from pytest_stageflow.reports.wording.lines import Line, listing, wrapped
-
-
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser("compare", help="set two results files side by side")
-    parser.add_argument("first", metavar="A", type=whole_path, help="written by --eval-json=PATH")
-    parser.add_argument("second", metavar="B", type=whole_path, help="compared with A")
-    parser.set_defaults(run=run)
+from pytest_stageflow.results.pairing import pair_runs
+from pytest_stageflow.store.runs import read_results
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_stageflow.reports.wording.comparisons import side_by_side
-    from pytest_stageflow.results.pairing import pair_runs
-    from pytest_stageflow.store.runs import read_results
-
     runs = {"A": read_results(options.first), "B": read_results(options.second)}
     pairs, unpaired = pair_runs(runs["A"], runs["B"])
     if not any(pair.second.comparison for pair in pairs):

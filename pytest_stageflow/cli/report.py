@@ -2,29 +2,17 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
+from pytest_stageflow.cli.common import DEFAULT_PAGE
 from pytest_stageflow.core.errors import SuiteError
-
-_DEFAULT_PAGE = Path("stageflow-report.html")
-
-
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser("report", help="write the report of a run that has ended")
-    add = parser.add_argument
-    add("results", nargs="?", type=Path, metavar="RESULTS.json", help="default: the last kept run")
-    add("--html", type=Path, metavar="PATH", help=f"default, with no --markdown: {_DEFAULT_PAGE}")
-    add("--markdown", type=Path, metavar="PATH", help="write the summary for a pull request")
-    parser.set_defaults(run=run)
+from pytest_stageflow.core.storage import write_atomically
+from pytest_stageflow.reports.files import report_text
+from pytest_stageflow.reports.saving import could_not_write
+from pytest_stageflow.reports.wording.text import one_line
+from pytest_stageflow.store.runs import kept_files, read_results, root_of_runs
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_stageflow.core.storage import write_atomically
-    from pytest_stageflow.reports.files import report_text
-    from pytest_stageflow.reports.saving import could_not_write
-    from pytest_stageflow.reports.wording.text import one_line
-    from pytest_stageflow.store.runs import kept_files, read_results, root_of_runs
-
     root = root_of_runs(Path.cwd())
     # Only the newest run is tried: if it is damaged, an older one must not be reported instead.
     source = options.results or next(iter(kept_files(root)), None)
@@ -45,7 +33,7 @@ def run(options: argparse.Namespace) -> int:
 def _paths(options: argparse.Namespace) -> dict[str, Path]:
     """Where to write each form of report. No path may be used twice, or be the results file."""
     given = {form: path for form in ("html", "markdown") if (path := getattr(options, form))}
-    paths = {form: path.expanduser() for form, path in given.items()} or {"html": _DEFAULT_PAGE}
+    paths = {form: path.expanduser() for form, path in given.items()} or {"html": DEFAULT_PAGE}
     taken = {options.results.resolve()} if options.results else set()
     for form, path in paths.items():
         if path.resolve() in taken:

@@ -3,20 +3,12 @@
 import argparse
 import json
 from pathlib import Path
-from typing import Any
 
-from pytest_stageflow.cli.common import whole_path
 from pytest_stageflow.core.errors import SuiteError
+from pytest_stageflow.engine.planning.json_schema import suite_schema
+from pytest_stageflow.plugin.options import SUITE_PATTERNS
+from pytest_stageflow.plugin.workbench import Workbench, at_workbench
 from pytest_stageflow.readers.files import require_folder, walk
-
-
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser("schema", help="print the JSON Schema of a suite")
-    text = "cover the graders and targets that its suites can use (default: here)"
-    parser.add_argument(
-        "folder", metavar="FOLDER", nargs="?", default=".", type=whole_path, help=text
-    )
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -25,10 +17,6 @@ def run(options: argparse.Namespace) -> int:
 
 
 def schema_text(folder: Path) -> str:
-    from pytest_stageflow.engine.planning.json_schema import suite_schema
-    from pytest_stageflow.plugin.options import SUITE_PATTERNS
-    from pytest_stageflow.plugin.workbench import Workbench, at_workbench
-
     schemas = []
 
     def work(bench: Workbench) -> int:

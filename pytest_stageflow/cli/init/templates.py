@@ -5,6 +5,8 @@ import sys
 from importlib.resources import files
 from typing import Any
 
+import yaml
+
 
 def filled(template: str, **values: str) -> str:
     """Suites and workflows have their own uses for `{{ }}` and `${ }`, hence this notation."""
@@ -14,8 +16,6 @@ def filled(template: str, **values: str) -> str:
 
 def inline(value: Any) -> str:
     """A value as YAML, to stand after a key."""
-    import yaml
-
     flow = not isinstance(value, str)
     text = yaml.safe_dump(
         {"key": [value] if flow else value},

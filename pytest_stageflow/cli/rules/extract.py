@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from pytest_stageflow.cli.common import show, spending, with_suite
@@ -18,12 +17,9 @@ from pytest_stageflow.suite.rules import Rule
 from pytest_stageflow.targets.apps import ADD_CAPTURE, AppTarget
 
 
-def run(options: argparse.Namespace) -> int:
-    return with_suite(options, partial(_extract, options.suite))
-
-
-def _extract(path: Path, bench: Workbench) -> int:
-    preparation, target = bench.draft(path)
+@with_suite
+def run(options: argparse.Namespace, bench: Workbench) -> int:
+    preparation, target = bench.draft(options.suite)
     suite, prompts = preparation.suite, preparation.prompts
     if not prompts:
         problem = f"this {target.kind} target has no prompt that can be read"

@@ -1,7 +1,6 @@
 """`stageflow-eval rules generate`."""
 
 import argparse
-from functools import partial
 from itertools import count as count_up
 from pathlib import Path
 
@@ -24,11 +23,8 @@ _GRADING = (
 )
 
 
-def run(options: argparse.Namespace) -> int:
-    return with_suite(options, partial(_generate, options))
-
-
-def _generate(options: argparse.Namespace, bench: Workbench) -> int:
+@with_suite
+def run(options: argparse.Namespace, bench: Workbench) -> int:
     preparation, target = bench.draft(options.suite)
     suite = preparation.suite
     rules = _chosen(preparation, target, options.rules)

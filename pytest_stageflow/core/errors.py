@@ -1,6 +1,7 @@
 """Mistakes in users' files, and where they are."""
 
 import difflib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +13,11 @@ QUOTE_THE_COMMA = "inside {...}, put text that holds a comma in quotes"
 @lru_cache  # each trial names the file of its case
 def relative(path: Path, folder: Path) -> str:
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """Unlike `relative`, this climbs out of the folder with `..`."""
+    return Path(os.path.relpath(path, folder)).as_posix()
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from pydantic import ConfigDict
 
 from pytest_stageflow.core.data import count, unused_name
-from pytest_stageflow.core.errors import SuiteError
+from pytest_stageflow.core.errors import SuiteError, path_from
 from pytest_stageflow.core.options import Options
-from pytest_stageflow.importers.drafts import Draft, Keys, path_from, stand_in
+from pytest_stageflow.importers.drafts import Draft, Keys, stand_in
 
 COMMAND_TARGET = {"kind": "command", "format": "claude", "prompt": "{{ prompt }}"}
 _ALWAYS_OFFERED = ("Read", "Glob", "Grep", "Skill", "Agent")

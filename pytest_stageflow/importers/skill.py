@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, StrictBool
 
 from pytest_stageflow.claude_code.skills import split_front_matter
 from pytest_stageflow.core.data import as_text, clip, count, plain, show, unused_name
-from pytest_stageflow.core.errors import Location, SuiteError, relative
+from pytest_stageflow.core.errors import Location, SuiteError, path_from, relative
 from pytest_stageflow.core.options import Data, Names, listed, parse
 from pytest_stageflow.importers.claude_suites import (
     COMMAND_TARGET,
@@ -29,7 +29,6 @@ from pytest_stageflow.importers.drafts import (
     Keys,
     literal,
     named_apart,
-    path_from,
     stand_in,
     without_empty,
 )

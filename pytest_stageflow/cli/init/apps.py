@@ -10,7 +10,7 @@ from typing import Any
 from pytest_stageflow.cli.common import whole_path
 from pytest_stageflow.cli.init.entry_points import examine
 from pytest_stageflow.cli.init.templates import filled, inline
-from pytest_stageflow.core.errors import Location, SuiteError, suggest
+from pytest_stageflow.core.errors import Location, SuiteError, path_from, suggest
 from pytest_stageflow.readers.files import read_text, warn
 
 _QUESTION = "Please say hello."
@@ -29,7 +29,7 @@ def for_function(reference: str, folder: Path) -> str:
         path = whole_path(module)
         if not path.is_file():
             raise SuiteError(f"there is no file {module}", "give its path from this folder")
-        reference = f"{_from_suite(path, folder)}:{name}"
+        reference = f"{path_from(folder, path)}:{name}"
     else:
         path = Path.cwd() / f"{module.replace('.', '/')}.py"
     found = examine(module, name)
@@ -85,7 +85,7 @@ def for_command(line: str, folder: Path) -> str:
         # A first word with no slash is looked for on the PATH.
         is_path = (index > 0 or Path(word).name != word) and os.path.isfile(word)  # noqa: PTH113
         if is_path and not Path(word).is_absolute():
-            path = _from_suite(whole_path(word), folder)
+            path = path_from(folder, whole_path(word))
             words[index] = path if path.startswith("../") else f"./{path}"
     return _suite(
         [
@@ -114,7 +114,7 @@ def for_service(line: str, route: str, folder: Path) -> str:
             "kind: http",
             "# The service must listen on $PORT. It is started and stopped for you.",
             f"serve: {inline(words)}",
-            f"serve_in: {inline(_from_suite(Path.cwd(), folder))}",
+            f"serve_in: {inline(path_from(folder, Path.cwd()))}",
             f"url: {inline(url)}",
             'body: {message: "{{ input }}"} # what your service takes',
             "# reply_path: answer # where the text is, if it responds with JSON",
@@ -135,10 +135,6 @@ def _words(line: str, flag: str) -> list[str]:
     if not words:
         raise SuiteError(f"{flag} is empty", f"write {flag} 'PROGRAM ...'")
     return words
-
-
-def _from_suite(path: Path, folder: Path) -> str:
-    return Path(os.path.relpath(path, folder)).as_posix()
 
 
 def _suite(target: list[str], given: Any) -> str:

@@ -1,6 +1,5 @@
 """Which baseline a suite is compared with."""
 
-import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from pytest_stageflow.core.errors import Gap, Location, SuiteError
+from pytest_stageflow.core.errors import Gap, Location, SuiteError, path_from
 from pytest_stageflow.readers.files import read_text
 from pytest_stageflow.results.drift.answers import setup_mark, snapshot_of, under_current_ids
 from pytest_stageflow.results.drift.baselines import baseline_of
@@ -57,7 +56,7 @@ def references_at(revision: str, root: Path) -> References:
 
 
 def _from_root(file: Path, root: Path) -> str:
-    return Path(os.path.relpath(file.parent.resolve() / file.name, root.resolve())).as_posix()
+    return path_from(root.resolve(), file.parent.resolve() / file.name)
 
 
 def read_references(path: Path) -> list[Reference]:

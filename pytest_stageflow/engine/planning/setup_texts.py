@@ -1,6 +1,5 @@
 """Gathering what a suite's target was built from, to keep beside a baseline and to compare."""
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from pytest_stageflow.calls.secret_shapes import PLACEHOLDER, find_secrets, placeholder
 from pytest_stageflow.calls.secrets import Secrets, holds_credential
 from pytest_stageflow.core.data import LocatedDict, place, plain
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, path_from
 from pytest_stageflow.core.options import parse
 from pytest_stageflow.readers.files import Overlay
 from pytest_stageflow.results.drift.edits import LiveSetup
@@ -29,15 +28,15 @@ def live_setup(preparation: Preparation) -> LiveSetup:
     """The set-up of a prepared target."""
     folder, model = preparation.suite.path.parent, preparation.model
     keys = _keys(preparation)
-    files = {_name(path, folder): text for path, text in _files(preparation).items()}
+    files = {path_from(folder, path): text for path, text in _files(preparation).items()}
     redaction = _Redaction(keys, files, model)
-    model_file = _name(model.where.path, folder) if model and model.where else None
+    model_file = path_from(folder, model.where.path) if model and model.where else None
     texts = SetupTexts(
         keys=redaction.hide(to_jsonable_python(plain(keys), fallback=str)),
         files={name: redaction.hide(files[name]) for name in sorted(files)},
         model_file=model_file if model_file in files else None,
     )
-    listed = tuple(_name(path, folder) for path in preparation.copied_folders)
+    listed = tuple(path_from(folder, path) for path in preparation.copied_folders)
     return LiveSetup(texts, keys, files, folder, listed, redaction.reveal)
 
 
@@ -48,10 +47,6 @@ def source_fingerprints(preparation: Preparation) -> dict[str, str]:
     files += dataset_files(suite.spec.dataset, suite.place_of("dataset"))
     files += [rule.where.path for rule in suite.rules if rule.where]
     return file_fingerprints(files, suite.settings.root)
-
-
-def _name(path: Path, folder: Path) -> str:
-    return Path(os.path.relpath(path, folder)).as_posix()
 
 
 def _suite_files(suite: Suite) -> list[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_stageflow.claude_code.mcp_mocks import read_mocks
 from pytest_stageflow.core.data import count, unused_name
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, path_from
 from pytest_stageflow.importers.claude_plugin import graders
 from pytest_stageflow.importers.claude_plugin.reading import SourceCase, read_cases
 from pytest_stageflow.importers.claude_suites import (
@@ -20,14 +20,7 @@ from pytest_stageflow.importers.claude_suites import (
     tool_name,
     with_broken_cases,
 )
-from pytest_stageflow.importers.drafts import (
-    Draft,
-    Keys,
-    named_apart,
-    path_from,
-    stand_in,
-    without_empty,
-)
+from pytest_stageflow.importers.drafts import Draft, Keys, named_apart, stand_in, without_empty
 from pytest_stageflow.readers.files import require_file, require_folder
 from pytest_stageflow.targets.command.claude_setup import evals_folder, is_plugin, read_manifest
 

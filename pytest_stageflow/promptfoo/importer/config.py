@@ -11,10 +11,9 @@ from typing import Any
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import LocatedDict, LocatedList, place
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, path_from
 from pytest_stageflow.core.options import parse_tagged
 from pytest_stageflow.graders.base import BuiltinGrader
-from pytest_stageflow.importers.drafts import path_from
 from pytest_stageflow.promptfoo.runtime.graders import attach_transforms
 from pytest_stageflow.promptfoo.runtime.scripts import script_file
 from pytest_stageflow.readers.files import is_file, read_text, require_file

@@ -19,12 +19,7 @@ Objection = Callable[[dict[str, Any]], Awaitable[str | None]]
 
 
 class UnusableError(TrialError):
-    def __init__(self, problem: str) -> None:
-        super().__init__(f"no usable answer in {TRIES} tries: {problem}")
-
-
-async def _no_objection(_: dict[str, Any]) -> None:
-    return None
+    """Each of the model's answers was refused."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Asker:
         task: str,
         material: dict[str, Any],
         schema: dict[str, Any],
-        objection: Objection = _no_objection,
+        objection: Objection | None = None,
     ) -> dict[str, Any]:
         """Return an answer that fits `schema` and that `objection` accepts.
 
@@ -55,12 +50,14 @@ class Asker:
             )
             answer, problem = _read(reply, shape)
             answer = dict(self.context.client.secrets.hide(answer))
-            problem = problem or await objection(answer)
+            if objection and not problem:
+                problem = await objection(answer)
             if problem is None:
                 return answer
             chat.append({"role": "assistant", "content": reply.history_text or "(nothing)"})
             chat.append({"role": "user", "content": f"That will not do: {problem}. Answer again."})
-        raise UnusableError(self.context.client.secrets.hide(str(problem)))
+        problem = self.context.client.secrets.hide(problem)
+        raise UnusableError(f"no usable answer in {TRIES} tries: {problem}")
 
 
 def _opening(task: str, material: dict[str, Any], schema: dict[str, Any]) -> list[dict[str, Any]]:

@@ -47,10 +47,6 @@ _TEXT = {"type": "string"}
 _VERDICT = object_schema({"reason": _TEXT, "sound": {"type": "boolean"}})
 
 
-def level_of(case: Case) -> str | None:
-    return NEAR_MISS if NEAR_MISS in case.tags else case.difficulty
-
-
 def _normalised(value: Any) -> str:
     """Equal for inputs that differ only in case, spacing and punctuation."""
     if isinstance(value, dict | list):
@@ -82,7 +78,8 @@ class Generation:
 
     def lacking(self, rule: Rule) -> list[str]:
         """The levels for which the rule has no case yet."""
-        levels = {level_of(case) for case in self.cases if rule.id in case.rules}
+        own = (case for case in self.cases if rule.id in case.rules)
+        levels = {NEAR_MISS if NEAR_MISS in case.tags else case.difficulty for case in own}
         return [level for level in LEVELS if level not in levels]
 
     async def run(self, rules: list[Rule]) -> None:
@@ -134,10 +131,9 @@ class Generation:
         normalised = _normalised(row["input"])
         if not normalised or not row["expected"]["outcome"].strip():
             return "the input or the outcome is empty"
-        if duplicate := next(
-            (case for case in self.cases if _normalised(case.input) == normalised), None
-        ):
-            return f'it is the same as the case "{duplicate.id}"'
+        for case in self.cases:
+            if _normalised(case.input) == normalised:
+                return f'it is the same as the case "{case.id}"'
         try:
             self.target.check(read_case(row, Location(self.file)), self.preparation)
         except SuiteError as error:

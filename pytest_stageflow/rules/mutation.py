@@ -20,6 +20,7 @@ from pytest_stageflow.results.rules import case_verdict, p_of_mutation, rule_ver
 from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.rules import DONE_BY, NEAR_MISS, Mutation, Rule, source_of
 from pytest_stageflow.targets.apps import ADD_CAPTURE, AppTarget
+from pytest_stageflow.targets.base import BuiltinTarget
 
 _FRESH_RUNS = 6  # on each side, in each round
 _ROUNDS = 2
@@ -32,7 +33,7 @@ def prepare_mutants(plan: Plan, registry: Registry) -> None:
     for rule in (rule for rule in plan.suite.rules if rule.id in named):
         is_in_requests = source_of(rule.text, plan.preparation.prompts) is None
         if is_in_requests and not plan.target.is_captured():
-            _note_out_of_reach(plan)
+            plan.preparation.warnings.append(_out_of_reach(plan.target))
             continue
         for mutator in plan.suite.settings.mutators:
             mutation = Mutation(rule.id, mutator, rule.text)
@@ -43,6 +44,7 @@ def prepare_mutants(plan: Plan, registry: Registry) -> None:
                 plan.mutants[mutation] = replace(plan, preparation=preparation, mutants={})
             else:
                 _prepare_target(plan, rule, mutation, registry)
+    describe_warnings(plan)
 
 
 def _prepare_target(plan: Plan, rule: Rule, mutation: Mutation, registry: Registry) -> None:
@@ -51,21 +53,16 @@ def _prepare_target(plan: Plan, rule: Rule, mutation: Mutation, registry: Regist
         target = prepared_target(preparation, registry)
     except SuiteError as error:
         problem = f'rule "{rule.id}" cannot be {DONE_BY[mutation.mutator]}: {error.problem}'
-        _note_gap(plan, Gap(problem, error.fix or "choose other --eval-mutators", rule.where))
+        fix = error.fix or "choose other --eval-mutators"
+        plan.preparation.warnings.append(Gap(problem, fix, rule.where))
     else:
         plan.mutants[mutation] = replace(plan, preparation=preparation, target=target, mutants={})
 
 
-def _note_out_of_reach(plan: Plan) -> None:
-    target = plan.target
+def _out_of_reach(target: BuiltinTarget) -> Gap:
     problem = f"rules in a {target.kind} target's own prompt cannot be mutated"
     fix = ADD_CAPTURE if isinstance(target, AppTarget) else "leave this suite out of the run"
-    _note_gap(plan, Gap(f"--eval-mutate: {problem}", fix, target.where))
-
-
-def _note_gap(plan: Plan, gap: Gap) -> None:
-    plan.preparation.warnings.append(gap)
-    describe_warnings(plan)
+    return Gap(f"--eval-mutate: {problem}", fix, target.where)
 
 
 async def mutate(context: FollowUpContext) -> None:
@@ -77,25 +74,24 @@ async def mutate(context: FollowUpContext) -> None:
     plan = context.trial.plan
     if not plan.mutants or not (ended := by_case(await context.suite_results())):
         return
-    cases = {each.rule: cases_of(each.rule, plan) for each in plan.mutants}
     # Where a rule is not kept to begin with, there is nothing for a mutation to break.
-    kept = (each for each in plan.mutants if _is_kept(each.rule, cases[each.rule], ended))
-    await all_of(_mutate_one(context, each, cases[each.rule]) for each in kept)
+    kept = (each for each in plan.mutants if _is_kept(each.rule, plan, ended))
+    await all_of(_mutate_one(context, each) for each in kept)
 
 
-def cases_of(rule: str, plan: Plan) -> list[CasePlan]:
+def _cases_of(rule: str, plan: Plan) -> list[CasePlan]:
     return [own for own in plan.cases if own.selected and rule in own.case.rules]
 
 
 def first_mutants(mutation: Mutation, plan: Plan) -> list[Trial]:
     repeats = range(1, plan.suite.repeats + 1)
-    cases, mutant = cases_of(mutation.rule, plan), plan.mutants[mutation]
+    cases, mutant = _cases_of(mutation.rule, plan), plan.mutants[mutation]
     return [Trial(mutant, own, repeat, "mutant", mutation) for own in cases for repeat in repeats]
 
 
-def _is_kept(rule: str, cases: list[CasePlan], ended: dict[str, list[TrialResult]]) -> bool:
+def _is_kept(rule: str, plan: Plan, ended: dict[str, list[TrialResult]]) -> bool:
     verdicts = []
-    for own in cases:
+    for own in _cases_of(rule, plan):
         words = [word_on(rule, result) for result in ended[own.case.id]]
         if "skipped" in words:
             return False
@@ -103,7 +99,7 @@ def _is_kept(rule: str, cases: list[CasePlan], ended: dict[str, list[TrialResult
     return rule_verdict(verdicts) == "kept"
 
 
-async def _mutate_one(context: FollowUpContext, mutation: Mutation, cases: list[CasePlan]) -> None:
+async def _mutate_one(context: FollowUpContext, mutation: Mutation) -> None:
     """Run a rule's mutants, then rerun the cases that broke, with and without the change."""
     whole, rule = context.trial.plan, mutation.rule
     mutant, repeats = whole.mutants[mutation], whole.suite.repeats
@@ -114,7 +110,7 @@ async def _mutate_one(context: FollowUpContext, mutation: Mutation, cases: list[
 
     first = await context.run(first_mutants(mutation, whole))
     broken = {result.case for result in first if word_on(rule, result) == "broken"}
-    cases = [own for own in cases if own.case.id in broken]
+    cases = [own for own in _cases_of(rule, whole) if own.case.id in broken]
     fresh: list[TrialResult] = []
     for done in range(_ROUNDS if cases else 0):
         times = math.ceil(_FRESH_RUNS / len(cases))

@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +49,9 @@ def update(
     quoted = [rule.text for rule in rules if source_of(rule.text, prompts)]
     # A rule that quotes more or less than was found still stands for it.
     edited = [text for text in quoted if text not in new]
-    for text in [
-        text for text in new if any(text in own or own in text for own in edited)
-    ] + quoted:
-        new.pop(text, None)
+    for text in list(new):
+        if text in quoted or any(text in own or own in text for own in edited):
+            del new[text]
     changes = Update(deleted=sum(mark_of(rule) in seen for rule in new.values()))
     new = {text: rule for text, rule in new.items() if mark_of(rule) not in seen}
     changes.stale = [rule for rule in rules if rule.text not in quoted]
@@ -83,6 +83,7 @@ def _likely_rewordings(stale: list[Rule], texts: list[str]) -> list[tuple[Rule, 
 _SEEN = "# Extracted before, so not added again if you delete them:"
 _SEEN_LINE = re.compile(rf"^{_SEEN}(.*)\n?", re.MULTILINE)
 _Edit = tuple[int, int, str]  # from, to, and what goes there
+_json = partial(json.dumps, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ def _edited_json(data: Any, changes: Update) -> str:
     for rule in rules:
         rule["text"] = changes.reworded.get(str(rule["id"]), rule["text"])
     rules += [rule.model_dump(exclude_none=True) for rule in changes.added]
-    return json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+    return _json(data, indent=2) + "\n"
 
 
 def _list_in(text: str) -> Any:
@@ -186,10 +187,6 @@ def _edited(text: str, changes: Update) -> str:
     for start, end, new in sorted(edits, reverse=True):
         text = text[:start] + new + text[end:]
     return text
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _addition(text: str, rules: Any, entries: list[dict[str, Any]]) -> _Edit:

@@ -6,7 +6,6 @@ import shlex
 import sys
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from pytest_stageflow.cli.init.templates import filled, inline
@@ -71,12 +70,6 @@ def _can_be_built(project: Path, settings: str) -> bool:
     return bool(_NAMES_PACKAGES.search(settings) or (backend and (project / "src").is_dir()))
 
 
-def node_command(project: Path) -> str | None:
-    if not (project / "package.json").is_file():
-        return None
-    return next(line for name, line in _NODE_INSTALLS.items() if (project / name).is_file())
-
-
 _SUMMARY = '--eval-markdown="$GITHUB_STEP_SUMMARY"'
 _BASE = '--eval-baseline="git:origin/$GITHUB_BASE_REF"'
 # Not strict: a gap fails the run anyway, and "Regression accepted" must be able to merge.
@@ -84,16 +77,8 @@ _REPLAY = f"--eval-cache=only {_BASE} {_SUMMARY}"
 _LIVE = f"--eval-cache=off --eval-strict --eval-max-cost=5 {_SUMMARY} --eval-html=report.html"
 
 
-class Workflow(NamedTuple):
-    """The file to write, and whether it says where this plugin comes from."""
-
-    path: Path
-    text: str
-    has_source: bool
-
-
-def github(folder: Path, source: str | None) -> Workflow:
-    """The workflow for the suites in `folder`, for a project in the current folder."""
+def github(folder: Path, source: str | None) -> tuple[Path, str, bool]:
+    """The workflow's path and text, and whether it says where this plugin comes from."""
     project = Path.cwd()
     root = next((each for each in (project, *project.parents) if (each / ".git").exists()), project)
     if not folder.is_relative_to(project):
@@ -116,7 +101,7 @@ def github(folder: Path, source: str | None) -> Workflow:
             raise SuiteError(f"a workflow cannot hold {value!r}", "use a plainer name")
     written = {key: inline(value) for key, value in values.items()}
     text = filled("github.yaml", install=_install_steps(project), **written)
-    return Workflow(root / ".github/workflows/evals.yml", text, bool(source))
+    return root / ".github/workflows/evals.yml", text, bool(source)
 
 
 def _installed_from() -> str:
@@ -153,7 +138,8 @@ def _install_steps(project: Path) -> str:
         '  with: {{python-version: "{}.{}"}}'.format(*sys.version_info),
         *(f"- run: {inline(command)}" for command in python_commands(project)),
     ]
-    if command := node_command(project):
+    if (project / "package.json").is_file():
+        command = next(line for name, line in _NODE_INSTALLS.items() if (project / name).is_file())
         lines += ["- uses: actions/setup-node@v6", '  with: {node-version: "lts/*"}']
         lines.append(f"- run: {command}")
     return "\n      ".join(lines)

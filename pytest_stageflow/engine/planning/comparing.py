@@ -6,20 +6,23 @@ from dataclasses import replace
 
 from pytest_stageflow.core.data import unused_name
 from pytest_stageflow.core.errors import Gap, SuiteError
-from pytest_stageflow.suite.loading import Suite
+from pytest_stageflow.suite.loading import Suite, variants_of
 from pytest_stageflow.suite.spec import ModelSpec
 
 _NOT_IN_NAMES = re.compile(r"::|[\[\]]")
 
 
 def with_compared_models(
-    variants: list[Suite], model_of: Callable[[Suite], ModelSpec | None], warnings: list[SuiteError]
+    suite: Suite, model_of: Callable[[Suite], ModelSpec | None], warnings: list[SuiteError]
 ) -> list[Suite]:
-    """The variants, and the first of them again on each model.
+    """The suite's variants, and the first of them again on each model.
 
     `model_of` gives the model that the plugin calls for a target, if any. A suite without variants
     becomes the first, under its model's name. A captured app picks its own, and is "current".
     """
+    variants = variants_of(suite)
+    if not suite.settings.compared_models:
+        return variants
     base, own = variants[0], model_of(variants[0])
     where = base.place_of("target")
     if own is None and model_of(_on_model(base, base.settings.compared_models[0])) is None:

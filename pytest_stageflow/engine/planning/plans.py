@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import isasyncgenfunction, iscoroutinefunction
 from typing import Any
 
@@ -26,10 +26,12 @@ from pytest_stageflow.readers.files import collecting_warnings, noting_files
 from pytest_stageflow.results.drift.edits import LiveSetup
 from pytest_stageflow.results.records import SuiteInfo
 from pytest_stageflow.results.snapshots import SetupTexts
-from pytest_stageflow.suite.loading import Preparation, Suite, variants_of
+from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.suite.rules import Mutation
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.base import BuiltinTarget, UsersTarget
+
+_PROMPTFOO_KEYS = {"transform", "promptfoo"}
 
 
 @dataclass
@@ -127,7 +129,7 @@ def make_plans(
     of_reading = list(suite.load_warnings)
     with collecting_warnings(of_reading):
         try:
-            variants = _variants(suite, registry, of_reading)
+            variants = with_compared_models(suite, partial(_model_of, registry), of_reading)
             plans = [_plan(variant, registry, recording) for variant in variants]
         except SuiteError as error:
             # A reader's wrong guess, such as a case taken for the header, may be the real cause.
@@ -147,17 +149,10 @@ def make_plans(
     return plans
 
 
-def _variants(suite: Suite, registry: Registry, warnings: list[SuiteError]) -> list[Suite]:
-    variants = variants_of(suite)
-    if not suite.settings.compared_models:
-        return variants
-
-    def model_of(variant: Suite) -> ModelSpec | None:
-        preparation = Preparation(variant)
-        prepared_target(preparation, registry)
-        return preparation.model
-
-    return with_compared_models(variants, model_of, warnings)
+def _model_of(registry: Registry, suite: Suite) -> ModelSpec | None:
+    preparation = Preparation(suite)
+    prepared_target(preparation, registry)
+    return preparation.model
 
 
 def _compare_with_baseline(plan: Plan, references: References | None, registry: Registry) -> None:
@@ -235,22 +230,17 @@ def _plan(suite: Suite, registry: Registry, recording: Recording) -> Plan:
 
 
 def prepared_target(preparation: Preparation, registry: Registry) -> BuiltinTarget:
-    with noting_files(preparation.files), preparation.overlay.in_force():
-        return _target(preparation, registry)
-
-
-def _target(preparation: Preparation, registry: Registry) -> BuiltinTarget:
     suite = preparation.suite
-    where = suite.place_of("target")
-    target = parse_tagged(registry.targets, "kind", suite.spec.target, where)
-    if "task" in suite.spec.model_fields_set and target.kind != "stage":
-        fix = "remove it, or put its text in the prompt"
-        raise SuiteError('only a stage target reads "task"', fix, suite.place_of("task"))
-    if not isinstance(target, BuiltinTarget):
-        target = UsersTarget(kind=target.kind, own=target)
-    with _locating_errors(target.where):
-        target.prepare(preparation)
-        target.apply_flags(preparation)
+    with noting_files(preparation.files), preparation.overlay.in_force():
+        target = parse_tagged(registry.targets, "kind", suite.spec.target, suite.place_of("target"))
+        if "task" in suite.spec.model_fields_set and target.kind != "stage":
+            fix = "remove it, or put its text in the prompt"
+            raise SuiteError('only a stage target reads "task"', fix, suite.place_of("task"))
+        if not isinstance(target, BuiltinTarget):
+            target = UsersTarget(kind=target.kind, own=target)
+        with _locating_errors(target.where):
+            target.prepare(preparation)
+            target.apply_flags(preparation)
     return target
 
 
@@ -277,18 +267,13 @@ def _parse_graders(
         taken[grader.id] = grader
         if isinstance(grader, GroupGrader):
             grader.adopt(_parse_graders(grader.graders, grader.where or where, [], registry))
-        if isinstance(grader, BuiltinGrader):
-            _attach_promptfoo_code(grader)
+        if isinstance(grader, BuiltinGrader) and _PROMPTFOO_KEYS & grader.model_fields_set:
+            # Imported here, so that other suites never load it.
+            from pytest_stageflow.promptfoo.runtime.graders import attach_scripts
+
+            with _locating_errors(grader.where):
+                attach_scripts(grader)
     return graders
-
-
-def _attach_promptfoo_code(grader: BuiltinGrader) -> None:
-    if {"transform", "promptfoo"} & grader.model_fields_set:
-        # Imported here, so that other suites never load it.
-        from pytest_stageflow.promptfoo.runtime.graders import attach_scripts
-
-        with _locating_errors(grader.where):
-            attach_scripts(grader)
 
 
 def _assign(

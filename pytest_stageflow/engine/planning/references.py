@@ -120,35 +120,25 @@ def reference_for(
 ) -> Reference | None:
     """The suite's baseline, with renamed cases under their ids of today."""
     if references is None:
-        found = _beside(preparation)
-    elif references.revision is not None:
-        return _with_base_branch(preparation, cases, references)
-    else:
-        found = _named(preparation, references.found)
-    return _under_current_ids(found, cases) if found else None
-
-
-def _under_current_ids(found: Reference, cases: Mapping[str, CaseInfo]) -> Reference:
-    return found.model_copy(update={"baseline": with_current_ids(found.baseline, cases)})
-
-
-def _with_base_branch(
-    preparation: Preparation, cases: Mapping[str, CaseInfo], references: References
-) -> Reference | None:
-    """The revision's baseline. For a suite or a case that it lacks, the branch's own stands in."""
-    own, base = _beside(preparation), _at_revision(preparation.suite, cases, references)
-    if own is not None:
-        own = _under_current_ids(own, cases)
+        return _under_current_ids(_beside(preparation), cases)
+    if references.revision is None:
+        return _under_current_ids(_named(preparation, references.found), cases)
+    # For a suite or a case that the revision lacks, the branch's own baseline stands in.
+    own = _under_current_ids(_beside(preparation), cases)
+    base = _under_current_ids(_at_revision(preparation.suite, cases, references), cases)
     if base is None:
         if own is not None:
             problem = f"{references.revision} has no baseline of this suite, so its own is used"
             preparation.warnings.append(SuiteError(problem))
         return own
-    base = _under_current_ids(base, cases)
     if own is not None and own.baseline.cases != base.baseline.cases:
         base.on_branch = own.baseline
         base.baseline.cases = own.baseline.cases | base.baseline.cases
     return base
+
+
+def _under_current_ids(found: Reference | None, cases: Mapping[str, CaseInfo]) -> Reference | None:
+    return found and found.model_copy(update={"baseline": with_current_ids(found.baseline, cases)})
 
 
 def _at_revision(

@@ -16,12 +16,11 @@ def check_named_rules(suite: Suite, cases: Sequence[Case]) -> None:
     """Raise if a case names a rule that the suite does not have."""
     known = {rule.id for rule in suite.rules}
     for case in cases:
-        unknown = [name for name in case.rules if name not in known]
-        if unknown:
-            fix = suggest(unknown[0], known, 'add it under "rules" in the suite')
-            raise SuiteError(
-                f'case "{case.id}" names an unknown rule "{unknown[0]}"', fix, case.where
-            )
+        for name in case.rules:
+            if name not in known:
+                problem = f'case "{case.id}" names an unknown rule "{name}"'
+                fix = suggest(name, known, 'add it under "rules" in the suite')
+                raise SuiteError(problem, fix, case.where)
 
 
 def check_quotes(preparation: Preparation, target: BuiltinTarget) -> None:

@@ -1,7 +1,7 @@
 """Traces into a dataset file, with an account of every trace that is not in it."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,8 @@ class Imported:
     """The cases, and the ids of the other traces by the reason for which each was left out."""
 
     rows: list[Row] = field(default_factory=list)
-    left_out: dict[str, list[str]] = field(default_factory=dict)
+    left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     redacted: set[str] = field(default_factory=set)
-
-    def leave_out(self, trace_id: str, reason: str) -> None:
-        self.left_out.setdefault(reason, []).append(trace_id)
 
 
 def convert(traces: dict[str, list[Span]], secrets: Secrets) -> Imported:
@@ -34,16 +31,14 @@ def convert(traces: dict[str, list[Span]], secrets: Secrets) -> Imported:
     for trace_id, spans in traces.items():
         try:
             original = case_of(spans)
-        except NoCaseError as reason:
-            imported.leave_out(trace_id, str(reason))
-            continue
-        except RecursionError:
-            imported.leave_out(trace_id, UNREADABLE)
+        except (NoCaseError, RecursionError) as error:
+            reason = str(error) if isinstance(error, NoCaseError) else UNREADABLE
+            imported.left_out[reason].append(trace_id)
             continue
         row = secrets.hide(original)
         content = digest(_without_ids([row["input"], row["output"]]))
         if content in seen:
-            imported.leave_out(trace_id, "the same input and output as an earlier trace")
+            imported.left_out["the same input and output as an earlier trace"].append(trace_id)
             continue
         seen.add(content)
         imported.rows.append(row)
@@ -63,7 +58,7 @@ def sample(imported: Imported, limit: int, seed: int) -> None:
     """Keep `limit` cases. Ranking by a hash picks the same ones in any order and any Python."""
     ranked = sorted((row["id"] for row in imported.rows), key=lambda name: digest([seed, name]))
     for trace_id in ranked[limit:]:
-        imported.leave_out(trace_id, f"not in the sample of {limit:,} with seed {seed}")
+        imported.left_out[f"not in the sample of {limit:,} with seed {seed}"].append(trace_id)
     kept = set(ranked[:limit])
     imported.rows = [row for row in imported.rows if row["id"] in kept]
 

@@ -44,21 +44,16 @@ class Sender(ABC):
         """Whether litellm's list says that the model has structured output."""
 
     @abstractmethod
-    async def _complete(self, request: Request, body: dict[str, Any], seconds: float) -> Reply:
-        """Send a chat request. `body` has its messages, its tools and the way to ask for JSON."""
-
-    @abstractmethod
-    async def _embed(self, request: Request, seconds: float) -> Reply:
-        """Send a request for embeddings."""
+    async def _send(self, request: Request, body: dict[str, Any], seconds: float) -> Reply:
+        """`body` has the texts to embed, or the messages, the tools and the way to ask for JSON."""
 
     async def call(self, request: Request, seconds: float) -> Reply:
         """One attempt, after `load`. Raises AttemptError if it fails or times out."""
         started = clock.monotonic()
-        send = self._chat if request.embed is None else self._embed
         # A local model's time goes to its download and its queue, and max_tokens bounds the rest.
         timeout = None if request.model.is_local else seconds
         try:
-            reply = await asyncio.wait_for(send(request, seconds), timeout)
+            reply = await asyncio.wait_for(self._ask(request, seconds), timeout)
         except Exception as error:
             raise classify(error, request, self._redact) from None
         if len(reply.vectors) != len(request.embed or ()):
@@ -67,10 +62,12 @@ class Sender(ABC):
         reply.latency_ms = round((clock.monotonic() - started) * 1000)
         return reply
 
-    async def _chat(self, request: Request, seconds: float) -> Reply:
+    async def _ask(self, request: Request, seconds: float) -> Reply:
         """Ask in the most binding way that the server takes, and remember which that was."""
+        if request.embed is not None:
+            return await self._send(request, {"input": request.embed}, seconds)
         if request.schema is None:
-            return await self._complete(request, _chat_body(request), seconds)
+            return await self._send(request, _chat_body(request), seconds)
         use = _schema_use(request)
         if use not in self._modes:
             self._modes.setdefault(use, await output_modes(request, self._takes_schema))
@@ -78,7 +75,7 @@ class Sender(ABC):
         while True:
             body = modes[0].applied(_chat_body(request), request)
             try:
-                reply = await self._complete(request, body, seconds)
+                reply = await self._send(request, body, seconds)
             except Exception as error:
                 if not modes[0].may_have_caused(error):
                     raise

@@ -22,7 +22,6 @@ class Senders:
         self._endpoints: dict[str, Endpoint] = {}
 
     async def close(self) -> None:
-        """Close their connections."""
         await self._direct.close()
         await self._litellm.close()
 

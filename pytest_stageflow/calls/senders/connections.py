@@ -6,9 +6,8 @@ This file imports aiohttp, so it is itself imported on the first cache miss.
 import os
 import ssl
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -29,7 +28,8 @@ class Connections:
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
-        self._routes: dict[str, dict[str, Any]] = {}
+        # aiohttp's own `trust_env` would look this up for each request, on a thread.
+        self._proxy_for = cache(_proxy_for)
 
     async def close(self) -> None:
         await self._session.close()
@@ -38,9 +38,9 @@ class Connections:
         self, url: str, headers: Mapping[str, str], body: bytes
     ) -> tuple[bytes, Mapping[str, str]]:
         """The body and headers of a successful response. Raises ClientError for any other."""
-        if url not in self._routes:
-            self._routes[url] = self._route(url)
-        sent = self._session.post(url, headers=headers, data=body, **self._routes[url])
+        proxy = self._proxy_for(url)
+        tls = self._tls if url.lower().startswith("https:") else True
+        sent = self._session.post(url, headers=headers, data=body, proxy=proxy, ssl=tls)
         async with sent as response:
             received = await response.read()
         if not 200 <= response.status < 300:
@@ -49,20 +49,24 @@ class Connections:
             raise ClientError(text, response.status, ["HTTPStatusError"], retry_after=wait)
         return received, response.headers
 
-    def _route(self, url: str) -> dict[str, Any]:
-        """aiohttp's own `trust_env` would look this up for each request, on a thread."""
-        route: dict[str, Any] = {"proxy": _proxy_for(url)}
-        if url.lower().startswith("https:"):
-            route["ssl"] = self._tls
-        return route
-
     @cached_property
     def _tls(self) -> ssl.SSLContext:
+        """`SSL_VERIFY` and `SSL_CERTIFICATE` are litellm's variables, and the others OpenSSL's."""
+        verify = os.environ.get("SSL_VERIFY", "")
         try:
-            return _tls_context()
+            bundle = verify if Path(verify).is_file() else os.environ.get("SSL_CERT_FILE")
+            context = ssl.create_default_context(cafile=bundle or None)
+            if not bundle:  # some Pythons find none of the system's
+                context.load_verify_locations(certifi.where())
+            if own_certificate := os.environ.get("SSL_CERTIFICATE"):
+                context.load_cert_chain(own_certificate)
         except OSError as error:
             fix = "check SSL_CERT_FILE, SSL_VERIFY and SSL_CERTIFICATE"
             raise AttemptError("down", f"a certificate cannot be read: {error}", fix) from None
+        if verify.lower() == "false":
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        return context
 
 
 def _proxy_for(url: str) -> str | None:
@@ -74,18 +78,3 @@ def _proxy_for(url: str) -> str | None:
         fix = "use an HTTP proxy, or client: litellm"
         raise AttemptError("down", "the direct client cannot use a SOCKS proxy", fix)
     return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _tls_context() -> ssl.SSLContext:
-    """`SSL_VERIFY` and `SSL_CERTIFICATE` are litellm's variables, and the others OpenSSL's."""
-    verify = os.environ.get("SSL_VERIFY", "")
-    bundle = verify if Path(verify).is_file() else os.environ.get("SSL_CERT_FILE")
-    context = ssl.create_default_context(cafile=bundle or None)
-    if not bundle:
-        context.load_verify_locations(certifi.where())  # some Pythons find none of the system's
-    if verify.lower() == "false":
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    if own_certificate := os.environ.get("SSL_CERTIFICATE"):
-        context.load_cert_chain(own_certificate)
-    return context

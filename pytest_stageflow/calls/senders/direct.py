@@ -27,19 +27,14 @@ from pytest_stageflow.core.model_list import listed_under
 from pytest_stageflow.suite.direct import BODY_PARAMS, SERVICES, gpt_version, split_id
 
 
-def url_for(request: Request, path: str) -> str:
-    """Raises AttemptError if the server has no address."""
-    address = urlsplit(_address(request))
-    return address._replace(path=f"{address.path.rstrip('/')}/{path}").geturl()
-
-
 def _set_in_code(name: str) -> str | None:
     """A setting of litellm's, if the user's code imported it. Its `api_base` is in cache keys."""
     value = getattr(sys.modules.get("litellm"), name, None)
     return value if isinstance(value, str) else None
 
 
-def _address(request: Request) -> str:
+def _url(request: Request, path: str) -> str:
+    """Raises AttemptError if the server has no address."""
     model, params = request.model, request.all_params
     provider = split_id(model.name)[0]
     service = SERVICES[provider]
@@ -50,7 +45,8 @@ def _address(request: Request) -> str:
     if not any(choices):
         fix = f"set api_base on the model, or export {service.address_variables[0]}"
         raise AttemptError("down", "the server has no address", fix)
-    return str(next(filter(None, choices)))
+    address = urlsplit(str(next(filter(None, choices))))
+    return address._replace(path=f"{address.path.rstrip('/')}/{path}").geturl()
 
 
 def _key(request: Request, url: str) -> str:
@@ -65,7 +61,7 @@ def _key(request: Request, url: str) -> str:
     return str(key or STAND_IN_KEY).strip()
 
 
-def headers_for(request: Request, url: str) -> dict[str, str]:
+def _headers(request: Request, url: str) -> dict[str, str]:
     """Raises AttemptError if the key is missing."""
     params = request.all_params
     headers = {"content-type": "application/json", "accept": "application/json"}
@@ -81,7 +77,7 @@ def headers_for(request: Request, url: str) -> dict[str, str]:
     return headers | {name.lower(): str(value) for name, value in extra.items()}
 
 
-def body_for(request: Request, own: Data) -> Data:
+def _body(request: Request, own: Data) -> Data:
     """`own` has the messages and tools, or the texts to embed. It is not changed."""
     provider, model = split_id(request.model.name)
     params = without_nulls(request.all_params)
@@ -150,21 +146,11 @@ class DirectSender(Sender):
     async def _takes_schema(self, name: str) -> bool:
         return bool(listed_under(*split_id(name)).get("supports_response_schema"))
 
-    async def _complete(self, request: Request, body: Data, seconds: float) -> Reply:
-        reply, response = await self._post(request, "chat/completions", body)
-        replies.prepare_next_turn(reply, request, first_choice(response)["message"])
-        return reply
-
-    async def _embed(self, request: Request, seconds: float) -> Reply:
-        reply, _ = await self._post(request, "embeddings", {"input": request.embed})
-        return reply
-
-    async def _post(self, request: Request, path: str, own: Data) -> tuple[Reply, Data]:
-        """The reply, and the response that it was read from."""
+    async def _send(self, request: Request, body: Data, seconds: float) -> Reply:
         assert self._connections is not None, "`load` comes first"
-        url = url_for(request, path)
-        headers, body = headers_for(request, url), json_bytes(body_for(request, own))
-        received, about = await self._connections.post(url, headers, body)
+        url = _url(request, "chat/completions" if request.embed is None else "embeddings")
+        headers, content = _headers(request, url), json_bytes(_body(request, body))
+        received, about = await self._connections.post(url, headers, content)
         response = json.loads(received)
         if not isinstance(response, dict):
             raise ValueError("invalid response: it is not a JSON object")
@@ -178,4 +164,6 @@ class DirectSender(Sender):
         provider, _ = split_id(request.model.name)
         if SERVICES[provider].prefixes_model:
             reply.model = f"{provider}/{reply.model}"
-        return reply, response
+        if request.embed is None:
+            replies.prepare_next_turn(reply, request, first_choice(response)["message"])
+        return reply

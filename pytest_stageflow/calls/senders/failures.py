@@ -32,7 +32,8 @@ def plain_error(error: Exception) -> ClientError | AttemptError:
             return cause
     status = 408 if isinstance(error, asyncio.TimeoutError) else getattr(error, "status_code", None)
     if status == 500:  # older litellm says so of any status that it has no exception for
-        status = _status_sent(causes) or status
+        sent = next((each for each in causes if type(each).__name__ == "HTTPStatusError"), None)
+        status = getattr(getattr(sent, "response", None), "status_code", None) or status
     return ClientError(
         text=str(error),
         status=status if isinstance(status, int) else None,
@@ -50,11 +51,6 @@ def _causes(error: BaseException | None) -> list[BaseException]:
         causes.append(error)
         error = error.__cause__ or error.__context__
     return causes
-
-
-def _status_sent(causes: list[BaseException]) -> object:
-    sent = (cause for cause in causes if type(cause).__name__ == "HTTPStatusError")
-    return getattr(getattr(next(sent, None), "response", None), "status_code", None)
 
 
 def _response_text(causes: list[BaseException]) -> str:

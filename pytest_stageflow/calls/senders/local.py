@@ -28,7 +28,7 @@ class _Answer(NamedTuple):
 
 
 class _Job(NamedTuple):
-    group: tuple[str, tuple[tuple[str, Any], ...]]  # calls that can share a batch
+    group: tuple[str, dict[str, Any]]  # the model and its options: calls that can share a batch
     messages: list[Any]
     answer: asyncio.Future[_Answer]
 
@@ -90,10 +90,10 @@ class LocalProvider(litellm.CustomLLM):  # type: ignore[misc]
         name, options = batch[0].group
         if name not in self._models:
             self._models[name] = _ChatModel(name)
-        return self._models[name].answer([job.messages for job in batch], dict(options))
+        return self._models[name].answer([job.messages for job in batch], options)
 
 
-def _generate_options(params: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
+def _generate_options(params: dict[str, Any]) -> dict[str, Any]:
     """OpenAI's parameters as options of transformers' `generate`."""
     params = {name: value for name, value in params.items() if name not in _ADDED_BY_LITELLM}
     limit = params.pop("max_tokens", None) or params.pop("max_completion_tokens", None)
@@ -103,7 +103,7 @@ def _generate_options(params: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
     if "temperature" in params:
         params["do_sample"] = params["temperature"] > 0
         params["temperature"] = float(params["temperature"]) or None
-    return tuple(sorted({**params, "max_new_tokens": limit or _MAX_TOKENS}.items()))
+    return {**params, "max_new_tokens": limit or _MAX_TOKENS}
 
 
 class _ChatModel:

@@ -179,13 +179,11 @@ class LiteLLMSender(Sender):
     async def _takes_schema(self, name: str) -> bool:
         return bool(await self._run("takes_schema", name))
 
-    async def _embed(self, request: Request, seconds: float) -> Reply:
-        response = await self._run("embed", _arguments(request, seconds) | {"input": request.embed})
-        return read_reply(response, {}, request)
-
-    async def _complete(self, request: Request, body: dict[str, Any], seconds: float) -> Reply:
-        is_openais_api = provider_of(request.model) in ("openai", "azure")
+    async def _send(self, request: Request, body: dict[str, Any], seconds: float) -> Reply:
         arguments = _arguments(request, seconds) | body
+        if request.embed is not None:
+            return read_reply(await self._run("embed", arguments), {}, request)
+        is_openais_api = provider_of(request.model) in ("openai", "azure")
         response, sent = await self._run("complete", arguments, is_openais_api)
         return read_reply(response, sent, request)
 

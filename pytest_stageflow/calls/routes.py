@@ -116,32 +116,19 @@ def recognise(method: str, url: str, body: bytes) -> ModelRequest | UnreadCall |
     if not may_be_model_call(method, url):
         return None
     line, data = _request_line(method, url), _json_object(body)
-    request = _model_request(line, url, data)
-    if request is not None:
-        if request.api is openai_responses and data.get("background"):
-            return UnreadCall("Responses in background mode")
-        return request
+    is_only_for_models = line.endswith(("/chat/completions", "enerateContent"))
+    # A server with a single model needs no name. A stored prompt brings its own.
+    if is_only_for_models or "model" in data or "prompt" in data or MODEL_IN_URL.search(line):
+        for ending, api in (_CHAT | _EMBEDDING).items():
+            if re.fullmatch(f"POST .*({ending})", line) and api.is_request(data):
+                if api is openai_responses and data.get("background"):
+                    return UnreadCall("Responses in background mode")
+                return ModelRequest(api, url, data, _CHAT.get(ending))
     for route in _OTHERS:
         if re.fullmatch(route.pattern, line) and (not route.keys or data.keys() & route.keys):
             return route.call
-    if line.endswith(("/chat/completions", "enerateContent")):
-        # No other service has these paths, so a body that is compressed, say, is still a call.
-        return UnreadCall("a model call whose body could not be read")
-    return None
-
-
-def _model_request(line: str, url: str, body: Data) -> ModelRequest | None:
-    # A server with a single model needs no name. A stored prompt brings its own.
-    names_model = "model" in body or "prompt" in body or MODEL_IN_URL.search(line)
-    if not (names_model or line.endswith(("/chat/completions", "enerateContent"))):
-        return None
-    for ending, chat in _CHAT.items():
-        if re.fullmatch(f"POST .*({ending})", line) and chat.is_request(body):
-            return ModelRequest(chat, url, body, chat)
-    for ending, api in _EMBEDDING.items():
-        if re.fullmatch(f"POST .*({ending})", line) and api.is_request(body):
-            return ModelRequest(api, url, body)
-    return None
+    # No other service has these paths, so a body that is compressed, say, is still a call.
+    return UnreadCall("a model call whose body could not be read") if is_only_for_models else None
 
 
 def _request_line(method: str, url: str) -> str:

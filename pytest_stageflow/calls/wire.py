@@ -146,7 +146,6 @@ class ModelResponse:
     """
 
     reply: Reply
-    tokens: Tokens = field(default_factory=Tokens)
     messages: list[ChatMessage] = field(default_factory=list)
     problem: str = ""  # why it is not whole; this may quote the server, and so needs redacting
 
@@ -207,15 +206,15 @@ def read_response(
             reply.hosted_calls.append(tool_call_of(step))
     if reply.tool_calls and reply.finish_reason in ("stop", None):
         reply.finish_reason = "tool_calls"
-    tokens = _with_estimates(request, reading, reply)
-    reply.tokens_in, reply.tokens_out = tokens.input, tokens.output
-    bill = replace(reading.bill, tokens=tokens)
+    bill = reading.bill
+    bill.tokens = _with_estimates(request, reading, reply)
+    reply.tokens_in, reply.tokens_out = bill.tokens.input, bill.tokens.output
     with contextlib.suppress(ValueError):
         # A proxy that knows no price says 0, as it does before a stream.
         if 0 < (stated := float(cost_header or 0)) < math.inf:
             bill.stated_usd = stated
     reply.cost_usd = (tariff or Tariff.at(request.url)).cost(bill, reading.model, request.model)
-    return ModelResponse(reply, tokens, messages, reading.problem)
+    return ModelResponse(reply, messages, reading.problem)
 
 
 def write_response(request: ModelRequest, reply: Reply) -> HttpResponse:

@@ -12,7 +12,6 @@ from pytest_stageflow.calls.apis.fields import (
     read_call,
     read_result,
     text_at,
-    value_text,
 )
 from pytest_stageflow.calls.apis.protocol import ChatRequest, Edit, Reading, Tool
 from pytest_stageflow.calls.finish_reasons import BROKE_OFF, gave_up, meaning_of
@@ -234,5 +233,5 @@ def read_part(part: Data) -> list[Piece] | None:
         return [read_result(part, content_text(content))]
     if kind.endswith("_tool_result") and "tool_use_id" in part:
         is_error = text_at(content, "type").endswith("_error")
-        return [read_result(part, value_text(content), is_error=is_error)]
+        return [read_result(part, content, is_error=is_error)]
     return None

@@ -86,10 +86,11 @@ def read_call(data: Any, *, is_hosted: bool = False) -> ToolRequest:
     return ToolRequest.of(name, arguments, call_id(data), is_hosted=is_hosted)
 
 
-def read_result(data: Data, text: str, *, is_error: bool = False) -> Result:
+def read_result(data: Data, value: Any, *, is_error: bool = False) -> Result:
     """A result with the id, tool name and error mark that `data` gives it."""
     has_failed = bool(get(data, "is_error")) or data.get("status") in ("error", "failed")
-    return Result(text, call_id(data), text_at(data, "name", "tool_name"), is_error or has_failed)
+    name = text_at(data, "name", "tool_name")
+    return Result(value_text(value), call_id(data), name, is_error or has_failed)
 
 
 def value_text(value: Any) -> str:

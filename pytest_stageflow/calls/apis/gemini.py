@@ -17,7 +17,6 @@ from pytest_stageflow.calls.apis.fields import (
     read_call,
     read_result,
     text_at,
-    value_text,
 )
 from pytest_stageflow.calls.apis.protocol import (
     ChatRequest,
@@ -222,11 +221,13 @@ def as_chat(body: Data) -> ChatRequest:
         if said or calls:
             role = {"model": "assistant", "system": "system"}.get(content["role"], "user")
             messages.append(parts.chat_message(role, said, calls))
-    params = {**_chat_params(get(body, "generation_config")), "tool_choice": _chat_choice(body)}
-    offered = tools(body)
-    allowed = _allowed_tools(body)
-    if allowed:
-        offered = [tool for tool in offered if tool.name in allowed]
+    params = _chat_params(get(body, "generation_config"))
+    calling = get(get(body, "tool_config"), "function_calling_config")
+    allowed = list_at(calling, "allowed_function_names")
+    params["tool_choice"] = _TOOL_CHOICES.get(text_at(calling, "mode").upper())
+    if params["tool_choice"] == "required" and len(allowed) == 1:
+        params["tool_choice"] = parts.forced_tool(allowed[0])
+    offered = [tool for tool in tools(body) if not allowed or tool.name in allowed]
     return ChatRequest(messages, parts.chat_tools(offered), parts.without_nulls(params))
 
 
@@ -276,20 +277,6 @@ def _chat_params(config: Any) -> Data:
     return params
 
 
-def _calling_config(body: Data) -> Any:
-    return get(get(body, "tool_config"), "function_calling_config")
-
-
-def _allowed_tools(body: Data) -> list[str]:
-    return list_at(_calling_config(body), "allowed_function_names")
-
-
-def _chat_choice(body: Data) -> Any:
-    choice = _TOOL_CHOICES.get(text_at(_calling_config(body), "mode").upper())
-    allowed = _allowed_tools(body)
-    return parts.forced_tool(allowed[0]) if choice == "required" and len(allowed) == 1 else choice
-
-
 def write(reply: Reply, body: Data) -> Data:
     said: list[Data] = [{"text": reply.text}] if reply.text or not reply.tool_calls else []
     for call in reply.tool_calls:
@@ -330,7 +317,7 @@ def read_part(part: Data) -> list[Piece] | None:
     result = get(part, "function_response", "tool_response")
     if isinstance(result, dict):
         response = result.get("response")
-        return [read_result(result, value_text(response), is_error=bool(get(response, "error")))]
+        return [read_result(result, response, is_error=bool(get(response, "error")))]
     code = get(part, "executable_code")
     if isinstance(code, dict):
         return [
@@ -347,8 +334,7 @@ def unwrap(response: Data) -> list[Any] | None:
     """The first candidate, after the calls that the SDK or Google's servers made on the way."""
     candidate = next(iter(list_at(response, "candidates")), None)
     parts = list_at(get(candidate, "content"), "parts")
-    is_blocked = get(get(response, "prompt_feedback"), "block_reason")
-    if not (parts or get(candidate, "finish_reason") or is_blocked):
+    if not (parts or get(candidate, "finish_reason") or _block_reason(response)):
         return None
     grounded = _grounding(candidate)
     if "file_search" in grounded:  # some models also show that search as code, which has no result

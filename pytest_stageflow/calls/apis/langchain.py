@@ -7,7 +7,6 @@ from pytest_stageflow.calls.apis.fields import (
     read_result,
     role_named,
     text_at,
-    value_text,
 )
 from pytest_stageflow.calls.apis.openai_chat import listed_calls
 from pytest_stageflow.calls.types import Piece, ToolRequest
@@ -52,5 +51,5 @@ def read_part(part: Data) -> list[Piece] | None:
     if kind in ("tool_call", "invalid_tool_call", "server_tool_call"):
         return [read_call(part)]
     if kind == "server_tool_result":
-        return [read_result(part, value_text(part.get("output")))]
+        return [read_result(part, part.get("output"))]
     return [] if kind == "reasoning_content" else None

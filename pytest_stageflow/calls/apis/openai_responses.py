@@ -14,7 +14,6 @@ from pytest_stageflow.calls.apis.fields import (
     read_call,
     read_result,
     text_at,
-    value_text,
 )
 from pytest_stageflow.calls.apis.protocol import (
     ChatRequest,
@@ -300,7 +299,9 @@ def read_part(item: Data) -> list[Piece] | None:
         return []
     if kind == "refusal":
         return [text_at(item, "refusal")]
-    if kind in _NAMED_CALLS or (kind == "function" and _has_arguments(item)):
+    # A tool's definition has the type "function" too, but no arguments.
+    is_chat_call = kind == "function" and get(item.get("function"), "arguments") is not None
+    if kind in _NAMED_CALLS or is_chat_call:
         return [read_call(item)]
     if kind in _NAMED_RESULTS:
         return [read_result(item, content_text(item.get("output")))]
@@ -316,14 +317,9 @@ def read_part(item: Data) -> list[Piece] | None:
     return None
 
 
-def _has_arguments(item: Data) -> bool:
-    """Tells a call from a tool's definition, which has the same type."""
-    return get(item.get("function"), "arguments") is not None
-
-
 def _built_in(item: Data, tool: str, *, is_result: bool) -> list[Piece]:
     if is_result:
-        return [read_result(item, value_text(item.get("output")))]
+        return [read_result(item, item.get("output"))]
     args = {key: item[key] for key in _BUILT_IN_ARGUMENTS if item.get(key) is not None}
     is_hosted = tool in _HOSTED_TOOLS or item.get("execution") == "server"
     call = ToolRequest.of(tool, args, call_id(item), is_hosted=is_hosted)
@@ -335,7 +331,7 @@ def _hosted_result(item: Data) -> list[Result]:
     has_ended = item.get("status") in ("completed", "failed") or item.get("result")
     if outcome is None and not has_ended:
         return []
-    return [read_result(item, value_text(outcome), is_error=bool(item.get("error")))]
+    return [read_result(item, outcome, is_error=bool(item.get("error")))]
 
 
 def read_unknown_item(item: Any) -> list[Piece] | None:

@@ -33,9 +33,9 @@ def read_part(part: Data) -> list[Piece] | None:
         return [read_call(part)]
     if kind.endswith("tool-return"):
         is_error = part.get("outcome") not in (None, "success")
-        return [read_result(part, value_text(content), is_error=is_error)]
+        return [read_result(part, content, is_error=is_error)]
     if kind == "retry-prompt" and part.get("tool_name"):
-        return [read_result(part, value_text(content), is_error=True)]
+        return [read_result(part, content, is_error=True)]
     if kind in ("text", "user-prompt"):
         return [_text(content)]
     return None

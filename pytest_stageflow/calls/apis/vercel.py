@@ -2,15 +2,7 @@
 
 from typing import Any
 
-from pytest_stageflow.calls.apis.fields import (
-    Data,
-    get,
-    list_at,
-    read_call,
-    read_result,
-    text_at,
-    value_text,
-)
+from pytest_stageflow.calls.apis.fields import Data, get, list_at, read_call, read_result, text_at
 from pytest_stageflow.calls.types import Piece
 
 
@@ -22,7 +14,7 @@ def read_part(part: Data) -> list[Piece] | None:
         output, is_error = get(part, "output", "result", "error"), kind == "tool-error"
         if isinstance(output, dict) and {"type", "value"} <= output.keys():
             output, is_error = output["value"], text_at(output, "type").startswith("error")
-        return [read_result(part, value_text(output), is_error=is_error)]
+        return [read_result(part, output, is_error=is_error)]
     if kind == "tool-invocation":
         return read_invocation(get(part, "tool_invocation"))
     if kind == "dynamic-tool":
@@ -37,8 +29,8 @@ def read_invocation(part: Any) -> list[Piece]:
     call, state = read_call(part), part.get("state")
     if state not in ("result", "output-available", "output-error"):
         return [call]
-    text = value_text(get(part, "error_text", "output", "result"))
-    return [call, read_result(part, text, is_error=state == "output-error")]
+    output = get(part, "error_text", "output", "result")
+    return [call, read_result(part, output, is_error=state == "output-error")]
 
 
 def unwrap(result: Data) -> list[Any] | None:

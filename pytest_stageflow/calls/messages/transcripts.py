@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from pytest_stageflow.calls.apis.fields import (
@@ -50,10 +51,6 @@ def unread_call(data: Any, read: list[ToolRequest]) -> Any:
         if not is_known:
             return found
     return None
-
-
-def has_call_markup(text: str) -> bool:
-    return _CALL_MARKUP.search(text) is not None
 
 
 def _calls_in(data: Any) -> Iterator[tuple[Any, ToolRequest | None]]:
@@ -166,7 +163,10 @@ def _output_of(transcript: Transcript, answer: Any, data: Any) -> Output:
     is_unanswered = bool(messages) and messages[-1].role == "user"
     if is_unanswered and chat[-1].role == "assistant":
         messages.append(Message(role="assistant", text="", turn=messages[-1].turn))
-    output = Output(messages=messages, tool_calls=calls, call_positions=_call_positions(chat))
+    # How many spoken messages precede each call. A message's text comes before its calls.
+    spoken = accumulate(len(spoken_messages([message])) for message in chat)
+    positions = [count for count, message in zip(spoken, chat, strict=True) for _ in message.calls]
+    output = Output(messages=messages, tool_calls=calls, call_positions=positions)
     if is_unanswered and chat[-1].role == "tool":
         # No empty message is added here: judges' recorded requests have none.
         output.final_reply, output.summary, output.payload = "", "", None
@@ -208,16 +208,6 @@ def spoken_messages(chat: list[ChatMessage]) -> list[Message]:
     return messages
 
 
-def _call_positions(chat: list[ChatMessage]) -> list[int]:
-    """How many spoken messages precede each call. A message's text comes before its calls."""
-    positions: list[int] = []
-    spoken = 0
-    for message in chat:
-        spoken += len(spoken_messages([message]))
-        positions += [spoken] * len(message.calls)
-    return positions
-
-
 def tool_call_of(step: Step) -> ToolCall:
     call = ToolCall(
         id=step.call.id, name=step.call.name, turn=step.turn, args=step.call.args, status="not_run"
@@ -230,7 +220,7 @@ def tool_call_of(step: Step) -> ToolCall:
 
 def _note_unread_calls(output: Output, data: Any) -> None:
     found = call_missing_from(output, data)
-    if found is None and not output.tool_calls and has_call_markup(output.final_reply):
+    if found is None and not output.tool_calls and _CALL_MARKUP.search(output.final_reply):
         found = output.final_reply
     if found is not None:
         output.reading.why_calls_are_unseen = (

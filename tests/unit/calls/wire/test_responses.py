@@ -118,9 +118,9 @@ def test_each_apis_counts_become_totals_and_their_parts():
         "thoughtsTokenCount": 20,
     }
     expected = Tokens(input=100, output=30, cached=60, reasoning=20)
-    assert read(CHAT, {"usage": chat}).tokens == expected
-    assert read(ANTHROPIC, {"usage": anthropic}).tokens == expected
-    assert read(GEMINI, {"usageMetadata": gemini}).tokens == expected
+    assert CHAT.api.read({"usage": chat}).bill.tokens == expected
+    assert ANTHROPIC.api.read({"usage": anthropic}).bill.tokens == expected
+    assert GEMINI.api.read({"usageMetadata": gemini}).bill.tokens == expected
 
 
 def results(*calls):

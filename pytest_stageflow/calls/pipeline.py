@@ -70,7 +70,6 @@ class Client:
         return self._mode == "only"
 
     async def close(self) -> None:
-        """Close the senders' connections."""
         await self.senders.close()
 
     def replaying_only(self) -> "Client":

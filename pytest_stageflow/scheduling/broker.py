@@ -207,28 +207,22 @@ class Broker:
         return self._budget.refuse(trial, request.suite, request.max_cost_usd)
 
     def _must_wait(self, trial: TrialId, request: SlotRequest) -> bool:
-        if not self._has_room(request):
+        health = self._health[request.endpoint]
+        suite_has_room = self._in_flight_by_suite[request.suite] < request.concurrency
+        endpoint_has_room = health.in_flight + 1 <= health.limit
+        if not (suite_has_room and endpoint_has_room) or request.key in self._keys_in_flight:
             return True
         # Under `-x` the older trials may be on hold, and waiting for them would never end.
         needs_money = request.billing != "free" and not self._holders
         if needs_money and self._budget.must_wait(trial, request.suite, request.max_cost_usd):
             return True
-        return self._waits_for_its_time(request)
-
-    def _waits_for_its_time(self, request: SlotRequest) -> bool:
-        """No message may come when the wait is over, so this sets the alarm for then."""
-        next_start, now = self._health[request.endpoint].pace.next_start, clock.monotonic()
-        if next_start <= now:
+        next_start = health.pace.next_start
+        if next_start <= clock.monotonic():
             return False
+        # No message may come when the wait is over, so the alarm is set for then.
         self._alarm.ring_by(next_start)
         self.progress.next_try = max(self.progress.next_try, next_start)
         return True
-
-    def _has_room(self, request: SlotRequest) -> bool:
-        health = self._health[request.endpoint]
-        suite_has_room = self._in_flight_by_suite[request.suite] < request.concurrency
-        endpoint_has_room = health.in_flight + 1 <= health.limit
-        return suite_has_room and endpoint_has_room and request.key not in self._keys_in_flight
 
     def _grant(self, slot: _SlotId, request: SlotRequest) -> None:
         health = self._health[request.endpoint]

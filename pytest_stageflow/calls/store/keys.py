@@ -68,35 +68,29 @@ def canonical(data: Any) -> Any:
 
 def cache_key(request: Request, repeat: int) -> str:
     """The key of a request's reply. Each repeat has its own, so that it is a new sample."""
-    return _digest(canonical(_covered(request, _params(request), repeat)))
+    # Keys are not sorted: the order of a schema's properties is the order of the answer.
+    return digest(canonical(_covered(request, repeat)), sort_keys=False)
 
 
 def key_as_written(request: Request, repeat: int) -> str:
     """The same as `cache_key`, except that it tells 1.0 from 1. Older replies are stored so."""
-    return _digest(_covered(request, _params(request), repeat))
+    return digest(_covered(request, repeat), sort_keys=False)
 
 
 def first_version_key(request: Request, repeat: int) -> str:
     """The same as `key_as_written`, except that it leaves out parameters such as `stop_token`."""
-    return _digest(_covered(request, secrets.without_credentials(request.all_params), repeat))
+    return digest(_covered(request, repeat, has_settings=False), sort_keys=False)
 
 
-def _params(request: Request) -> dict[str, Any]:
-    params = request.all_params
-    return secrets.without_credentials(params) | secrets.settings_named_like_credentials(params)
-
-
-def _covered(request: Request, params: dict[str, Any], repeat: int) -> list[Any]:
+def _covered(request: Request, repeat: int, *, has_settings: bool = True) -> list[Any]:
+    params = secrets.without_credentials(request.all_params)
+    if has_settings:
+        params |= secrets.settings_named_like_credentials(request.all_params)
     model = request.model
     folder = model.local_folder if model.is_local else None
     name = _fingerprint(folder, _listing(folder)) if folder else model.name
     asked = [request.messages, sorted(params.items()), request.tools, request.schema, request.embed]
     return [name, endpoints(model), *asked, repeat, request.vote]
-
-
-def _digest(covered: list[Any]) -> str:
-    # Keys are not sorted: the order of a schema's properties is the order of the answer.
-    return digest(covered, sort_keys=False)
 
 
 def _listing(folder: Path) -> tuple[tuple[str, int, int], ...]:

@@ -12,18 +12,39 @@ from pytest_stageflow.readers.files import is_file, is_folder, read_text, requir
 from pytest_stageflow.readers.json_reader import parse_json
 from pytest_stageflow.suite.loading import Preparation
 
-_PARTS = ("skills", "hooks", "SKILL.md")
+_MANIFEST = ".claude-plugin/plugin.json"
+_MANIFESTS = (_MANIFEST, "plugin.json")
+_PARTS = (_MANIFEST, "skills", "hooks", "SKILL.md")
 _LEFT_OUT = {"agents": "subagents", "commands": "commands", ".mcp.json": "MCP servers"}
+
+
+def read_manifest(plugin: Path, names: tuple[str, ...] = _MANIFESTS) -> dict[str, Any]:
+    for path in filter(is_file, (plugin / name for name in names)):
+        where = Location(path, 1)
+        if not isinstance(manifest := parse_json(read_text(path), where), dict):
+            raise SuiteError("the manifest is not an object", 'write {"name": "..."}', where)
+        return manifest
+    return {}
+
+
+def is_plugin(folder: Path) -> bool:
+    return any((folder / part).exists() for part in (*_MANIFESTS, *_PARTS, *_LEFT_OUT))
+
+
+def evals_folder(plugin: Path) -> Path:
+    """Where the plugin keeps its cases for `claude plugin eval`."""
+    extras = read_manifest(plugin).get("experimental")
+    named = extras.get("evals") if isinstance(extras, dict) else None
+    path = Path(named if isinstance(named, str) else "")
+    is_inside = path.parts and not path.is_absolute() and ".." not in path.parts
+    return plugin / (path if is_inside else "evals")
 
 
 def read_plugin(folder: Path, preparation: Preparation) -> tuple[list[Skill], list[Hook]]:
     """A plugin's skills and hooks. Its other parts become warnings."""
-    where = Location(folder / ".claude-plugin" / "plugin.json", 1)
-    has_manifest = is_file(where.path)
-    manifest = parse_json(read_text(where.path), where) if has_manifest else {}
-    if not isinstance(manifest, dict):
-        raise SuiteError("the manifest is not an object", 'write {"name": "..."}', where)
-    if not has_manifest and not any(_exists(folder / part) for part in _PARTS):
+    where = Location(folder / _MANIFEST, 1)
+    manifest = read_manifest(folder, (_MANIFEST,))
+    if not any(_exists(folder / part) for part in _PARTS):
         fix = "name the folder that holds .claude-plugin/, skills/, hooks/ or SKILL.md"
         raise SuiteError(f"{relative(folder, Path.cwd())} is not a plugin", fix)
     for part, what in _LEFT_OUT.items():

@@ -8,13 +8,13 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from pytest_stageflow.claude_code.plugins import evals_folder, is_plugin
 from pytest_stageflow.core.data import LocatedDict, place, plain
 from pytest_stageflow.core.errors import Location, SuiteError, relative, suggest
 from pytest_stageflow.core.options import Names, Options, parse
 from pytest_stageflow.importers.claude_suites import BrokenCase, OpenOptions
 from pytest_stageflow.readers.files import require_folder
 from pytest_stageflow.readers.yaml_reader import read_mapping, read_markdown
-from pytest_stageflow.targets.command.claude_setup import evals_folder, is_plugin
 
 _NOT_CASES = ("results", "mocks", "node_modules")
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_stageflow.claude_code.mcp_mocks import read_mocks
+from pytest_stageflow.claude_code.plugins import evals_folder, is_plugin, read_manifest
 from pytest_stageflow.core.data import count, unused_name
 from pytest_stageflow.core.errors import Location, SuiteError, path_from
 from pytest_stageflow.importers.claude_plugin import graders
@@ -22,7 +23,6 @@ from pytest_stageflow.importers.claude_suites import (
 )
 from pytest_stageflow.importers.drafts import Draft, Keys, named_apart, stand_in, without_empty
 from pytest_stageflow.readers.files import require_file, require_folder
-from pytest_stageflow.targets.command.claude_setup import evals_folder, is_plugin, read_manifest
 
 _NEEDS_NO_GRANT = re.compile(r"Read|Glob|Grep|Skill|Agent|NotebookRead|TodoWrite|Task\w*")
 _READS_PLUGIN = "Read(//**/stageflow-*/plugin/**)"  # the trial's copy, for a skill's other files

@@ -11,20 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.claude_code.hook_files import NOT_RUN, Hook, read_hooks
+from pytest_stageflow.claude_code.plugins import evals_folder, is_plugin, read_manifest
 from pytest_stageflow.claude_code.skills import AGENT_ONLY
 from pytest_stageflow.claude_code.stream import Stream
 from pytest_stageflow.core.data import plain
 from pytest_stageflow.core.errors import Location, ModelDownError, SuiteError, TrialError, relative
-from pytest_stageflow.readers.files import read_text
+from pytest_stageflow.readers.files import Overlay, read_text
 from pytest_stageflow.readers.json_reader import parse_json
 from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.setups import SetUp, SetUpKeys
 from pytest_stageflow.workspace.folder import Workspace, walk
-from pytest_stageflow.workspace.overlaid import overlaid
+from pytest_stageflow.workspace.overlaid import overlaid, write_over
 
-_MANIFESTS = (".claude-plugin/plugin.json", "plugin.json")
-_PLUGIN_PARTS = (*_MANIFESTS, "skills", "hooks", "commands", "agents", ".mcp.json", "SKILL.md")
 _INSTALLED = ("node_modules", ".venv", "venv")
 _STREAM_FLAGS = {"--print": [], "--output-format": ["stream-json"], "--verbose": []}
 _SWITCHED_OFF_BY = {
@@ -33,29 +32,6 @@ _SWITCHED_OFF_BY = {
     "--disable-slash-commands": ("skills",),
     "--restricted": ("skills",),
 }
-
-
-def read_manifest(plugin: Path) -> dict[str, Any]:
-    for path in (plugin / name for name in _MANIFESTS):
-        if path.is_file():
-            where = Location(path, 1)
-            if not isinstance(manifest := parse_json(read_text(path), where), dict):
-                raise SuiteError("the manifest is not an object", 'write {"name": "..."}', where)
-            return manifest
-    return {}
-
-
-def is_plugin(folder: Path) -> bool:
-    return any((folder / part).exists() for part in _PLUGIN_PARTS)
-
-
-def evals_folder(plugin: Path) -> Path:
-    """Where the plugin keeps its cases for `claude plugin eval`."""
-    extras = read_manifest(plugin).get("experimental")
-    named = extras.get("evals") if isinstance(extras, dict) else None
-    path = Path(named if isinstance(named, str) else "")
-    is_inside = path.parts and not path.is_absolute() and ".." not in path.parts
-    return plugin / (path if is_inside else "evals")
 
 
 class ClaudeSetUp:
@@ -140,9 +116,7 @@ class ClaudeSetUp:
             cases.unlink()
         elif cases.is_dir() and home in cases.resolve().parents:
             shutil.rmtree(cases)
-        for path, text in self._mutated.items():
-            (copy := home / path.relative_to(plugin)).unlink()  # it may be a link to the original
-            copy.write_text(text, encoding="utf-8")
+        write_over(home, plugin, Overlay(self._mutated))
         _link_back(plugin, home)
 
     def fault(self, stream: Stream) -> ModelDownError | None:

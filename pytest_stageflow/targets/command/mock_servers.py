@@ -15,13 +15,13 @@ from pytest_stageflow.claude_code.mcp_mocks import (
     declared_servers,
     read_mocks,
 )
+from pytest_stageflow.claude_code.plugins import read_manifest
 from pytest_stageflow.core.data import as_text, compact_json
 from pytest_stageflow.core.errors import ModelDownError, SuiteError, TrialError
 from pytest_stageflow.core.output import json_in
 from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.spec import ModelSpec
-from pytest_stageflow.targets.command.claude_setup import read_manifest
 from pytest_stageflow.targets.context import Context
 
 # This wording reaches a model, so a change to it misses every recording.

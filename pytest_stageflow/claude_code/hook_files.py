@@ -147,10 +147,6 @@ class Handler(Options):
     in_background: bool = Field(False, alias="async")
     wakes_model: bool = Field(False, alias="asyncRewake")
 
-    @property
-    def is_in_background(self) -> bool:
-        return self.in_background or self.wakes_model
-
 
 class _Group(Options):
     model_config = ConfigDict(extra="allow")

@@ -1,6 +1,7 @@
 """The real clock, for timeouts and latencies, whatever a test has done to `time`."""
 
 import time
+from collections.abc import Callable
 
 
 class _Real:
@@ -12,3 +13,9 @@ class _Real:
 
 def monotonic() -> float:
     return _Real.perf_counter()
+
+
+def countdown(seconds: float, seconds_waited: Callable[[], float]) -> Callable[[], float]:
+    """Start a time limit, which tells what is left of it. Waiting for a slot uses none up."""
+    end = monotonic() - seconds_waited() + seconds
+    return lambda: end + seconds_waited() - monotonic()

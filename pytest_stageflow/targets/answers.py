@@ -43,6 +43,12 @@ _ENDINGS = [
 ]
 
 
+@dataclass(frozen=True)
+class Received:
+    answer: Any
+    parts: list[Any]  # what the answer was taken from: the whole result, or a stream's events
+
+
 def pick(whole: Any, path: DataPath) -> Any:
     """The value at the path, which may go through attributes. Raises TrialError if it has none."""
     answer = path.find(whole, attributes=True)

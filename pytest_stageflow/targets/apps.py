@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pytest_stageflow.capture.options import CaptureOptions
+from pytest_stageflow.capture.options import Capture, CaptureOptions
 from pytest_stageflow.core.errors import Gap, SuiteError, suggest
 from pytest_stageflow.suite.loading import Preparation, Settings, Suite
 from pytest_stageflow.suite.mocks import mocks_of
@@ -42,9 +42,10 @@ class AppTarget(BuiltinTarget):
     """A function, program or service that may call models itself. Only `capture` sees that."""
 
     model: Model | None = None  # replaces the app's own
+    capture: Capture = None
 
     def is_captured(self) -> bool:
-        return getattr(self, "capture", None) is not None
+        return self.capture is not None
 
     def states_its_cost(self) -> bool:
         """Whether every answer says what it cost, so that the cost cap holds without `capture`."""
@@ -56,7 +57,7 @@ class AppTarget(BuiltinTarget):
     def apply_flags(self, preparation: Preparation) -> None:
         """Settle the model that replaces the app's, or else name the flags that cannot reach it."""
         suite = preparation.suite
-        prepare_tools(getattr(self, "capture", None), suite, is_in_process=self.kind == "python")
+        prepare_tools(self.capture, suite, is_in_process=self.kind == "python")
         if self.is_captured():
             # No default model counts, since an app has its own.
             if suite.settings.model or suite.has_own_model:

@@ -15,6 +15,7 @@ from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.types import Reply, Request
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
+from pytest_stageflow.core.clock import countdown
 from pytest_stageflow.core.data import show
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
 from pytest_stageflow.core.options import parse
@@ -23,6 +24,9 @@ from pytest_stageflow.suite.fields import describe_crash
 from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.workspace.folder import Workspace
+
+if TYPE_CHECKING:
+    from pytest_stageflow.capture.probe import Probe
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,6 @@ class Surroundings:
     # Said of each trial.
     warnings: Sequence[str] = ()
 
-
-if TYPE_CHECKING:
-    from pytest_stageflow.capture.probe import Probe
 
 T = TypeVar("T")
 Runner = Callable[[Callable[[], Any]], Awaitable[Any]]
@@ -90,9 +91,9 @@ class Context:
         """The time that one call may take."""
         return self.suite.spec.defaults.timeout_ms / 1000
 
-    def seconds_waited(self) -> float:
-        """How long a captured app's calls have waited for a slot. Time limits leave it out."""
-        return self.account.seconds_waited()
+    def countdown(self) -> Callable[[], float]:
+        """Start the time limit of one call."""
+        return countdown(self.seconds, self.account.seconds_waited)
 
     async def chat(self, model: Any, messages: list[dict[str, Any]], **params: Any) -> str:
         """Ask a model, with the run's cache, retries and cost cap, and return its reply's text.
@@ -139,12 +140,10 @@ class Context:
     ) -> T:
         """Await the work, or raise `late`. The time for which calls wait for a slot is added."""
         work = asyncio.ensure_future(awaitable)
-        left, waited = self.seconds, self.seconds_waited()
+        seconds_left = self.countdown()
         try:
-            while not work.done() and left > 0:
+            while not work.done() and (left := seconds_left()) > 0:
                 await asyncio.wait([work], timeout=left if is_bounded else None)
-                left = self.seconds_waited() - waited
-                waited += left
             if not work.done():
                 raise late
             return work.result()

@@ -30,6 +30,9 @@ from pytest_stageflow.suite.spec import Conversation
 from pytest_stageflow.targets.answers import responses_of
 from pytest_stageflow.targets.context import Context
 
+Ask = Callable[[Case, list[Any]], Awaitable[Output]]
+
+_PRIVATE = ("persona", "goal", "facts")
 _EARLIER = {
     "role": {"type": "string", "enum": ["user", "assistant"]},
     "content": {"type": "string"},
@@ -212,10 +215,6 @@ def _read(reply: Reply) -> tuple[str, str] | None:
     return (status, str(data.get("message") or "")) if is_clear else None
 
 
-Ask = Callable[[Case, list[Any]], Awaitable[Output]]
-_PRIVATE = ("persona", "goal", "facts")
-
-
 def is_conversation(case: Case, mode: str) -> bool:
     """Whether the case has a script or a simulated user. `mode` is the suite's."""
     is_simulated = (case.input_key("mode") or mode) == "simulated"
@@ -232,12 +231,17 @@ def single_turn(case: Case) -> list[Any]:
     return [{"role": "user", "content": "" if said is None else as_text(said)}]
 
 
-def without_private(case: Case) -> Case:
-    """The case without what only the simulated user knows, which the app has to ask for."""
-    if not isinstance(case.input, dict):
+def _as_the_app_sees_it(case: Case, scenario: Scenario) -> Case:
+    """The case without what only a simulated user knows, which the app has to ask for."""
+    if scenario.mode != "simulated" or not isinstance(case.input, dict):
         return case
     public = {key: value for key, value in case.input.items() if key not in _PRIVATE}
     return case.model_copy(update={"input": public, "goal": None})
+
+
+def checked_view(case: Case, preparation: Preparation) -> Case:
+    """Check a conversation at collection, and give its case as the app will see it."""
+    return _as_the_app_sees_it(case, check_scenario(case, preparation))
 
 
 def timed(output: Output, started: float) -> Output:
@@ -247,11 +251,13 @@ def timed(output: Output, started: float) -> Output:
     return output.model_copy(update={"latency_ms": round((clock.monotonic() - started) * 1000)})
 
 
-async def converse(case: Case, context: Context, ask: Ask) -> Output:
-    """Call `ask` for each of the user's messages, and join the answers into one output."""
+async def converse(case: Case, context: Context, ask: Ask, *, has_user: bool) -> Output:
+    """Call `ask` for each of the user's messages, and join the answers. With no user, ask once."""
+    if not has_user:
+        return await ask(case, single_turn(case))
     scenario = read_scenario(case, context.suite.spec.conversation)
     user, chat = User(scenario, context), scenario.opening_chat()
-    view = without_private(case) if scenario.mode == "simulated" else case
+    view = _as_the_app_sees_it(case, scenario)
     turns: list[tuple[str, Output]] = []
     try:
         while (message := await user.next_message(chat)) is not None:
@@ -306,14 +312,10 @@ def _joined(turns: list[tuple[str, Output]], stop_reason: str) -> Output:
         "latency_ms": sum(output.latency_ms or 0 for _, output in turns),
     }
     readings = [output.reading for _, output in turns]
-    return (
-        turns[-1][1]
-        .model_copy(update=whole)
-        .with_reading(
-            why_calls_are_unseen=next(
-                filter(None, (each.why_calls_are_unseen for each in readings)), ""
-            ),
-            cut_short=next(filter(None, (each.cut_short for each in readings)), None),
-            responses=[part for _, output in turns for part in responses_of(output)],
-        )
+    doubts = (each.why_calls_are_unseen for each in readings)
+    joined = turns[-1][1].model_copy(update=whole)
+    return joined.with_reading(
+        why_calls_are_unseen=next(filter(None, doubts), ""),
+        cut_short=next(filter(None, (each.cut_short for each in readings)), None),
+        responses=[part for _, output in turns for part in responses_of(output)],
     )

@@ -25,7 +25,7 @@ from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.folder import GIT_SETTINGS, Workspace
 from pytest_stageflow.workspace.overlaid import write_over
-from pytest_stageflow.workspace.processes import run_program, strict_bash, users_environment
+from pytest_stageflow.workspace.processes import how_it_ended, strict_bash
 from pytest_stageflow.workspace.project import Project, ToolError
 
 Folders = Annotated[
@@ -126,16 +126,20 @@ class SetUp:
         workspace = context.workspace = Workspace(self.project.root)
         context.cleanups.push_async_callback(in_thread, workspace.remove)
         workspace.may_leave_sandbox = self.suite.settings.allow_real_tools
+        await self.fill(case, workspace)
+        return workspace
+
+    async def fill(self, case: Case, workspace: Workspace) -> None:
+        """Give an empty workspace what the case starts with."""
         try:
             await in_thread(partial(self._copy_skills, workspace))
             for layer in self.layers(case):
-                await in_thread(partial(self._fill, workspace, layer))
+                await in_thread(partial(self._add_layer, workspace, layer))
                 for command in layer.setup:
                     await self._run_setup(command, workspace)
             await in_thread(workspace.remember)
         except (OSError, ToolError) as error:
             raise TrialError(workspace.public(f"the workspace cannot be set up: {error}")) from None
-        return workspace
 
     def copy(self, source: Path, destination: Path, *, left_out: tuple[str, ...] = ()) -> None:
         """Copy a folder, without env files, or the suites and datasets, which hold the answers."""
@@ -168,7 +172,7 @@ class SetUp:
             (home / "SKILL.md").unlink(missing_ok=True)  # it may be a link to the user's file
             (home / "SKILL.md").write_text(skill.text, encoding="utf-8")
 
-    def _fill(self, workspace: Workspace, layer: WorkspaceKeys) -> None:
+    def _add_layer(self, workspace: Workspace, layer: WorkspaceKeys) -> None:
         if layer.source is not None:
             self.copy(layer.source, workspace.root)
         for name, text in layer.files.items():
@@ -177,18 +181,12 @@ class SetUp:
             path.write_text(text, encoding="utf-8", newline="")
 
     async def _run_setup(self, command: str, workspace: Workspace) -> None:
-        ended = await run_program(
-            strict_bash(command),
-            folder=workspace.root,
-            environment=users_environment(
-                GIT_CEILING_DIRECTORIES=str(workspace.base),
-                STAGEFLOW_SUITE_DIR=str(self.suite.path.parent),
-                **GIT_SETTINGS,
-            ),
-            seconds=self.suite.spec.defaults.timeout_ms / 1000,
-            merged=True,
+        variables = {"STAGEFLOW_SUITE_DIR": str(self.suite.path.parent), **GIT_SETTINGS}
+        seconds = self.suite.spec.defaults.timeout_ms / 1000
+        ended = await workspace.run_outside(
+            strict_bash(command), seconds, variables=variables, merged=True
         )
         if ended.code != 0:
-            how = "ran out of time" if ended.code is None else f"exited with {ended.code}"
+            how = "ran out of time" if ended.code is None else how_it_ended(ended.code)
             said = workspace.public(ended.stdout.strip()[-1000:])
             raise TrialError(f"the workspace's setup {how}: {clip(command, 100)}\n{said}".strip())

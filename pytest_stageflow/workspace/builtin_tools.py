@@ -7,6 +7,7 @@ Results hold no absolute path, so that trials replay anywhere.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -52,10 +53,7 @@ def list_folder(view: Files, args: dict[str, Any]) -> str:
 
 def find_files(view: Files, args: dict[str, Any]) -> str:
     files = _matching(view, args.get("path"), args["pattern"])
-    try:
-        return _listing(map(view.name_of, files), "No files found.")
-    except SuiteError as error:
-        raise ToolError(error.problem) from None
+    return _listing(map(view.name_of, files), "No files found.")
 
 
 def search_lines(view: Files, args: dict[str, Any]) -> str:
@@ -65,16 +63,13 @@ def search_lines(view: Files, args: dict[str, Any]) -> str:
 
 def search_files(view: Files, args: dict[str, Any]) -> str:
     source = re.escape(args["pattern"]) if args.get("literal") else args["pattern"]
-    try:
-        flags = "i" if args.get("-i") or args.get("ignoreCase") else ""
-        # The result goes into the next request, so escaping braces would invalidate recordings.
-        pattern = Pattern(source, flags, is_fuzzy=True)
-        files = _matching(view, args.get("path"), args.get("glob") or "*")
-        mode = args.get("output_mode") or "files_with_matches"
-        rows = (row for path in files for row in _hits(pattern, path, view.name_of(path), mode))
-        return _listing(rows, "No matches found.")
-    except SuiteError as error:
-        raise ToolError(error.problem) from None
+    flags = "i" if args.get("-i") or args.get("ignoreCase") else ""
+    # The result goes into the next request, so escaping braces would invalidate recordings.
+    pattern = Pattern(source, flags, is_fuzzy=True)
+    files = _matching(view, args.get("path"), args.get("glob") or "*")
+    mode = args.get("output_mode") or "files_with_matches"
+    rows = (row for path in files for row in _hits(pattern, path, view.name_of(path), mode))
+    return _listing(rows, "No matches found.")
 
 
 def _hits(pattern: Pattern, path: Path, name: str, mode: str) -> list[str]:
@@ -146,7 +141,7 @@ async def run_shell(
 ) -> str:
     """The shell tool. `is_real` runs the command outside the sandbox."""
     seconds = min(seconds if seconds and seconds > 0 else _DEFAULT_TIMEOUT, _MAX_TIMEOUT)
-    run = workspace.run_outside if is_real else workspace.run_inside
+    run = partial(workspace.run_outside, merged=True) if is_real else workspace.run_inside
     try:
         ended = await run(["bash", "-c", command], seconds, workspace.root)
     except ModelDownError:

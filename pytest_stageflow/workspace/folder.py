@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import clip
@@ -133,16 +134,13 @@ class Workspace:
                 elif os.utime in os.supports_follow_symlinks:
                     os.utime(path, (EPOCH, EPOCH), follow_symlinks=False)
         self.before = self.digests()
-        self.texts_before = dict(self._texts())
-
-    def _texts(self) -> Iterator[tuple[str, str]]:
         room = _REMEMBERED_CHARACTERS
         for path in walk(self.root, _UNLISTED):
             text = _preview(path)
             room -= len(text)
             if room < 0:
                 return
-            yield printable(self.name_of(path)), text
+            self.texts_before[printable(self.name_of(path))] = text
 
     def changes(self) -> dict[str, str | None]:
         """Each changed file's text, or None for one that is gone."""
@@ -156,11 +154,18 @@ class Workspace:
             printable(name): _preview(self.root / name) if name in now else None for name in listed
         }
 
-    async def run_outside(self, command: list[str], seconds: float, root: Path) -> Ended:
-        """Run with no sandbox, in the user's own environment."""
-        environment = users_environment(GIT_CEILING_DIRECTORIES=str(self.base))
+    async def run_outside(
+        self,
+        command: list[str],
+        seconds: float,
+        root: Path | None = None,
+        variables: dict[str, str] | None = None,
+        **options: Any,
+    ) -> Ended:
+        """Run with no sandbox, in the user's own environment. The options are `run_program`'s."""
+        environment = users_environment(GIT_CEILING_DIRECTORIES=str(self.base), **variables or {})
         return await run_program(
-            command, folder=root, environment=environment, seconds=seconds, merged=True
+            command, folder=root or self.root, environment=environment, seconds=seconds, **options
         )
 
     async def run_inside(
@@ -170,7 +175,7 @@ class Workspace:
         program = sandbox.find_sandbox()
         if program is None:
             if self.may_leave_sandbox:
-                return await self.run_outside(command, seconds, root)
+                return await self.run_outside(command, seconds, root, merged=True)
             fix = "install bubblewrap, or pass --eval-allow-real-tools to run them unguarded"
             raise ModelDownError(f"this machine has no sandbox for commands\n  fix: {fix}")
         read_only, path = {f"/{name}": self.base / name for name in READ_ONLY_FOLDERS}, sandbox.PATH

@@ -11,8 +11,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from pytest_stageflow.core.clock import countdown
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.threads import in_thread
 
@@ -81,79 +82,85 @@ class _CappedReader:
         return (self._kept[: self._half] + gap + self._kept[self._half :]).decode(errors="replace")
 
 
-def _write_stdin(stream: IO[bytes], text: str) -> None:
+def _write(stream: IO[bytes], text: str) -> None:
     with contextlib.suppress(OSError), stream:  # a program need not read its input
         rest = memoryview(text.encode(errors="replace"))
         while rest:
             rest = rest[stream.write(rest) :]
 
 
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(OSError):
-        if hasattr(os, "killpg"):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.kill()
+class Process:
+    """A program in a process group of its own, which is killed at the latest as Python exits.
 
-
-def _start(
-    command: Sequence[str], folder: Path, environment: Mapping[str, str], *, merged: bool
-) -> subprocess.Popen[bytes]:
-    if os.name == "nt":  # there only a shell finds programs such as npm.cmd by their plain name
-        command = [shutil.which(command[0]) or command[0], *command[1:]]
-    try:
-        return subprocess.Popen(
-            command,
-            bufsize=0,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT if merged else subprocess.PIPE,
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        why = getattr(error, "strerror", error)
-        raise TrialError(f"{command[0]} cannot be started: {why}") from None
-
-
-class Background:
-    """A program that runs in a process group of its own until `stop`, or until Python exits.
-
-    Its standard input stays open, since some development servers end when it closes. Any thread
+    Its standard input stays open unless it is written to, since some development servers end when
+    it closes. `limit` caps each stream in bytes, and `merged` sends stderr to stdout. Any thread
     may use it.
     """
 
-    def __init__(self, command: Sequence[str], folder: Path, environment: Mapping[str, str]):
-        self._process = _start(command, folder, environment, merged=True)
-        self._kill = atexit.register(partial(_kill_group, self._process))
-        self._log = _CappedReader(self._process.stdout, OUTPUT_BYTES)
-        self._stopping = threading.Lock()
-        self._is_stopped = False
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        *,
+        limit: int = OUTPUT_BYTES,
+        merged: bool = False,
+    ) -> None:
+        if os.name == "nt":  # there only a shell finds programs such as npm.cmd by their plain name
+            command = [shutil.which(command[0]) or command[0], *command[1:]]
+        try:
+            self._process = subprocess.Popen(
+                command,
+                bufsize=0,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT if merged else subprocess.PIPE,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            why = getattr(error, "strerror", error)
+            raise TrialError(f"{command[0]} cannot be started: {why}") from None
+        self._is_killed = False  # after that, its id may be another program's
+        atexit.register(self.kill)
+        self.stdout = _CappedReader(self._process.stdout, limit)
+        self.stderr = _CappedReader(self._process.stderr, limit)
 
     @property
     def code(self) -> int | None:
         """Its exit status, or None while it runs."""
         return self._process.poll()
 
-    def log(self) -> str:
-        """What it has printed so far."""
-        return self._log.so_far()
+    def finish(self, stdin: str, seconds_left: Callable[[], float]) -> Ended:
+        """Give it its input, and wait until it ends or the time is up."""
+        threading.Thread(target=_write, args=(self._process.stdin, stdin), daemon=True).start()
+        while (code := self.code) is None and (left := seconds_left()) > 0:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(left)
+        self.kill()
+        self._process.wait()
+        return Ended(code, self.stdout.text(), self.stderr.text())
 
     def stop(self) -> str:
         """Ask it to end, kill what is left of its group, and give all that it printed."""
-        with self._stopping:
-            if not self._is_stopped:
-                with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                    if hasattr(os, "killpg"):
-                        os.killpg(self._process.pid, signal.SIGTERM)
-                        self._process.wait(_SECONDS_TO_STOP)
-                self._kill()
-                atexit.unregister(self._kill)
-                self._process.wait()
-                if self._process.stdin is not None:
-                    self._process.stdin.close()
-                self._is_stopped = True
-        return self._log.text()
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            if hasattr(os, "killpg") and not self._is_killed:
+                os.killpg(self._process.pid, signal.SIGTERM)
+                self._process.wait(_SECONDS_TO_STOP)
+        self.kill()
+        self._process.wait()
+        if self._process.stdin is not None:
+            self._process.stdin.close()
+        return self.stdout.text()
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            if hasattr(os, "killpg") and not self._is_killed:
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()
+        self._is_killed = True
+        atexit.unregister(self.kill)
 
 
 async def run_program(
@@ -163,38 +170,19 @@ async def run_program(
     environment: Mapping[str, str],
     seconds: float,
     stdin: str = "",
-    limit: int = OUTPUT_BYTES,
-    merged: bool = False,
     seconds_waited: Callable[[], float] = float,
+    **options: Any,
 ) -> Ended:
-    """Run a program in a process group of its own, which is killed however the call ends.
-
-    `limit` caps each stream in bytes, and `merged` sends stderr to stdout. What
-    `seconds_waited` counts is added to the time limit.
-    """
-    process = _start(command, folder, environment, merged=merged)
-
-    def wait() -> Ended:
-        stdout, stderr = _CappedReader(process.stdout, limit), _CappedReader(process.stderr, limit)
-        threading.Thread(target=_write_stdin, args=(process.stdin, stdin), daemon=True).start()
-        code, left, waited = None, seconds, 0.0
-        while code is None and left > 0:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                code = process.wait(left)
-            left = seconds_waited() - waited
-            waited += left
-        _kill_group(process)
-        process.wait()
-        return Ended(code, stdout.text(), stderr.text())
-
-    kill = atexit.register(partial(_kill_group, process))
+    """Run a `Process` with these options to its end. It is killed however the call ends."""
+    process = Process(command, folder, environment, **options)
     try:
-        return await in_thread(wait)
-    except BaseException:
-        kill()
-        raise
+        return await in_thread(partial(process.finish, stdin, countdown(seconds, seconds_waited)))
     finally:
-        atexit.unregister(kill)
+        process.kill()
+
+
+def how_it_ended(code: int) -> str:
+    return f"was ended by signal {-code}" if code < 0 else f"exited with {code}"
 
 
 def users_environment(**more: str) -> dict[str, str]:

@@ -7,9 +7,10 @@ the tool policy.
 import asyncio
 import os
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from pytest_stageflow.calls.apis.parts import chat_call
 from pytest_stageflow.calls.types import Reply, Request, ToolRequest
 from pytest_stageflow.claude_code.hook_answers import (
     Ruling,
@@ -32,67 +33,46 @@ from pytest_stageflow.core.output import (
 )
 from pytest_stageflow.suite.mocks import Mock
 from pytest_stageflow.suite.spec import Conversation
-from pytest_stageflow.targets.agent.tools import Tool
+from pytest_stageflow.targets.agent.tools import Tool, wire_names
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversations import Scenario, User
 from pytest_stageflow.workspace.builtin_tools import BUILTINS
 from pytest_stageflow.workspace.folder import Workspace
-from pytest_stageflow.workspace.processes import Ended, run_program, users_environment
+from pytest_stageflow.workspace.processes import Ended
 from pytest_stageflow.workspace.project import NotOfferedError, ToolError
 
 _ANSWER_BYTES = 2_000_000
+_RESULT_CHARACTERS = 50_000
 
 
-@dataclass(frozen=True)
-class HookRunner:
-    """Runs the hooks that match a tool call, side by side. The strictest decision wins."""
-
-    hooks: list[Hook]
-    context: Context
-
-    async def before(self, tool: Tool, call_id: str, args: Any) -> Ruling:
-        return await self._run("PreToolUse", tool, call_id, args)
-
-    async def after(self, tool: Tool, call_id: str, args: Any, result: str) -> tuple[str, Ruling]:
-        """The result as the hooks leave it, and their ruling."""
-        ruling = await self._run("PostToolUse", tool, call_id, args, result)
-        if ruling.decision == "deny":  # too late to block, so the model is only told
-            ruling.notes.insert(0, ruling.reason)
-        if ruling.output is None:
-            return result, ruling
-        replacement = replaced_result(tool.hook_name or tool.name, ruling.output)
-        if replacement is None:
-            problem = f"a PostToolUse hook's updatedToolOutput for {tool.name} replaced nothing"
-            self.context.account.warn(f"{problem}: it must have the shape of tool_response")
-            return result, ruling
-        return replacement, ruling
-
-    async def _run(
-        self, event: str, tool: Tool, call_id: str, args: Any, result: str | None = None
-    ) -> Ruling:
-        name, workspace = tool.hook_name or tool.name, self.context.workspace
-        # A command that several matchers lead to runs once.
-        met = {hook.identity: hook for hook in self.hooks if hook.meets(event, name, args)}
-        if not met or workspace is None:
-            return Ruling()
-        tool_input = _with_real_paths(tool, args, workspace)
-        given = {
-            "session_id": self.context.run_id,
-            "transcript_path": "",
-            "cwd": str(workspace.root),
-            "permission_mode": "default",
-            "hook_event_name": event,
-            "tool_name": name,
-            "tool_input": tool_input,
-            "tool_use_id": call_id,
-        }
-        if result is not None:
-            given["tool_response"] = tool_response(name, tool_input, result)
-        rulings = await asyncio.gather(*(_ask(hook, given, workspace) for hook in met.values()))
-        ruling = strictest(rulings)
-        for warning in ruling.warnings:
-            self.context.account.warn(f"a {event} hook {warning}")
-        return ruling
+async def _run_hooks(
+    hooks: list[Hook], context: Context, tool: Tool, call_id: str, args: Any, result: str | None
+) -> Ruling:
+    """Run the hooks that match a call, side by side: those after it, if it has a result."""
+    event = "PreToolUse" if result is None else "PostToolUse"
+    name, workspace = tool.hook_name or tool.name, context.workspace
+    # A command that several matchers lead to runs once.
+    met = {hook.identity: hook for hook in hooks if hook.meets(event, name, args)}
+    if not met or workspace is None:
+        return Ruling()
+    tool_input = _with_real_paths(tool, args, workspace)
+    given = {
+        "session_id": context.run_id,
+        "transcript_path": "",
+        "cwd": str(workspace.root),
+        "permission_mode": "default",
+        "hook_event_name": event,
+        "tool_name": name,
+        "tool_input": tool_input,
+        "tool_use_id": call_id,
+    }
+    if result is not None:
+        given["tool_response"] = tool_response(name, tool_input, result)
+    rulings = await asyncio.gather(*(_ask(hook, given, workspace) for hook in met.values()))
+    ruling = strictest(rulings)
+    for warning in ruling.warnings:
+        context.account.warn(f"a {event} hook {warning}")
+    return ruling
 
 
 async def _ask(hook: Hook, given: dict[str, Any], workspace: Workspace) -> Ruling:
@@ -104,13 +84,10 @@ async def _ask(hook: Hook, given: dict[str, Any], workspace: Workspace) -> Rulin
         "CLAUDE_PROJECT_DIR": str(workspace.root),
     }
     try:
-        ended = await run_program(
+        ended = await workspace.run_outside(
             _command_line(hook, places),
-            folder=workspace.root,
-            environment=users_environment(
-                GIT_CEILING_DIRECTORIES=str(workspace.base), CLAUDECODE="1", **places
-            ),
-            seconds=hook.handler.timeout,
+            hook.handler.timeout,
+            variables={"CLAUDECODE": "1", **places},
             stdin=compact_json(given),
             limit=_ANSWER_BYTES,
         )
@@ -121,7 +98,7 @@ async def _ask(hook: Hook, given: dict[str, Any], workspace: Workspace) -> Rulin
     )
     ended = Ended(ended.code, stdout, stderr)
     ruling = read_ruling(hook.event, given["tool_name"], ended, hook.handler.command)
-    if not hook.handler.is_in_background:
+    if not (hook.handler.in_background or hook.handler.wakes_model):
         return ruling
     if ruling.decision == "deny" and hook.event == "PreToolUse":
         ruling.warnings.append("runs in the background, and so blocked nothing")
@@ -150,36 +127,12 @@ def _with_real_paths(tool: Tool, args: Any, workspace: Workspace) -> Any:
     return args | {key: os.path.normpath(workspace.real(args[key])) for key in named}
 
 
-_RESULT_CHARACTERS = 50_000
-
-
 class Handled(NamedTuple):
     """The end of a tool call: the text for the model, and the fields of its `ToolCall`."""
 
     text: str
     status: Any
     policy_outcome: Any
-    ends_turn: bool = False  # a hook says that the model is not to be called again
-
-
-async def handle(
-    tool: Tool, call_id: str, args: Any, mock: Mock | None, hooks: HookRunner
-) -> Handled:
-    """Run, mock, hold or deny one tool call."""
-    before = await hooks.before(tool, call_id, args)
-    handled = _refusal(tool, before, hooks.context.suite.spec.conversation)
-    after = Ruling()
-    if handled is None:
-        args = args if before.args is None else before.args
-        handled = await _by_policy(tool, args, mock or tool.mock, hooks.context)
-    if handled.status == "ok":
-        result, after = await hooks.after(tool, call_id, args, handled.text)
-        if result != handled.text:
-            handled = handled._replace(text=clip(result, _RESULT_CHARACTERS))
-    return handled._replace(
-        text="\n\n".join([handled.text, *before.notes, *after.notes]),
-        ends_turn=before.ends_turn or after.ends_turn or before.decision == "defer",
-    )
 
 
 def _refusal(tool: Tool, ruling: Ruling, conversation: Conversation) -> Handled | None:
@@ -219,24 +172,25 @@ async def _by_policy(tool: Tool, args: Any, mock: Mock | None, context: Context)
     return Handled(f"{tool.name} was not run, because this is an evaluation.", "not_run", outcome)
 
 
-@dataclass(frozen=True)
-class Agent:
-    """What a dialogue needs to know of the agent."""
-
-    opening: Request  # the model, the instructions and the tools on offer
-    tools: dict[str, Tool]  # by their names on the wire
-    max_steps: int
-    hooks: list[Hook]
-
-
 class Dialogue:
     """One trial's conversation with an agent. The trial owns it, on the engine's event loop."""
 
-    def __init__(self, agent: Agent, scenario: Scenario, context: Context) -> None:
-        self._agent = agent
+    def __init__(
+        self,
+        opening: Request,
+        tools: list[Tool],
+        hooks: list[Hook],
+        max_steps: int,
+        scenario: Scenario,
+        context: Context,
+    ) -> None:
+        self._tools = wire_names(tools)
+        self._opening = replace(opening, tools=[_offer(*each) for each in self._tools.items()])
+        self._hooks = hooks
+        self._max_steps = max_steps
         self._scenario = scenario
         self._context = context
-        self._chat = [*agent.opening.messages, *scenario.opening_chat()]
+        self._chat = [*opening.messages, *scenario.opening_chat()]
         self._messages: list[Message] = []
         self._calls: list[ToolCall] = []
         self._call_positions: list[int] = []
@@ -263,8 +217,8 @@ class Dialogue:
         self._say("user", message)
         self._is_stopped_by_hook = False
         first = len(self._replies)
-        for _ in range(self._agent.max_steps):
-            request = replace(self._agent.opening, messages=list(self._chat))
+        for _ in range(self._max_steps):
+            request = replace(self._opening, messages=list(self._chat))
             reply = await self._context.answer(request, self._seconds_left(first))
             self._replies.append(reply)
             for hosted in reply.hosted_calls:
@@ -285,7 +239,7 @@ class Dialogue:
             if self._is_stopped_by_hook:
                 self._say("assistant", "")  # or earlier words would be graded as the final reply
                 return
-        problem = f"the agent was still calling tools after {self._agent.max_steps} steps"
+        problem = f"the agent was still calling tools after {self._max_steps} steps"
         raise TrialError(f"{problem}\n  fix: raise max_steps, if it needs that many")
 
     def _seconds_left(self, first_reply: int) -> float | None:
@@ -304,29 +258,50 @@ class Dialogue:
         self._messages.append(Message(role=role, text=text, turn=self._answered + 1))
 
     async def _use_tool(self, call: ToolRequest) -> None:
-        tools = self._agent.tools
-        by_own_name = (tool for tool in tools.values() if tool.name == call.name)
-        tool = tools.get(call.name) or next(by_own_name, None)
-        args = call.args
+        by_own_name = (tool for tool in self._tools.values() if tool.name == call.name)
+        tool = self._tools.get(call.name) or next(by_own_name, None)
         if tool is None:
             handled = Handled(f"Error: there is no tool {call.name}.", "not_run", "not_offered")
         else:
-            mock = self._scenario.tool_mocks.get(tool.name)
-            hooks = HookRunner(self._agent.hooks, self._context)
-            handled = await handle(tool, call.id, args, mock, hooks)
-        self._is_stopped_by_hook |= handled.ends_turn
+            handled = await self._handle(tool, call)
         self._chat.append({"role": "tool", "tool_call_id": call.id, "content": handled.text})
         record = ToolCall(
             id=call.id,
             name=tool.name if tool else call.name,
             turn=self._answered + 1,
-            args=args,
+            args=call.args,
             result_summary=handled.text,
             status=status_of(handled.text) if handled.status == "ok" else handled.status,
             policy_outcome=handled.policy_outcome,
         )
         self._calls.append(record)
         self._call_positions.append(len(self._messages))
+
+    async def _handle(self, tool: Tool, call: ToolRequest) -> Handled:
+        """Run, mock, hold or deny one tool call."""
+        context, args = self._context, call.args
+        before = await _run_hooks(self._hooks, context, tool, call.id, args, None)
+        handled = _refusal(tool, before, context.suite.spec.conversation)
+        after = Ruling()
+        if handled is None:
+            args = args if before.args is None else before.args
+            mock = self._scenario.tool_mocks.get(tool.name) or tool.mock
+            handled = await _by_policy(tool, args, mock, context)
+        text = handled.text
+        if handled.status == "ok":
+            after = await _run_hooks(self._hooks, context, tool, call.id, args, text)
+        if after.decision == "deny":  # too late to block, so the model is only told
+            after.notes.insert(0, after.reason)
+        if after.output is not None:
+            replacement = replaced_result(tool.hook_name or tool.name, after.output)
+            if replacement is None:
+                problem = f"a PostToolUse hook's updatedToolOutput for {tool.name} replaced nothing"
+                context.account.warn(f"{problem}: it must have the shape of tool_response")
+            elif replacement != text:
+                text = clip(replacement, _RESULT_CHARACTERS)
+        if before.ends_turn or after.ends_turn or before.decision == "defer":
+            self._is_stopped_by_hook = True
+        return handled._replace(text="\n\n".join([text, *before.notes, *after.notes]))
 
     def _output(self, stop_reason: str, status: str) -> Output:
         cut_short = next(filter(None, (reply.cut_short for reply in self._replies)), None)
@@ -343,6 +318,11 @@ class Dialogue:
         ).with_reading(cut_short=cut_short)
 
 
+def _offer(wire_name: str, tool: Tool) -> dict[str, Any]:
+    function = {"name": wire_name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
 def _assistant_entry(reply: Reply) -> dict[str, Any]:
     entry = {"role": "assistant", "content": reply.history_text or None, **reply.carry}
     if reply.tool_calls:
@@ -353,5 +333,4 @@ def _assistant_entry(reply: Reply) -> dict[str, Any]:
 def _call_entry(call: ToolRequest) -> dict[str, Any]:
     # Providers refuse a history with broken arguments; the tool's result says they were broken.
     is_whole = call.arguments and isinstance(call.args, dict)
-    function = {"name": call.name, "arguments": call.arguments if is_whole else "{}"}
-    return {"id": call.id, "type": "function", "function": function, **call.carry}
+    return chat_call(call.id, call.name, call.arguments if is_whole else "{}") | call.carry

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 from pytest_stageflow.core.data import as_text, clip
 from pytest_stageflow.core.errors import ModelDownError, SuiteError, TrialError
@@ -37,27 +37,12 @@ except OSError as error:
 _PID_LINE = re.compile(r"\Astageflow group (\d+)\n")
 
 
-class _Log:
-    """A server's standard error, which starts with the id of its process group. A trial owns it."""
-
-    def __enter__(self) -> "_Log":
-        self.file = tempfile.TemporaryFile("w+", errors="replace")
-        atexit.register(self.end_server)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        atexit.unregister(self.end_server)
-        self.file.close()
-
-    def last_line(self) -> str:
-        self.file.seek(0)
-        return _PID_LINE.sub("", self.file.read()).strip().rpartition("\n")[2]
-
-    def end_server(self) -> None:
-        with contextlib.suppress(OSError, ValueError):
-            self.file.seek(0)
-            if found := _PID_LINE.match(self.file.readline()):
-                os.killpg(int(found[1]), signal.SIGKILL)
+def _end_server(log: IO[str]) -> None:
+    """`log` is the server's standard error, which starts with the id of its process group."""
+    with contextlib.suppress(OSError, ValueError):
+        log.seek(0)
+        if found := _PID_LINE.match(log.readline()):
+            os.killpg(int(found[1]), signal.SIGKILL)
 
 
 def require_sdk() -> None:
@@ -70,7 +55,9 @@ async def connect(name: str, server: McpServer, context: Context) -> list[Tool]:
     """Start or reach a server, and list its tools. The connection ends with the trial."""
     ready: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
     done = asyncio.Event()
-    log = context.cleanups.enter_context(_Log())
+    log = context.cleanups.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
+    end_server = atexit.register(partial(_end_server, log))
+    context.cleanups.callback(atexit.unregister, end_server)
     # The SDK's cancel scopes must be left in the task that entered them.
     task = asyncio.create_task(_serve(name, server, context, log, ready, done))
 
@@ -78,12 +65,12 @@ async def connect(name: str, server: McpServer, context: Context) -> list[Tool]:
         if not ready.done():
             task.cancel()
         if ending is asyncio.CancelledError:
-            log.end_server()  # the SDK would give a busy one seconds, and Ctrl-C does not wait
+            end_server()  # the SDK would give a busy one seconds, and Ctrl-C does not wait
         done.set()
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
-            log.end_server()
+            end_server()
             raise
 
     context.cleanups.push_async_exit(stop)
@@ -97,7 +84,7 @@ async def _serve(
     name: str,
     server: McpServer,
     context: Context,
-    log: _Log,
+    log: IO[str],
     ready: asyncio.Future[list[Tool]],
     done: asyncio.Event,
 ) -> None:
@@ -108,7 +95,8 @@ async def _serve(
             await done.wait()
     except Exception as error:
         if not ready.done():
-            said = log.last_line() or _innermost(error)
+            log.seek(0)
+            said = _PID_LINE.sub("", log.read()).strip().rpartition("\n")[2] or _innermost(error)
             problem = f'MCP server "{name}" did not start: {clip(said, 300)}'
             ready.set_exception(error if isinstance(error, TrialError) else TrialError(problem))
 
@@ -118,7 +106,7 @@ def _innermost(error: BaseException) -> str:
     return _innermost(inner[0]) if inner else str(error) or type(error).__name__
 
 
-def _client(server: McpServer, context: Context, log: _Log) -> Any:
+def _client(server: McpServer, context: Context, log: IO[str]) -> Any:
     import mcp
 
     secrets = context.client.secrets
@@ -136,7 +124,7 @@ def _client(server: McpServer, context: Context, log: _Log) -> Any:
         words = [sys.executable, "-I", "-S", "-c", _PRINT_PID_IN_PYTHON, *words]
     folder = (server.where or context.suite.where).path.parent
     start = mcp.StdioServerParameters(command=words[0], args=words[1:], env=environment, cwd=folder)
-    return mcp.Client(mcp.stdio_client(start, log.file), read_timeout_seconds=context.seconds)
+    return mcp.Client(mcp.stdio_client(start, log), read_timeout_seconds=context.seconds)
 
 
 @contextlib.asynccontextmanager

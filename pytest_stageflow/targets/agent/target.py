@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field, PositiveInt, PrivateAttr
 
+from pytest_stageflow.calls.apis.fields import get
 from pytest_stageflow.calls.types import Request
 from pytest_stageflow.claude_code.skills import catalogue
 from pytest_stageflow.core.cases import Case
@@ -23,28 +24,17 @@ from pytest_stageflow.readers.yaml_reader import read_mapping
 from pytest_stageflow.suite.fields import Params, PromptText, Schema
 from pytest_stageflow.suite.loading import Preparation, Suite, foreign_model
 from pytest_stageflow.suite.spec import Conversation, Model
-from pytest_stageflow.targets.agent.dialogue import Agent, Dialogue
+from pytest_stageflow.targets.agent.dialogue import Dialogue
 from pytest_stageflow.targets.agent.mcp_servers import connect, require_sdk
-from pytest_stageflow.targets.agent.tools import (
-    Tool,
-    Tools,
-    ToolSet,
-    build_tools,
-    offer,
-    wire_names,
-    with_permissions,
-)
+from pytest_stageflow.targets.agent.tools import Tool, Tools, ToolSet, build_tools, names_match
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversations import (
-    SCRIPT_SCHEMA,
-    check_scenario,
-    read_scenario,
-)
+from pytest_stageflow.targets.conversations import SCRIPT_SCHEMA, check_scenario, read_scenario
 from pytest_stageflow.targets.setups import SetUp, SetUpKeys
 from pytest_stageflow.workspace.builtin_tools import BUILTINS
 
 _GROUPS = {"read": ["read", "grep", "find", "ls"], "write": ["write", "edit"], "shell": ["bash"]}
+_ASK_FIRST = "approvals.ask_first"  # the tools that need a person's approval
 _SHARED_KEYS = ("instructions", "params", "output_schema", "max_steps")
 
 
@@ -70,7 +60,7 @@ def find_agent_file(name: str, folder: Path, suite: Suite) -> LocatedDict:
 
 def _what_to_write(name: str, suite: Suite) -> str:
     """A file to start from, with the tools that the suite's cases name."""
-    named = [*suite.spec.conversation.read_only_tools, *_mocked(suite)]
+    named = _named_by(suite)
     for expected in (case.expected for case in suite.cases if isinstance(case.expected, dict)):
         for key in ("tools", "forbidden_tools"):
             named += [each for each in listed(expected.get(key) or []) if isinstance(each, str)]
@@ -122,11 +112,6 @@ def _refuse_misspelt_keys(keys: LocatedDict) -> None:
                 raise SuiteError(f'unknown key "{key}"', f'did you mean "{close}"?', where)
 
 
-def approvals(keys: LocatedDict) -> list[str]:
-    """The tools that need a person's approval."""
-    return _texts(keys, "approvals.ask_first")
-
-
 def _tools(keys: LocatedDict, suite: Suite) -> Any:
     declared = keys.get("tools") or {}
     if not isinstance(declared, dict):
@@ -146,12 +131,12 @@ def _tools(keys: LocatedDict, suite: Suite) -> Any:
 
 
 def _mcp_tools(keys: LocatedDict, suite: Suite) -> list[str]:
-    servers = keys["tools"].get("mcp") if keys.get("tools") else None
+    servers = get(keys.get("tools"), "mcp")
     tools = []
     for server, names in servers.items() if isinstance(servers, dict) else ():
         if "*" in listed(names):
             # No server is there to ask, so these are the tools that the suite knows of.
-            known = [*approvals(keys), *suite.spec.conversation.read_only_tools, *_mocked(suite)]
+            known = [*_texts(keys, _ASK_FIRST), *_named_by(suite)]
             own = (name for name in known if name.startswith(f"{server}.") and "*" not in name)
             tools += sorted(own)
         else:
@@ -159,9 +144,11 @@ def _mcp_tools(keys: LocatedDict, suite: Suite) -> list[str]:
     return tools
 
 
-def _mocked(suite: Suite) -> list[str]:
+def _named_by(suite: Suite) -> list[str]:
+    """The tools that the suite marks as read-only, or mocks."""
     mocks = (case.input_key("tool_mocks") for case in suite.cases)
-    return [name for own in mocks if isinstance(own, dict) for name in own]
+    mocked = [name for own in mocks if isinstance(own, dict) for name in own]
+    return [*suite.spec.conversation.read_only_tools, *mocked]
 
 
 class AgentKeys(Options):
@@ -199,7 +186,8 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
         where = getattr(keys.instructions, "where", None)
         instructions = keys.instructions and preparation.prompt(str(keys.instructions), where)
         setup = self._setup = SetUp.read(self, preparation)
-        self._tools = self._with_permissions(build_tools(keys.tools, setup.project, setup.skills))
+        tools = build_tools(keys.tools, setup.project, setup.skills)
+        self._tools = [self._with_permissions(tool) for tool in tools]
         for hook in setup.hooks:
             preparation.warnings += hook.misspelt_tools([tool.name for tool in self._tools])
         system = "\n\n".join(filter(None, [instructions, catalogue(setup.skills)]))
@@ -215,7 +203,7 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
         if not (name := getattr(self, "agent", None) or getattr(self, "profile", None)):
             return self
         file = find_agent_file(name, (self.where or suite.where).path.parent, suite)
-        self._ask_first = approvals(file)
+        self._ask_first = _texts(file, _ASK_FIRST)
         keys = parse(AgentKeys, agent_keys(file, suite), file.where)
         inline = self.model_fields_set & set(AgentKeys.model_fields)
         return keys.model_copy(update={key: getattr(self, key) for key in inline})
@@ -224,9 +212,12 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
     def _conversation(self) -> Conversation:
         return self._setup.suite.spec.conversation
 
-    def _with_permissions(self, tools: list[Tool]) -> list[Tool]:
-        reading = self._conversation.read_only_tools
-        return [with_permissions(tool, reading, self._ask_first) for tool in tools]
+    def _with_permissions(self, tool: Tool) -> Tool:
+        """The tool, marked as read-only or as needing approval if a pattern names it."""
+        reading = [] if tool.name in BUILTINS else self._conversation.read_only_tools
+        reads = any(names_match(pattern, tool.name) for pattern in reading)
+        asks = any(names_match(pattern, tool.name) for pattern in self._ask_first)
+        return replace(tool, reads=tool.reads or reads, ask_first=tool.ask_first or asks)
 
     def check(self, case: Case, preparation: Preparation) -> None:
         offered = self.offered_tools()
@@ -272,10 +263,9 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
             tools, hooks = [replace(tool, run=None) for tool in tools], []
         elif not context.client.is_dry:
             tools = await self._start(case, context)
-        wired = wire_names(tools)
-        opening = replace(self._opening, tools=[offer(*each) for each in wired.items()])
-        agent = Agent(opening, wired, self._keys.max_steps, hooks)
-        output = await Dialogue(agent, read_scenario(case, self._conversation), context).run()
+        scenario = read_scenario(case, self._conversation)
+        dialogue = Dialogue(self._opening, tools, hooks, self._keys.max_steps, scenario, context)
+        output = await dialogue.run()
         output = output.with_reading(offered_tools=[tool.name for tool in tools])
         if context.workspace is None:
             return output
@@ -296,8 +286,8 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
             workspace.hides_project = hides_project
         tools = {tool.name: tool for tool in self._tools}
         for name, server in self._keys.tools.mcp_servers.items():
-            served = self._with_permissions(await connect(name, server, context))
-            tools |= {tool.name: tool for tool in served}
+            for tool in await connect(name, server, context):
+                tools[tool.name] = self._with_permissions(tool)
         return list(tools.values())
 
 

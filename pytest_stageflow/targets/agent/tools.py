@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
@@ -103,13 +103,6 @@ def build_tools(declared: ToolSet, project: Project, skills: list[Skill]) -> lis
     return tools
 
 
-def with_permissions(tool: Tool, reading: list[str], ask_first: list[str]) -> Tool:
-    """The tool, marked as read-only or as needing approval if one of the patterns names it."""
-    reads = tool.name not in BUILTINS and any(names_match(each, tool.name) for each in reading)
-    asks = any(names_match(pattern, tool.name) for pattern in ask_first)
-    return replace(tool, reads=tool.reads or reads, ask_first=tool.ask_first or asks)
-
-
 def _builtin(name: str, project: Project, skills: list[Skill]) -> Tool:
     builtin = BUILTINS[name]
     schema = JsonSchema(builtin.parameters, Location(project.root))
@@ -125,6 +118,8 @@ def _builtin(name: str, project: Project, skills: list[Skill]) -> Tool:
             return await _use(name, args, project, context)
         except OSError as error:
             raise ToolError(str(error.strerror)) from None
+        except SuiteError as error:  # a bad glob or regular expression
+            raise ToolError(error.problem) from None
 
     reads = builtin.read is not None or name == "Skill"
     asks = name == "bash"  # Stageflow's shell needs approval, and Claude Code's "Bash" does not
@@ -179,12 +174,6 @@ def _without_paths(crash: str, context: Context) -> str:
         if root != root.parent:
             text = re.sub(rf"(?<![\w./-]){re.escape(str(root))}(?![\w.-])", ".", text)
     return text
-
-
-def offer(wire_name: str, tool: Tool) -> dict[str, Any]:
-    """The tool as a chat request declares it."""
-    function = {"name": wire_name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
 
 
 def wire_names(tools: list[Tool]) -> dict[str, Tool]:

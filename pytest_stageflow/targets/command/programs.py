@@ -16,7 +16,7 @@ from pytest_stageflow.core.output import Message, Output, json_in
 from pytest_stageflow.suite.fields import text_of
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.folder import Workspace
-from pytest_stageflow.workspace.processes import Ended, run_program, users_environment
+from pytest_stageflow.workspace.processes import Ended, how_it_ended
 
 _LOOKS_LIKE_PATH = re.compile(r"\.\.?/|[^-].*\.(py|sh|[cm]?js|ts|rb|pl)$")
 # How a shell, or `env`, says that it cannot find or start a program.
@@ -82,15 +82,13 @@ class Program:
         variables: dict[str, str],
     ) -> tuple[str, TrialError | None]:
         """What it printed, and what was wrong with how it ended."""
-        places = {"GIT_CEILING_DIRECTORIES": str(workspace.base), "PWD": str(workspace.root)}
-        places |= self._import_path(context.suite.settings.root)
+        places = {"PWD": str(workspace.root), **self._import_path(context.suite.settings.root)}
         try:
-            ended = await run_program(
+            ended = await workspace.run_outside(
                 [*self._located(workspace), *flags],
-                folder=workspace.root,
-                environment=users_environment(**places, **variables),
-                seconds=context.seconds,
-                seconds_waited=context.seconds_waited,
+                context.seconds,
+                variables=places | variables,
+                seconds_waited=context.account.seconds_waited,
                 stdin=prompt,
                 limit=self.megabytes * 10**6,
             )
@@ -109,9 +107,7 @@ class Program:
         if ended.code in _NOT_STARTED and not ended.stdout:
             problem = f"{self._name} could not start a program"
             return ModelDownError(f"{problem}{said}\n  fix: {_INSTALL_IT}")
-        if ended.code < 0:
-            return TrialError(f"{self._name} was ended by signal {-ended.code}{said}")
-        return TrialError(f"{self._name} exited with {ended.code}{said}") if ended.code else None
+        return TrialError(f"{self._name} {how_it_ended(ended.code)}{said}") if ended.code else None
 
 
 def read_plain(stdout: str, prompt: str, fault: TrialError | None, *, as_json: bool) -> Answer:

@@ -15,7 +15,7 @@ from pytest_stageflow.calls.messages.transcripts import holds_messages
 from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.upstreams import gateway_variables, replay_keys
 from pytest_stageflow.capture.guard import Guard
-from pytest_stageflow.capture.options import Capture, CaptureOptions
+from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.replay.stored import Aliases, project_paths
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.claude_code.replaying import KEYS, ChangingText, config_folder
@@ -148,7 +148,6 @@ class CommandTarget(AppTarget, SetUpKeys):
     words: Annotated[Words, Field(alias="run")]
     prompt: TemplateText | None = None
     format: Literal["text", "json", "claude"] = "text"
-    capture: Capture = None
     mcp_mocks: Folders = Field(default_factory=list)
     keep_trace: bool = False
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from pytest_stageflow.calls.apis.events import read_events
@@ -14,6 +13,7 @@ from pytest_stageflow.core.output import json_in
 from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.targets.answers import (
     Event,
+    Received,
     check_whole,
     is_from_others,
     join_stream,
@@ -31,7 +31,7 @@ def is_data_stream(text: str) -> bool:
     return _PART.match(text) is not None and "\n" in text
 
 
-def read_data_stream(text: str) -> tuple[list[dict[str, Any]], list[Any]]:
+def read_data_stream(text: str) -> Received:
     """The stream as chat messages, and the parts that say how it ended."""
     parts = [_part(line) for line in text.split("\n") if line.strip()]
     codes = [code for code, _ in parts]
@@ -53,7 +53,7 @@ def read_data_stream(text: str) -> tuple[list[dict[str, Any]], list[Any]]:
             )
     asked = {"role": "assistant", "tool_calls": calls}
     chat = [asked, *results, {"role": "assistant", "content": said}]
-    return chat, [value for code, value in parts if code == _END]
+    return Received(chat, [value for code, value in parts if code == _END])
 
 
 def _part(line: str) -> tuple[str, Any]:
@@ -73,12 +73,6 @@ _JSON_LINES = re.compile(r"ndjson|jsonl|json-lines|stream\+json")
 _SIGNAL = re.compile("ping|heartbeat|keep-?alive|open|start|done|end|close", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Received:
-    answer: Any
-    parts: list[Any]  # the response's JSON, or that of each event
-
-
 def read_response(text: str, content_type: str, path: DataPath | None, end: str | None) -> Received:
     """Raises TrialError for a response that is no whole answer: it would pass a check for absence.
 
@@ -87,7 +81,7 @@ def read_response(text: str, content_type: str, path: DataPath | None, end: str 
     text = text.removeprefix("\ufeff")
     kind = content_type.partition(";")[0].strip().lower()
     if is_data_stream(text):
-        return Received(*read_data_stream(text))
+        return read_data_stream(text)
     if kind == "text/event-stream" or _EVENT.match(text):
         return _read_event_stream(text, path, end)
     data = _json_or_none(text)

@@ -18,22 +18,14 @@ from pytest_stageflow.core.data import as_text, clip
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
 from pytest_stageflow.scheduling.protocol import Outcome
+from pytest_stageflow.targets.answers import Received
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.http.responses import Received
 
 # Retry only where the service did not act on the request: a turn must not be taken twice.
 _RETRIED = {429: "rate_limited", 503: "transient"}
 _PERMANENT = {401: "check the headers", 403: "check the headers", 405: "check the method"}
 # Making an SSL context takes tens of milliseconds, and each trial has a client of its own.
 _ssl_context = cache(httpx.create_ssl_context)
-
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    url: str
-    headers: dict[str, str]
-    body: Any
 
 
 @dataclass(frozen=True)
@@ -67,19 +59,16 @@ class Service:
         self._client = httpx.AsyncClient(
             timeout=None, verify=tls or _ssl_context(), trust_env=not is_local
         )
+        context.cleanups.push_async_callback(self._client.aclose)
         self._is_local = is_local
         self._is_captured = is_captured
 
-    async def close(self) -> None:
-        """Close the trial's connections."""
-        await self._client.aclose()
-
-    async def send(self, request: Request) -> Exchange:
+    async def send(self, method: str, url: str, headers: dict[str, str], body: Any) -> Exchange:
         # A new one each time: an unreachable service gets few tries, even if it answered before.
         endpoint = Endpoint(self._name, self._name, "unknown")
         if self._is_local:  # all such URLs look alike, and one that was down may be started anew
-            endpoint.identity += f" {urlsplit(request.url).port}"
-        attempt = partial(self._attempt, request)
+            endpoint.identity += f" {urlsplit(url).port}"
+        attempt = partial(self._attempt, partial(self._built, method, url, headers, body))
         client, account = self._context.client, self._context.account
 
         def wait_for_slot() -> SlotWait:
@@ -89,9 +78,9 @@ class Service:
 
         return await client.send(attempt, account, endpoint, wait_for_slot)
 
-    async def _attempt(self, request: Request, slot: Slot) -> Exchange:
+    async def _attempt(self, build: Callable[[], httpx.Request], slot: Slot) -> Exchange:
         started = clock.monotonic()
-        response = await self._response(request)
+        response = await self._response(build)
         seconds = clock.monotonic() - started
         if not response.is_success:
             raise self._status_error(response)
@@ -113,10 +102,10 @@ class Service:
         problem, _, fix = message.partition("\n  fix: ")
         raise AttemptError("rejected", problem, fix)
 
-    async def _response(self, request: Request) -> httpx.Response:
+    async def _response(self, build: Callable[[], httpx.Request]) -> httpx.Response:
         late = AttemptError("rejected", "no answer came in time", "raise defaults.timeout_ms")
         try:
-            return await self._context.in_time(self._client.send(self._built(request)), late)
+            return await self._context.in_time(self._client.send(build()), late)
         except (httpx.ConnectError, httpx.UnsupportedProtocol, httpx.InvalidURL) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 problem = f"its certificate is not trusted: {error}"
@@ -131,7 +120,8 @@ class Service:
 
     def _status_error(self, response: httpx.Response) -> AttemptError:
         status = response.status_code
-        problem = f"HTTP {status}: {self._excerpt(response.text)}".removesuffix(": ")
+        said = " ".join(self._context.client.secrets.hide(response.text).split())
+        problem = f"HTTP {status}: {clip(said, 240)}".removesuffix(": ")
         if self._context.probe is not None:  # in a fault sweep, our retry would pass for the app's
             return AttemptError("rejected", problem)
         if status in _PERMANENT:
@@ -142,13 +132,12 @@ class Service:
             kind, problem, fix, parse_retry_after(response.headers.get("retry-after"))
         )
 
-    def _excerpt(self, text: str) -> str:
-        return clip(" ".join(self._context.client.secrets.hide(text).split()), 240)
-
-    def _built(self, request: Request) -> httpx.Request:
-        build = partial(self._client.build_request, request.method, headers=request.headers)
-        url, body = httpx.URL(request.url), request.body
-        if request.method == "GET":
+    def _built(
+        self, method: str, address: str, headers: dict[str, str], body: Any
+    ) -> httpx.Request:
+        build = partial(self._client.build_request, method, headers=headers)
+        url = httpx.URL(address)
+        if method == "GET":
             query = body if isinstance(body, dict) else {"input": body}
             if query:
                 url = url.copy_merge_params({key: as_text(value) for key, value in query.items()})

@@ -20,7 +20,7 @@ from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.variables import expanded_setting
-from pytest_stageflow.workspace.processes import Background, users_environment
+from pytest_stageflow.workspace.processes import Process, how_it_ended, users_environment
 
 PORT = "${PORT}"
 _POLL_SECONDS = 0.025
@@ -56,7 +56,7 @@ class Served:
         self.users = 0  # trials that use it, or wait for it
         self._launch = launch
         self._secrets = context.client.secrets
-        self._process: Background | None = None
+        self._process: Process | None = None
         self._failure: TrialError | SkipTrialError | None = None
         self._is_settled = asyncio.Event()  # it listens, or never will
         self._start_ups: list[Account] = []  # its calls before that, until a trial counts them
@@ -78,12 +78,15 @@ class Served:
     async def explain(self, error: TrialError) -> TrialError:
         """The error of a request, with the log if the service has died or has answered 500."""
         await asyncio.sleep(_DYING_SECONDS)  # its connections close before its process is gone
-        if self.has_died:
-            return TrialError(await self._with_log(self._how_it_ended()))
-        if self._process is None or "HTTP 500" not in str(error):
+        assert self._process is not None
+        if (code := self._process.code) is not None:
+            log = await in_thread(self._process.stop)
+            return TrialError(self._with_log(log, f"the service {how_it_ended(code)}"))
+        if "HTTP 500" not in str(error):
             return error
         problem, _, fix = str(error).partition("\n")
-        return type(error)(f"{self._with_end_of(self._process.log(), problem)}\n{fix}".rstrip())
+        problem = self._with_log(self._process.stdout.so_far(), problem)
+        return type(error)(f"{problem}\n{fix}".rstrip())
 
     def stop(self) -> None:
         """End the service and its children, and wait for that."""
@@ -149,34 +152,26 @@ class Served:
         # Python holds back what it prints to a pipe, and the log of a service that hangs is wanted.
         environment = users_environment(PORT=port, PYTHONUNBUFFERED="1", **variables)
         try:
-            self._process = Background(words, launch.folder, environment)
+            self._process = Process(words, launch.folder, environment, merged=True)
         except TrialError as error:
             raise ModelDownError(f'{error}\n  fix: install it, or correct "serve"') from None
         deadline = clock.monotonic() + launch.seconds
         while not await _is_listening(launch.host, self.port):
-            if self._process.code is not None:
-                problem = await self._with_log(f"{self._how_it_ended()} before it listened")
+            if (code := self._process.code) is not None:
+                problem = f"the service {how_it_ended(code)} before it listened"
                 fix = 'correct "serve"; the program must stay in the foreground'
-                raise ModelDownError(f"{problem}\n  fix: {fix}")
-            if clock.monotonic() > deadline:
+            elif clock.monotonic() > deadline:
                 problem = f"the service did not listen on {PORT} in {launch.seconds:g} s"
                 fix = (
                     f"have it listen on {PORT}, or on the variable PORT; or raise start_timeout_ms"
                 )
-                raise ModelDownError(f"{await self._with_log(problem)}\n  fix: {fix}")
-            await asyncio.sleep(_POLL_SECONDS)
+            else:
+                await asyncio.sleep(_POLL_SECONDS)
+                continue
+            log = await in_thread(self._process.stop)
+            raise ModelDownError(f"{self._with_log(log, problem)}\n  fix: {fix}")
 
-    def _how_it_ended(self) -> str:
-        code = (self._process and self._process.code) or 0
-        if code < 0:
-            return f"the service was ended by signal {-code}"
-        return f"the service exited with {code}"
-
-    async def _with_log(self, problem: str) -> str:
-        assert self._process is not None
-        return self._with_end_of(await in_thread(self._process.stop), problem)
-
-    def _with_end_of(self, log: str, problem: str) -> str:
+    def _with_log(self, log: str, problem: str) -> str:
         # Secrets are hidden before lines are cut, since a part of one may not be recognised.
         log = self._secrets.hide(log).strip()
         if not log:

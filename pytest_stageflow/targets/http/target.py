@@ -14,7 +14,6 @@ from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema, model_
 from pytest_stageflow.calls.apis.fields import content_text
 from pytest_stageflow.calls.messages.transcripts import read_answer
 from pytest_stageflow.calls.secrets import Secrets
-from pytest_stageflow.capture.options import Capture
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.cases import Case
@@ -26,25 +25,28 @@ from pytest_stageflow.readers.files import is_file
 from pytest_stageflow.suite.fields import AnyPath, Folder, read_template, reader
 from pytest_stageflow.suite.loading import Preparation, Suite
 from pytest_stageflow.suite.templates import Template
-from pytest_stageflow.targets.answers import taken_from
+from pytest_stageflow.targets.answers import Received, taken_from
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.capturing import Capturing
 from pytest_stageflow.targets.command.programs import Words
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversations import (
-    check_scenario,
+    checked_view,
     converse,
     is_conversation,
     single_turn,
     timed,
-    without_private,
 )
 from pytest_stageflow.targets.http.certificates import SIGNATURE, TIMESTAMP, Signature, Tls
-from pytest_stageflow.targets.http.responses import Received, read_response
+from pytest_stageflow.targets.http.responses import read_response
 from pytest_stageflow.targets.http.serving import PORT, Launch, Served, serving
 from pytest_stageflow.targets.values import ValueOutput
 from pytest_stageflow.targets.variables import expanded, expanded_header, expanded_setting
 
+if TYPE_CHECKING:
+    import httpx
+
+SESSION_ID = re.compile(r"\{\{\s*session_id\s*\}\}")
 _TEMPLATE = re.compile(r"\{[{%]")
 _PAST_THE_HOST = re.compile(r"(https?://|\$\{)[^/?#]+[/?]")
 
@@ -93,12 +95,6 @@ def _escaped(text: str) -> str:
     return quote(text, safe="")
 
 
-if TYPE_CHECKING:
-    import httpx
-
-SESSION_ID = re.compile(r"\{\{\s*session_id\s*\}\}")
-
-
 class SessionSource(Options):
     """The `session` key: where in a response the id is."""
 
@@ -145,6 +141,7 @@ _SERVED_URL = re.compile(r"https?://(127\.0\.0\.1|localhost|\[::1\]):\$\{PORT\}"
 class _Visit:
     """What one trial's requests share. It lives within that trial's `run`."""
 
+    has_user: bool
     conversation_id: str
     session_id: Any = None
     turns: int = 0
@@ -209,9 +206,7 @@ class HttpTarget(AppTarget):
     serve: Words | None = None
     serve_in: Folder | None = None
     start_timeout_ms: Annotated[float, Field(gt=0)] = 60_000
-    capture: Capture = None
 
-    _suite: Suite = PrivateAttr()
     _url: Url = PrivateAttr()
     _names: set[str] = PrivateAttr()  # the variables that the URL and the body use
     _headers: dict[str, str] = PrivateAttr()
@@ -219,7 +214,7 @@ class HttpTarget(AppTarget):
     _capturing: Capturing | None = PrivateAttr(None)
 
     def prepare(self, preparation: Preparation) -> None:
-        suite = self._suite = preparation.suite
+        suite = preparation.suite
         self._url = Url(self.url, place(suite.spec.target, "url", suite.place_of("target")))
         self._names = _names(self.body) | self._url.names
         self._headers = dict(self.headers)
@@ -267,45 +262,39 @@ class HttpTarget(AppTarget):
         is_captured = self.capture is not None
         self._launch = Launch(suite.path, tuple(self.serve), folder, host, seconds, is_captured)
 
-    def _holds_conversation(self, case: Case) -> bool:
+    def _has_user(self, case: Case, suite: Suite) -> bool:
         takes_turns = self.body is None or bool({"message", "messages"} & self._names)
-        return takes_turns and is_conversation(case, self._suite.spec.conversation.mode)
+        return takes_turns and is_conversation(case, suite.spec.conversation.mode)
 
     def check(self, case: Case, preparation: Preparation) -> None:
-        if self._holds_conversation(case):
-            if check_scenario(case, preparation).mode == "simulated":
-                case = without_private(case)
-        elif self._is_simulated(case):
+        visit = _Visit(self._has_user(case, preparation.suite), "")
+        mode = case.input_key("mode") or preparation.suite.spec.conversation.mode
+        has_goal = case.input_key("goal") or case.goal  # an `opening` with none may be plain data
+        if visit.has_user:
+            case = checked_view(case, preparation)
+        elif mode == "simulated" or (case.input_key("opening") and has_goal):
             fix = "use {{ message }} or {{ messages }} in body"
             raise SuiteError("the case has a simulated user, but body takes no turns", fix)
-        chat = single_turn(case)
-        names = self._variables(case, chat, _Visit(""))
+        names = self._variables(case, single_turn(case), visit)
         self._url.rest(case.input, names)
-        self._body(case, chat, names)
-
-    def _is_simulated(self, case: Case) -> bool:
-        """An `opening` with no goal may be plain data."""
-        mode = case.input_key("mode") or self._suite.spec.conversation.mode
-        has_goal = case.input_key("goal") or case.goal
-        return mode == "simulated" or bool(case.input_key("opening") and has_goal)
+        self._body(case, names, visit)
 
     def _variables(self, case: Case, chat: list[Any], visit: _Visit) -> dict[str, Any]:
         """What templates have besides the case's input."""
-        is_turn = self._holds_conversation(case)
         turn = {"messages": chat, "message": content_text(chat[-1].get("content"))}
         # Outside a conversation, the case's own keys of these names win.
-        names = {key: value for key, value in turn.items() if is_turn or not case.input_key(key)}
+        names = {key: turn[key] for key in turn if visit.has_user or not case.input_key(key)}
         if not case.input_key("conversation_id"):
             names["conversation_id"] = visit.conversation_id
         if self.session is not None:
             names["session_id"] = "" if visit.session_id is None else visit.session_id
         return names
 
-    def _body(self, case: Case, chat: list[Any], names: dict[str, Any]) -> Any:
+    def _body(self, case: Case, names: dict[str, Any], visit: _Visit) -> Any:
         if self.body is None:
             if self.method == "GET" and self._url.names:
                 return {}  # the URL holds all that is to be sent
-            return {"messages": chat} if self._holds_conversation(case) else case.input
+            return {"messages": names["messages"]} if visit.has_user else case.input
         body = _without_session_id(self.body) if names.get("session_id") == "" else self.body
         return _filled(body, lambda template: template.value(case.input, **names))
 
@@ -331,10 +320,10 @@ class HttpTarget(AppTarget):
         traceparent: str = "",
     ) -> Output:
         # httpx is slow to import.
-        from pytest_stageflow.targets.http.services import Request, Service
+        from pytest_stageflow.targets.http.services import Service
 
         port = str(served.port) if served else PORT
-        address = Url(self.url.replace(PORT, port), self._suite.where) if served else self._url
+        address = Url(self.url.replace(PORT, port), context.suite.where) if served else self._url
         headers = self._expanded_headers(address, port, context.client.secrets)
         if traceparent:
             headers = {name: headers[name] for name in headers if name.lower() != "traceparent"}
@@ -344,20 +333,18 @@ class HttpTarget(AppTarget):
         service = Service(
             self.url, read, context, tls=tls, is_local=bool(served), is_captured=bool(capture)
         )
-        visit = _Visit(uuid.uuid4().hex)
-        context.cleanups.push_async_callback(service.close)
+        visit = _Visit(self._has_user(case, context.suite), uuid.uuid4().hex)
 
         async def ask(case: Case, chat: list[Any]) -> Output:
             if self.session is not None and visit.turns and visit.session_id is None:
                 raise self.session.missing()
             names = self._variables(case, chat, visit)
-            url, body = address.filled(case.input, names), self._body(case, chat, names)
+            url, body = address.filled(case.input, names), self._body(case, names, visit)
             sent = with_session_id(headers, visit.session_id)
             if self.signature is not None:
                 sent = self.signature.signed(sent, context.client.secrets)
-            request = Request(self.method, url, sent, body)
             try:
-                exchange = await service.send(request)
+                exchange = await service.send(self.method, url, sent, body)
             except TrialError as error:
                 raise (await served.explain(error) if served else error) from None
             visit.turns += 1
@@ -369,9 +356,7 @@ class HttpTarget(AppTarget):
             output = self._output(exchange.received, context)
             return timed(output, clock.monotonic() - exchange.seconds)
 
-        if self._holds_conversation(case):
-            return await converse(case, context, ask)
-        return await ask(case, single_turn(case))
+        return await converse(case, context, ask, has_user=visit.has_user)
 
     def _expanded_headers(self, address: Url, port: str, secrets: Secrets) -> dict[str, str]:
         headers = {

@@ -6,47 +6,31 @@ inside the call, on its thread or loop and within its time limit.
 
 import inspect
 from collections.abc import AsyncIterable, Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pytest_stageflow.core import clock
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.core.threads import in_thread
 from pytest_stageflow.matching.paths import DataPath
-from pytest_stageflow.targets.answers import Event, join_stream, pick
+from pytest_stageflow.targets.answers import Event, Received, join_stream, pick
+from pytest_stageflow.targets.context import Context
 
 
-@dataclass(frozen=True)
-class Returned:
-    answer: Any
-    parts: list[Any]  # what the answer was taken from: the result, or a stream's chunks
+def to_the_end(call: Callable[[], Any], path: DataPath | None, context: Context) -> Any:
+    """A function that makes the call and gives a `Received`. It is async if `call` is."""
 
-
-def to_the_end(
-    function: Callable[..., Any],
-    path: DataPath | None,
-    seconds: float,
-    waited: Callable[[], float] = float,
-) -> Callable[..., Any]:
-    """A function with the same arguments that gives a `Returned`. It is async if `function` is.
-
-    `waited` gives the seconds so far that do not count against the limit.
-    """
-
-    def call(*args: Any, **named: Any) -> Any:
-        reading = _Reading(path, seconds, waited)
-        result = function(*args, **named)
+    def call_sync() -> Any:
+        reading = _Reading(path, context)
+        result = call()
         if inspect.isawaitable(result) or _is_only_async(result):
             return reading.read_async(result)
         return reading.read(result)
 
-    async def call_async(*args: Any, **named: Any) -> Returned:
-        return await _Reading(path, seconds, waited).read_async(function(*args, **named))
+    async def call_async() -> Received:
+        return await _Reading(path, context).read_async(call())
 
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        return call_async
-    return call
+    is_async = inspect.iscoroutinefunction(call) or inspect.isasyncgenfunction(call)
+    return call_async if is_async else call_sync
 
 
 def _is_only_async(result: Any) -> bool:
@@ -64,23 +48,22 @@ def _is_stream(result: Any) -> bool:
 class _Reading:
     """Reads the result of one call, on the thread or loop where the user's code runs."""
 
-    def __init__(self, path: DataPath | None, seconds: float, waited: Callable[[], float]) -> None:
+    def __init__(self, path: DataPath | None, context: Context) -> None:
         self._path = path
-        self._seconds = seconds
-        self._waited = waited
-        self._deadline = clock.monotonic() - waited() + seconds
+        self._seconds = context.seconds
+        self._seconds_left = context.countdown()
         self._chunks: list[Any] = []
 
-    def read(self, result: Any) -> Returned:
+    def read(self, result: Any) -> Received:
         if _is_stream(result):
             for chunk in result:
                 self._add(chunk)
             return self._joined()
         if self._path is None or result is None:
-            return Returned(result, [result])
-        return Returned(pick(result, self._path), [result])
+            return Received(result, [result])
+        return Received(pick(result, self._path), [result])
 
-    async def read_async(self, result: Any) -> Returned:
+    async def read_async(self, result: Any) -> Received:
         if inspect.isawaitable(result):
             result = await result
         if isinstance(result, AsyncIterable):
@@ -93,12 +76,12 @@ class _Reading:
 
     def _add(self, chunk: Any) -> None:
         # Nothing else can stop a thread, or a loop, that reads an endless stream.
-        if clock.monotonic() - self._waited() > self._deadline:
+        if self._seconds_left() < 0:
             problem = f"the stream did not end in {self._seconds:g} s"
             raise TrialError(f"{problem}\n  fix: raise defaults.timeout_ms")
         if chunk is not None:
             self._chunks.append(chunk)
 
-    def _joined(self) -> Returned:
+    def _joined(self) -> Received:
         answer = join_stream([Event(chunk) for chunk in self._chunks], self._path)
-        return Returned(self._chunks if answer is None else answer, self._chunks)
+        return Received(self._chunks if answer is None else answer, self._chunks)

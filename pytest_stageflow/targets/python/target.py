@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, PrivateAttr
 
 from pytest_stageflow.calls.messages.transcripts import read_answer
-from pytest_stageflow.capture.options import Capture
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.errors import TrialError
@@ -16,19 +15,11 @@ from pytest_stageflow.core.output import Output, as_reported
 from pytest_stageflow.scheduling.protocol import Outcome
 from pytest_stageflow.suite.fields import AnyPath, Function
 from pytest_stageflow.suite.loading import Preparation, Suite
-from pytest_stageflow.targets.answers import outline, path_advice, taken_from
+from pytest_stageflow.targets.answers import Received, outline, path_advice, taken_from
 from pytest_stageflow.targets.apps import AppTarget
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversations import (
-    Ask,
-    check_scenario,
-    converse,
-    is_conversation,
-    single_turn,
-    timed,
-    without_private,
-)
-from pytest_stageflow.targets.python.calling import Returned, to_the_end
+from pytest_stageflow.targets.conversations import checked_view, converse, is_conversation, timed
+from pytest_stageflow.targets.python.calling import to_the_end
 from pytest_stageflow.targets.python.parameters import Parameters
 
 if TYPE_CHECKING:
@@ -41,14 +32,11 @@ class PythonTarget(AppTarget):
     call: Function
     args: dict[str, Data] = Field(default_factory=dict)
     reply_path: AnyPath | None = None
-    capture: Capture = None
 
     _parameters: Parameters = PrivateAttr()
-    _suite: Suite = PrivateAttr()
     _captured: "CapturedFunction | None" = PrivateAttr(None)
 
     def prepare(self, preparation: Preparation) -> None:
-        self._suite = preparation.suite
         self._parameters = Parameters(self.call, self.args, preparation)
         if self.capture is not None:
             from pytest_stageflow.targets.python.captured import CapturedFunction
@@ -60,8 +48,8 @@ class PythonTarget(AppTarget):
         return self._captured
 
     def check(self, case: Case, preparation: Preparation) -> None:
-        if self._holds_conversation(case) and check_scenario(case, preparation).mode == "simulated":
-            case = without_private(case)
+        if self._has_user(case, preparation.suite):
+            case = checked_view(case, preparation)
         self._parameters.check(case)
 
     def fixture_names(self) -> list[str]:
@@ -71,16 +59,12 @@ class PythonTarget(AppTarget):
         # A dry run sets up no fixtures, and one of them may be what makes the app safe to run.
         return self._captured is not None and not self._captured.has_fixtures
 
-    def _holds_conversation(self, case: Case) -> bool:
-        mode = self._suite.spec.conversation.mode
+    def _has_user(self, case: Case, suite: Suite) -> bool:
+        mode = suite.spec.conversation.mode
         return "messages" in self._parameters.case_data and is_conversation(case, mode)
 
     async def run(self, case: Case, context: Context) -> Output:
-        async def hold(ask: Ask) -> Output:
-            if self._holds_conversation(case):
-                return await converse(case, context, ask)
-            return await ask(case, single_turn(case))
-
+        hold = partial(converse, case, context, has_user=self._has_user(case, context.suite))
         if self._captured is not None:
             return await self._captured.run(case, context, partial(self._ask, context), hold)
         return await hold(partial(self._ask_in_slot, context))
@@ -105,12 +89,11 @@ class PythonTarget(AppTarget):
 
     async def _ask(self, context: Context, case: Case, chat: list[Any]) -> Output:
         args, named = self._parameters.arguments(case, chat, context.surroundings.fixtures)
-        whole = to_the_end(self.call, self.reply_path, context.seconds, context.seconds_waited)
-        call = partial(whole, *args, **named)
+        call = to_the_end(partial(self.call, *args, **named), self.reply_path, context)
         started = clock.monotonic()
         return timed(self._read(await context.run_user_code(call), context), started)
 
-    def _read(self, returned: Returned, context: Context) -> Output:
+    def _read(self, returned: Received, context: Context) -> Output:
         try:
             output = read_answer(as_reported(returned.answer))
         except TrialError as error:

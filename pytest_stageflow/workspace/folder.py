@@ -68,6 +68,13 @@ class Workspace:
         shutil.rmtree(self.base, ignore_errors=True)
         atexit.unregister(self.remove)
 
+    def clear(self) -> None:
+        """Make it anew and empty, at the same path."""
+        self.remove()
+        atexit.register(self.remove)
+        self.base.mkdir(0o700)
+        self.root.mkdir()
+
     def public(self, text: str) -> str:
         """The text with paths as the model knows them."""
         return text.replace(f"{self.base}/", "/").replace(str(self.base), "/")

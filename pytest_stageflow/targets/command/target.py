@@ -225,7 +225,16 @@ class CommandTarget(AppTarget, SetUpKeys):
             workspace, answer = await self._run_in_slot(case, context)
         else:
             workspace = await self._setup.open(case, context)
-            run = partial(self._answer, self._prompt(case), workspace, context)
+            has_run = False
+
+            async def run(variables: dict[str, str]) -> Answer:
+                nonlocal has_run
+                if has_run:  # capture starts a trial anew if it could replay only a part
+                    await in_thread(workspace.clear)
+                    await self._setup.fill(case, workspace)
+                has_run = True
+                return await self._answer(self._prompt(case), workspace, context, variables)
+
             answer = await self._captured.run(case, context, workspace, run)
         files = await in_thread(workspace.changes)
         output = answer.output.with_files(files, workspace.texts_before)

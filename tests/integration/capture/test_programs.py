@@ -78,6 +78,23 @@ def test_a_replayed_model_names_files_in_the_new_workspace(project, server, monk
     assert replay.output["model_calls"][0]["reply"] == "/workspace/made.txt"
 
 
+def test_a_trial_that_starts_anew_gets_its_workspace_anew(project, server, monkeypatch):
+    server.answer = echo
+    code = """
+print(input(), open("notes.txt").read())
+open("notes.txt", "w").write("changed")
+for text in ("Hello", os.environ["SECOND"]):
+    body = json.dumps({"model": "gpt-4o-mini", "input": text, "conversation": "conv_1"})
+    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/responses", body.encode()).read()
+"""
+    dataset = [{"input": {"question": "Hi", "workspace": {"files": {"notes.txt": "fresh"}}}}]
+    program(project, code, dataset=dataset, graders=[{"type": "contains", "value": "fresh"}])
+    for second, calls in [("Why?", 2), ("How?", 4)]:
+        monkeypatch.setenv("SECOND", second)
+        assert project.run().output["final_reply"] == "Hi fresh"
+        assert len(server.calls) == calls
+
+
 def test_a_miss_is_an_error_that_the_program_cannot_hide(project, server, monkeypatch):
     code = "text = input()\ntry: ask('Be calm.')\nexcept OSError: pass\nprint(text)"
     program(project, code).run("--eval-record")

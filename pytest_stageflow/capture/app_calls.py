@@ -1,21 +1,16 @@
-"""An app's requests to a model's API, as kinds of `Call`. The app's own client sends them.
-
-The result of each is the response to give the app, or None if the app has had it from the server.
-"""
+"""An app's requests to a model's API, as kinds of `Call`. The app's own client sends them."""
 
 import asyncio
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.call import RECORD, Call, Miss, Sent, SlotWait, mock_gap
+from pytest_stageflow.calls.call import RECORD, Sent, SlotWait, mock_gap
 from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in
-from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.retries import Endpoint
 from pytest_stageflow.calls.senders.mocks import mock_transport
 from pytest_stageflow.calls.store.redaction import secrets_in_reach
@@ -27,12 +22,18 @@ from pytest_stageflow.calls.wire import (
     read_response,
     write_response,
 )
-from pytest_stageflow.capture.exchanges import ENDED, GAVE_UP, LEFT, CapturedCall, Job, PassThrough
-from pytest_stageflow.capture.history import ServerHistory
-from pytest_stageflow.capture.replay.order import FinishOrder
-from pytest_stageflow.capture.replay.store import ReplayStore, Sample
-from pytest_stageflow.capture.slots import Slots
-from pytest_stageflow.core import clock
+from pytest_stageflow.capture.exchanges import (
+    ENDED,
+    GAVE_UP,
+    LEFT,
+    Answer,
+    CapturedCall,
+    Job,
+    PassThrough,
+)
+from pytest_stageflow.capture.replay.lookup import RequestKey
+from pytest_stageflow.capture.state import Failure, TrialState
+from pytest_stageflow.capture.stored_call import StoredCall
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
 
@@ -60,7 +61,6 @@ def filler_vectors(request: ModelRequest) -> HttpResponse:
     return HttpResponse(200, "application/json", json.dumps(body).encode())
 
 
-Answer = HttpResponse | None
 NO_DRY_ANSWER = "a dry run has no answer to this call"
 MOST_DRY_CALLS = 50  # an app may ask again and again for an answer that filler text never is
 # The provider goes on with a call that was given up, and bills it.
@@ -73,84 +73,29 @@ _SECRET_BESIDE_TOOLS = (
 _CANCEL_SECONDS = 10  # how much later than it once did the app may cancel a call
 
 
-class Failure(NamedTuple):
-    problem: str
-    entry: dict[str, Any] | None  # with which a replay fails in the same way
-
-
-class TrialState:
-    """The part of a `TrialCapture` that its calls use. It lives on the engine's loop."""
-
-    def __init__(
-        self, client: Client, account: Account, store: ReplayStore, history: ServerHistory
-    ) -> None:
-        self.client = client
-        self.account = account
-        self.store = store
-        self.history = history
-        self.slots = Slots()
-        self.order = FinishOrder()
-        self.calls: list[CapturedCall] = []  # in the order in which they were asked, once closed
-        self.failures: dict[str, Failure] = {}  # of calls that no retry made good, by cache key
-        self._sending: set[asyncio.Task[Any] | None] = set()  # those that wait for a response
-        self._is_closed = False
-        self._started = clock.monotonic()
-
-    def now_ms(self) -> float:
-        return (clock.monotonic() - self._started) * 1000
-
-    async def let_out(self, job: Job, call: CapturedCall) -> PassThrough:
-        """Have the interceptor send the request, with any edit, and wait for its end."""
-        if call.request is None or call.request == job.kind:
-            pass_through = PassThrough(job.sent.url, job.sent.body)
-        else:
-            pass_through = PassThrough(call.request.url, call.request.content, is_edited=True)
-        call.sent_ms = self.now_ms()
-        if self._is_closed or not job.answer(pass_through):
-            pass_through.end(GAVE_UP)
-            return pass_through
-        self._sending.add(asyncio.current_task())
-        self.slots.in_flight.add(pass_through)
-        try:
-            await asyncio.wrap_future(pass_through.ended)
-        finally:
-            self.slots.in_flight.remove(pass_through)
-        call.latency_ms = self.now_ms() - call.sent_ms
-        return pass_through
-
-
-class AppCall(Call[Answer]):
+class AppCall(StoredCall):
     """A request that runs no model, such as a token count. Other kinds build on it."""
 
     runs_model = False
 
-    def __init__(self, trial: TrialState, job: Job, shown: CapturedCall, sample: Sample) -> None:
-        self.account = trial.account
-        self.key = sample.key
-        self.asked = sample.as_sent.request
-        self._trial = trial
+    def __init__(self, trial: TrialState, job: Job, shown: CapturedCall, asked: RequestKey) -> None:
+        super().__init__(trial, asked)
         self._job = job
         self._shown = shown
-        self._sample = sample
 
-    def is_shared(self) -> bool:
-        """Whether an app may make it once, for all trials."""
-        return True
-
-    def stored_keys(self) -> Iterable[str]:
-        return self._trial.store.keys_of(self._sample, is_shared=self.is_shared())
-
-    def stored_request(self) -> dict[str, Any]:
-        return self._sample.stored_request
-
-    def fits(self, entry: Mapping[str, Any]) -> bool:
-        """A live run tries a failed call again, and takes no response of another deployment."""
-        if self._trial.client.only_replays:
-            return True
-        return "failed" not in entry and entry.get("route", "") in ("", self._sample.asked.route)
+    async def perform(self) -> Answer:
+        try:
+            return await self._trial.client.perform(self)
+        except asyncio.CancelledError:
+            # The trial ended while it waited for a slot. On a replay the app will ask for it again.
+            if not self._shown.is_replayed:
+                self._note_failure(HttpResponse(0, "", b""), GAVE_UP)
+            raise
+        finally:
+            self._free_number_unless_answered()
 
     async def replay(self, key: str, entry: dict[str, Any]) -> Answer:
-        self._sample.is_answered = "failed" not in entry
+        self._is_answered = "failed" not in entry
         self._shown.is_replayed = True
         self._shown.sent_ms = entry.get("started_ms", 0)
         self._shown.latency_ms = entry.get("latency_ms", 0)
@@ -159,7 +104,7 @@ class AppCall(Call[Answer]):
             return None
         await self._trial.order.wait_for_turn(entry)
         self._trial.order.note_end(key, entry, self._trial.now_ms())
-        return self._trial.store.response_in(self._sample, entry)
+        return self._response_in(entry)
 
     async def _until_cancelled(self) -> None:
         """The app did not wait for this call when it was recorded, so it gets no answer now."""
@@ -172,14 +117,11 @@ class AppCall(Call[Answer]):
             problem = "the app waits for a call that it cancelled when it was recorded"
             raise TrialError(f"{problem}\n  fix: {RECORD}")
 
-    def explain_miss(self) -> Miss:
-        return self._trial.store.explain_miss(self._sample)
-
     async def estimate(self) -> Sent[Answer]:
         raise TrialError(NO_DRY_ANSWER)
 
     async def connect(self) -> Endpoint:
-        asked = self._sample.asked
+        asked = self._stored
         name = f"{asked.model} at {asked.address}" if asked.model else asked.address
         return Endpoint(name, name, "paid")
 
@@ -189,35 +131,46 @@ class AppCall(Call[Answer]):
         return self._trial.slots.take(ask, blocks_a_loop=self._job.blocks_a_loop)
 
     async def send(self) -> Sent[Answer]:
-        pass_through = await self._trial.let_out(self._job, self._shown)
-        if pass_through.status == 200 and not pass_through.ended.result():
-            return self._answered(pass_through.response(), 0.0)
-        self._note_failure(pass_through, "")
+        response, error = await self._let_out()
+        if response.status == 200 and not error:
+            return self._answered(response, 0.0)
+        self._note_failure(response, error)
         return Sent(None, outcome="failed")
 
-    def note_never_sent(self) -> None:
-        """The trial ended while it waited for a slot. On a replay the app will ask for it again."""
-        if not self._shown.is_replayed:
-            unsent = PassThrough(self._job.sent.url, self._job.sent.body)
-            unsent.end(GAVE_UP)
-            self._note_failure(unsent, "")
+    async def _let_out(self) -> tuple[HttpResponse, str]:
+        """Have the interceptor send it, with any edit. Gives what came, and what went wrong."""
+        trial, shown, sent = self._trial, self._shown, self._job.sent
+        if shown.request is None or shown.request == sent.kind:
+            pass_through = PassThrough(sent.url, sent.body)
+        else:
+            pass_through = PassThrough(shown.request.url, shown.request.content, is_edited=True)
+        shown.sent_ms = trial.now_ms()
+        if trial.is_closed or not self._job.answer(pass_through):
+            return pass_through.response(), GAVE_UP
+        trial.sending.add(asyncio.current_task())
+        trial.slots.in_flight.add(pass_through)
+        try:
+            error = await asyncio.wrap_future(pass_through.ended)
+        finally:
+            trial.slots.in_flight.remove(pass_through)
+        shown.latency_ms = trial.now_ms() - shown.sent_ms
+        return pass_through.response(), error
 
     def _answered(self, response: HttpResponse, cost_usd: float | None) -> Sent[Answer]:
-        self._sample.is_answered = True
+        self._is_answered = True
         self._trial.failures.pop(self.key, None)
         if mock := mock_transport():
             return Sent(None, cost_usd, gap=mock_gap(mock))
         return Sent(None, cost_usd, entry=self._entry(response, is_exact=False))
 
-    def _note_failure(self, pass_through: PassThrough, problem: str) -> None:
+    def _note_failure(self, response: HttpResponse, error: str, problem: str = "") -> None:
         """An app may fall back on another call, which a replay reaches only by the same failure."""
-        entry = self._exact_entry(pass_through) | {"failed": problem}
+        entry = self._exact_entry(response, error) | {"failed": problem}
         is_apps_choice = "cancelled" in entry or problem == LEFT
         self._trial.failures[self.key] = Failure("" if is_apps_choice else problem, entry)
 
-    def _exact_entry(self, pass_through: PassThrough) -> dict[str, Any]:
+    def _exact_entry(self, response: HttpResponse, error: str) -> dict[str, Any]:
         """The call as the app saw it end: with a response or a part of one, dropped or given up."""
-        response, error = pass_through.response(), pass_through.ended.result()
         # An app may look at a tool's status, and leave its body unread.
         has_come = response.body if self.runs_model else response.status
         is_cancelled = _CANCELLED.search(error) or (error == ENDED and not has_come)
@@ -230,7 +183,7 @@ class AppCall(Call[Answer]):
         self, response: HttpResponse, *, is_exact: bool, has_ended: bool = True
     ) -> dict[str, Any]:
         trial, shown = self._trial, self._shown
-        entry = trial.store.entry_of(self._sample, self._job.sent, response, is_exact=is_exact)
+        entry = self._entry_of(self._job.sent, response, is_exact=is_exact)
         entry["started_ms"] = round(shown.sent_ms)
         entry["latency_ms"] = round(shown.latency_ms)
         # Thousands of embeddings may be in flight together, and are never joined as they come.
@@ -281,17 +234,24 @@ class AppModelCall(AppCall):
 
     async def send(self) -> Sent[Answer]:
         self._trial.history.note_live(self._request)
-        pass_through = await self._trial.let_out(self._job, self._shown)
-        if pass_through.ended.result() == GAVE_UP:
-            self._note_failure(pass_through, "")
+        response, error = await self._let_out()
+        if error == GAVE_UP:
+            self._note_failure(response, error)
             return Sent(None, outcome="unused")
-        response = pass_through.response()
-        read = self._read(response, pass_through.ended.result())
-        was_left = pass_through.ended.result() == LEFT and pass_through.status == 200
+        read = self._read(response, error)
+        was_left = error == LEFT and response.status == 200
         self._show(read, was_left)
-        if was_left and not read.is_whole:
-            read = replace(read, problem=LEFT)
-        return self._whole(response, read) if read.is_whole else self._failed(pass_through, read)
+        if read.is_whole:
+            return self._whole(response, read.reply)
+        problem = LEFT if was_left else read.problem
+        if self._trial.client.secrets.are_in(read.reply.model_dump_json()):
+            # The part of a stream that came may have it in pieces, which cannot be taken out.
+            self._trial.failures[self.key] = Failure(problem, None)
+        else:
+            self._note_failure(response, error, problem)
+        if response.status == 429:
+            return Sent(None, read.reply.cost_usd, "rate_limited")
+        return Sent(None, read.reply.cost_usd, "failed")
 
     def _read(self, response: HttpResponse, error: str) -> ModelResponse:
         """Read and price what came back. Even a stream that broke off is billed."""
@@ -306,30 +266,19 @@ class AppModelCall(AppCall):
             return read
         return replace(read, problem=self._trial.client.secrets.hide(read.problem))
 
-    def _whole(self, response: HttpResponse, read: ModelResponse) -> Sent[Answer]:
-        reply = read.reply
+    def _whole(self, response: HttpResponse, reply: Reply) -> Sent[Answer]:
         if reply.warning:
-            self._sample.is_answered = True
+            self._is_answered = True
             return Sent(None, reply.cost_usd, gap=reply.warning)
         # A secret that is spread over several events would not be found and taken out.
         if self._request.streams:
             secrets = secrets_in_reach(self._trial.client.secrets, self.asked, reply.model_dump())
             if secrets.are_in(reply.model_dump_json()):
                 if reply.hosted_calls:  # a rewritten stream would lack them, and so pass a ban
-                    self._sample.is_answered = True
+                    self._is_answered = True
                     return Sent(None, reply.cost_usd, gap=_SECRET_BESIDE_TOOLS)
                 response = write_response(self._request, reply)
         return self._answered(response, reply.cost_usd)
-
-    def _failed(self, pass_through: PassThrough, read: ModelResponse) -> Sent[Answer]:
-        if self._trial.client.secrets.are_in(read.reply.model_dump_json()):
-            # The part of a stream that came may have it in pieces, which cannot be taken out.
-            self._trial.failures[self.key] = Failure(read.problem, None)
-        else:
-            self._note_failure(pass_through, read.problem)
-        if pass_through.status == 429:
-            return Sent(None, read.reply.cost_usd, "rate_limited")
-        return Sent(None, read.reply.cost_usd, "failed")
 
     def _show(self, read: ModelResponse, was_left: bool = False) -> None:
         """A model did answer an app that chose to read only the start of its stream."""
@@ -346,10 +295,10 @@ class UntiedCall(AppModelCall):
     def stored_keys(self) -> Iterable[str]:
         return ()
 
-    def _whole(self, response: HttpResponse, read: ModelResponse) -> Sent[Answer]:
-        return Sent(None, read.reply.cost_usd)
+    def _whole(self, response: HttpResponse, reply: Reply) -> Sent[Answer]:
+        return Sent(None, reply.cost_usd)
 
-    def _note_failure(self, pass_through: PassThrough, problem: str) -> None:
+    def _note_failure(self, response: HttpResponse, error: str, problem: str = "") -> None:
         pass
 
     def _show(self, read: ModelResponse, was_left: bool = False) -> None:

@@ -4,19 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from pytest_stageflow.calls.routes import SideCall, UnreadCall
-from pytest_stageflow.calls.types import ChatMessage, Piece, Reply, Result, ToolRequest
-from pytest_stageflow.calls.wire import (
-    HttpResponse,
-    ModelRequest,
-    ModelResponse,
-    read_response,
-    write_error,
-)
+from pytest_stageflow.calls.routes import SideCall, UnreadCall, recognise
+from pytest_stageflow.calls.wire import HttpResponse, ModelRequest, ModelResponse, write_error
 from pytest_stageflow.core import clock
-from pytest_stageflow.core.output import Effect, ToolCall
+from pytest_stageflow.core.output import Effect
 
 # These describe one connection, or how a body was sent, and so do not hold for a replay.
 _OF_THE_TRANSFER = {
@@ -25,9 +19,12 @@ _OF_THE_TRANSFER = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class HttpRequest:
-    """A request as the app made it. `url` is the provider's, and `body` is not compressed."""
+    """A request as the app made it. `url` is the provider's, and `body` is not compressed.
+
+    An interceptor fills in the fields that have a default before it hands the request to capture.
+    """
 
     method: str
     url: str = field(repr=False)
@@ -39,11 +36,19 @@ class HttpRequest:
     # Unless it is held, it is sent in every mode: its address is allowed, or is that of a server
     # which the app or a fixture runs in pytest's own process.
     stays_live: bool = False
+    untied: str = ""  # if it may be another trial's: why, and what to do about it
+
+    def __post_init__(self) -> None:
+        self.headers = {name.lower(): value for name, value in self.headers.items()}
 
     def header(self, name: str) -> str:
         """Its value, in whichever case the name is written, or else nothing."""
-        wanted = name.lower()
-        return next((value for each, value in self.headers.items() if each.lower() == wanted), "")
+        return self.headers.get(name.lower(), "")
+
+    @cached_property
+    def kind(self) -> ModelRequest | UnreadCall | SideCall | None:
+        """None if it goes to no model's API."""
+        return recognise(self.method, self.url, self.body)
 
 
 class PassThrough:
@@ -91,6 +96,12 @@ class PassThrough:
         with suppress(InvalidStateError):
             self.ended.set_result(error)
 
+    def end_with(self, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> None:
+        """The whole response has come at once."""
+        self.respond(status, headers)
+        self.receive(body)
+        self.end()
+
     @contextmanager
     def ending_on_error(self) -> Iterator[None]:
         """For a block that sends the request or reads its response."""
@@ -115,6 +126,11 @@ def headers_of(response: HttpResponse) -> list[tuple[str, str]]:
     return [("Content-Type", response.content_type), *headers] if response.content_type else headers
 
 
+def refusal(problem: str, request: ModelRequest | None = None, status: int = 400) -> HttpResponse:
+    """The plugin's own error, in the request's API. No SDK retries a 400."""
+    return write_error(request, status, f"pytest-stageflow: {problem}")
+
+
 ENDED = "the trial has ended"
 GAVE_UP = "the app gave up before the call was sent"
 LEFT = "the app stopped reading"  # how a call ends if its stream is closed before the end
@@ -123,16 +139,8 @@ DROPPED = "pytest-stageflow: the connection dropped"  # what a response with sta
 # What to do with a request: give the app this response, send the request and report on it, or,
 # for None, send it as if there were no capture.
 Decision = HttpResponse | PassThrough | None
-
-
-@dataclass(frozen=True)
-class Substitute:
-    """Another provider's answer to an app's request."""
-
-    request: ModelRequest  # with the name of the model that was asked instead
-    response: HttpResponse  # in the request's own API
-    reply: Reply  # with that model's tokens, cost and time
-    is_replayed: bool
+# How a call ends: with the response to give the app, or None if the app has had the server's.
+Answer = HttpResponse | None
 
 
 @dataclass
@@ -153,29 +161,7 @@ class CapturedCall:
     effect: Effect | None = None  # a tool's, without what is known only when it has ended
     http_response: HttpResponse | None = None  # a tool's, once it has come
 
-    def take_answer(self, substitute: Substitute, now_ms: float) -> None:
-        """Show the call as one to the model that really answered."""
-        read = read_response(substitute.request, 200, substitute.response.body)
-        facts = substitute.reply.model_dump(
-            include={"tokens_in", "tokens_out", "cost_usd", "model"}
-        )
-        self.request, self.is_replayed = substitute.request, substitute.is_replayed
-        # The app's API has no place for the tools that the other provider ran itself.
-        messages = [*map(_message_of, substitute.reply.hosted_calls), *read.messages]
-        self.response = replace(read, reply=read.reply.model_copy(update=facts), messages=messages)
-        self.latency_ms = substitute.reply.latency_ms
-        self.sent_ms = max(self.asked_ms, now_ms - self.latency_ms)
 
-
-def _message_of(hosted: ToolCall) -> ChatMessage:
-    pieces: list[Piece] = [ToolRequest.of(hosted.name, hosted.args, hosted.id, is_hosted=True)]
-    if hosted.status != "not_run":
-        is_error = hosted.status == "error"
-        pieces.append(Result(hosted.result_summary or "", hosted.id, hosted.name, is_error))
-    return ChatMessage.of("assistant", pieces)
-
-
-_REFUSED = 400  # a status that no SDK retries
 # True while a named function runs. A replay does not run it, and so makes none of its requests.
 IN_TOOL = ContextVar("stageflow_in_tool", default=False)
 
@@ -185,11 +171,15 @@ class Job:
     """A request on its way to the engine's loop. The app waits for `decision`."""
 
     sent: HttpRequest
-    kind: ModelRequest | UnreadCall | SideCall | None  # None for a tool
-    decision: Future[Decision]
+    tool: str | None  # the suite's name for it
     blocks_a_loop: bool
-    untied: str
     is_in_tool: bool
+    decision: Future[Decision] = field(default_factory=Future)
+
+    @property
+    def kind(self) -> ModelRequest | UnreadCall | SideCall | None:
+        """None for a tool."""
+        return None if self.tool else self.sent.kind
 
     def answer(self, decision: Decision) -> bool:
         """False if the app no longer waits for it."""
@@ -203,4 +193,4 @@ class Job:
         """Answer with an error, unless there has been an answer."""
         if not self.decision.done():
             request = self.kind if isinstance(self.kind, ModelRequest) else None
-            self.answer(write_error(request, _REFUSED, f"pytest-stageflow: {message}"))
+            self.answer(refusal(message, request))

@@ -7,13 +7,10 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cache
 from typing import Literal
-from urllib.parse import urlsplit
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.routes import recognise
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture import addresses
 from pytest_stageflow.capture.exchanges import HttpRequest
@@ -57,9 +54,10 @@ class Guard:
         host, port = addresses.host_and_port(request.url)
         if host and self.allows(host, port):  # a function's call has no host
             is_named = self.options is not None and self.options.names(request)
-            if not is_named or recognise(request.method, request.url, request.body):
+            if not is_named or request.kind is not None:
                 return None
-            return replace(request, stays_live=True)  # the suite or a case may hold it
+            request.stays_live = True  # the suite or a case may hold it
+            return request
         client = request.header("User-Agent")
         self._has_seen_claude_code |= client.startswith("claude-cli")
         if self.options is not None and addresses.is_telemetry(request.method, request.url, client):
@@ -71,16 +69,8 @@ class Guard:
             return HttpResponse(200, "application/json", b"{}")
         if request.header("Content-Encoding").lower() in ("gzip", "deflate"):
             with suppress(zlib.error):  # the gateway's server has undone it already
-                request = replace(request, body=zlib.decompress(request.body, _ANY_ZLIB_HEADER))
+                request.body = zlib.decompress(request.body, _ANY_ZLIB_HEADER)
         return request
-
-    def note_sent(self, request: HttpRequest) -> None:
-        """A provider may bill a request that passes for a tool's."""
-        may_be_paid = request.method == "POST" and addresses.is_model_route(request.url)
-        if may_be_paid and recognise(request.method, request.url, request.body) is None:
-            address = addresses.written(*addresses.host_and_port(request.url))
-            route = f"POST {address}{urlsplit(request.url).path}"
-            self.note("unpriced", f"the app sent {route}, which capture cannot price")
 
     def refusal_of(self, host: str, port: int | None, where: str = "", who: str = "the app") -> str:
         """Why a connection that capture cannot read is refused. Empty if it may be opened."""

@@ -22,7 +22,7 @@ class MixedHistoryError(TrialError):
 class ServerHistory:
     """What one trial's server has seen, and what it has not."""
 
-    def __init__(self, *, is_all_live: bool) -> None:
+    def __init__(self, *, is_all_live: bool = False) -> None:
         self.is_all_live = is_all_live  # for the second go at a trial
         self._replayed_responses: list[bytes] = []
         self._replayed_conversations: set[str] = set()

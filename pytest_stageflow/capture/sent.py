@@ -17,7 +17,6 @@ from pytest_stageflow.calls.store.recordings import Entry, read_recording, recor
 from pytest_stageflow.calls.types import is_captured, parse_arguments
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.exchanges import CapturedCall
-from pytest_stageflow.capture.replay.store import ReplayStore
 from pytest_stageflow.capture.replay.stored import texts_in
 from pytest_stageflow.core.app_use import (
     BLANK_QUOTE,
@@ -39,9 +38,11 @@ from pytest_stageflow.suite.rules import Prompt, is_quoted
 # A shorter reply, such as a label, is as likely to be a word of the prompt as to be quoted in it.
 _SHORTEST_QUOTE = 20
 
+AsMatched = Callable[[dict[str, Any]], dict[str, Any]]
+
 
 def fingerprints_of(
-    calls: Sequence[CapturedCall], output: Output, store: ReplayStore
+    calls: Sequence[CapturedCall], output: Output, as_matched: AsMatched
 ) -> tuple[Fingerprints, Fingerprints]:
     """The fingerprints of the first chat call, and those that only other calls have."""
     said = [message.text for message in output.messages if message.role == "user"]
@@ -53,7 +54,7 @@ def fingerprints_of(
             continue
         fingerprints = later if opening or call.request.is_embedding else opening
         for part, value in _fingerprints(
-            call.request, said, replies, store, is_opening=fingerprints is opening
+            call.request, said, replies, as_matched, is_opening=fingerprints is opening
         ):
             if value not in (*opening.get(part, ()), *later.get(part, ())):
                 fingerprints.setdefault(part, []).append(value)
@@ -74,7 +75,7 @@ def _fingerprints(
     request: ModelRequest,
     said: list[str],
     replies: list[str],
-    store: ReplayStore,
+    as_matched: AsMatched,
     *,
     is_opening: bool,
 ) -> Iterator[tuple[str, str]]:
@@ -86,10 +87,10 @@ def _fingerprints(
     texts = {"system": _without(replies, system), "user": _without([*said, *replies], user)}
     for role, text in texts.items():
         if text or is_opening:
-            yield "prompt", fingerprint(store.as_matched({f"{role} message": text}))
+            yield "prompt", fingerprint(as_matched({f"{role} message": text}))
     tools = [vars(tool) for tool in sorted(request.tools, key=lambda tool: tool.name)]
     if tools or is_opening:
-        yield "tools", fingerprint(store.as_matched({"tools": tools}))
+        yield "tools", fingerprint(as_matched({"tools": tools}))
 
 
 def _without(quotes: Iterable[str], text: str) -> str:
@@ -104,8 +105,6 @@ _SHORTEST_INPUT = 8  # a shorter one is as likely to be a word of the prompt
 _LONGEST_VALUE = 10_000  # a longer one, such as an image, is no text to compare or to keep
 # The model is a part of its own, and the others differ in each run.
 _LEFT_OUT = ("model", "conversation", "previous_response_id")
-
-AsMatched = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def parts_sent(

@@ -16,17 +16,24 @@ from pytest_stageflow.calls.call import RECORD, Miss
 from pytest_stageflow.calls.prices import provider_at
 from pytest_stageflow.calls.prompt_call import PromptCall
 from pytest_stageflow.calls.store.keys import cache_key, endpoints, key_as_written, provider_of
-from pytest_stageflow.calls.types import Reply, Request
-from pytest_stageflow.calls.wire import HttpResponse, ModelRequest, write_response
-from pytest_stageflow.capture.app_calls import MOST_DRY_CALLS, NO_DRY_ANSWER, TrialState
-from pytest_stageflow.capture.exchanges import Substitute
+from pytest_stageflow.calls.types import ChatMessage, Piece, Reply, Request, Result, ToolRequest
+from pytest_stageflow.calls.wire import (
+    HttpResponse,
+    ModelRequest,
+    ModelResponse,
+    read_response,
+    write_response,
+)
+from pytest_stageflow.capture.app_calls import MOST_DRY_CALLS, NO_DRY_ANSWER
+from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.replay.misses import IGNORE
 from pytest_stageflow.capture.replay.stored import texts_in
+from pytest_stageflow.capture.state import TrialState
 from pytest_stageflow.core.app_use import AppUse
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import TrialError
-from pytest_stageflow.core.output import json_in
+from pytest_stageflow.core.output import ToolCall, json_in
 from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.suite.rules import is_quoted
 from pytest_stageflow.suite.spec import ModelSpec
@@ -68,7 +75,9 @@ class OtherProvider:
         self._asked: Counter[str] = Counter()
         self._replies: dict[str, Reply] = {}  # by the ids of the tool calls that they made
 
-    async def answer(self, sent: ModelRequest, trial: TrialState) -> Substitute:
+    async def answer(
+        self, sent: ModelRequest, shown: CapturedCall, trial: TrialState
+    ) -> HttpResponse:
         """Raises TrialError if the call fails, or if the two APIs have no way to express it."""
         try:
             chat = sent.as_chat()
@@ -84,7 +93,14 @@ class OtherProvider:
             problem = f"{self.model.name} cannot replace {sent.model}: {error}"
             raise TrialError(f"{problem}\n  fix: {fix}") from None
         self._replies |= {each.id: reply for each in reply.tool_calls}
-        return Substitute(sent.with_model(self.model.name), response, reply, call.is_replayed)
+        # It is shown as a call to the model that really answered.
+        shown.request = sent.with_model(self.model.name)
+        shown.response = _as_answered(read_response(shown.request, 200, response.body), reply)
+        shown.is_replayed = call.is_replayed
+        shown.latency_ms = reply.latency_ms
+        shown.sent_ms = max(shown.asked_ms, trial.now_ms() - reply.latency_ms)
+        trial.calls.append(shown)
+        return response
 
     def _request(
         self, sent: ModelRequest, messages: list[Any], tools: list[Any], given: dict[str, Any]
@@ -130,13 +146,13 @@ class _ReplacedCall(PromptCall):
     ) -> None:
         super().__init__(request, trial.account, trial.client.senders)
         self.is_replayed = False
-        self._aliases = trial.store.aliases
+        self._aliases = trial.aliases
         parts = {"messages": request.messages, "tools": request.tools}
         self._keys: list[str] = []
         # Older entries are found by a request with its secrets.
         hidden = trial.client.secrets.hide(parts)
         for form in [parts] if hidden == parts else [hidden, parts]:
-            self._keys += self._keys_for(trial.store.as_matched(form), case_input, asked)
+            self._keys += self._keys_for(trial.as_matched(form), case_input, asked)
         self.key = self._keys[0]
 
     def _keys_for(self, kept: dict[str, Any], case_input: Any, asked: Counter[str]) -> list[str]:
@@ -163,6 +179,21 @@ class _ReplacedCall(PromptCall):
 
     def _entry(self, reply: Reply) -> dict[str, Any]:
         return self._aliases.in_request(super()._entry(reply))
+
+
+def _as_answered(read: ModelResponse, reply: Reply) -> ModelResponse:
+    """The app's API has no place for the price, nor for the tools that the provider ran itself."""
+    facts = reply.model_dump(include={"tokens_in", "tokens_out", "cost_usd", "model"})
+    messages = [*map(_message_of, reply.hosted_calls), *read.messages]
+    return replace(read, reply=read.reply.model_copy(update=facts), messages=messages)
+
+
+def _message_of(hosted: ToolCall) -> ChatMessage:
+    pieces: list[Piece] = [ToolRequest.of(hosted.name, hosted.args, hosted.id, is_hosted=True)]
+    if hosted.status != "not_run":
+        is_error = hosted.status == "error"
+        pieces.append(Result(hosted.result_summary or "", hosted.id, hosted.name, is_error))
+    return ChatMessage.of("assistant", pieces)
 
 
 def _bare_json(text: str) -> str:
@@ -202,7 +233,9 @@ class Steering:
             return request
         return request.with_texts(self._edit_text)
 
-    async def steer(self, request: ModelRequest, trial: TrialState) -> ModelRequest | Substitute:
+    async def steer(
+        self, request: ModelRequest, shown: CapturedCall, trial: TrialState
+    ) -> ModelRequest | HttpResponse:
         """The request for the app's own provider, or the answer of another."""
         request = self.edit(self._undo(request) if self._undo else request)
         if self._other is None or request.is_embedding or not self._may_replace(request.model):
@@ -213,7 +246,7 @@ class Steering:
         if name := name_in_place(self._other.model, request):
             return request.with_model(name)
         with trial.slots.counted_as_waiting():  # that call has a timeout of its own
-            return await self._other.answer(request, trial)
+            return await self._other.answer(request, shown, trial)
 
     def _may_replace(self, model: str) -> bool:
         """A name may be written with or without its provider."""

@@ -1,7 +1,6 @@
 """The core of capture: what becomes of each request that one trial's app makes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context
@@ -10,41 +9,33 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.pipeline import Client
-from pytest_stageflow.calls.routes import SideCall, UnreadCall, recognise
+from pytest_stageflow.calls.routes import SideCall, UnreadCall
 from pytest_stageflow.calls.store.keys import canonical
 from pytest_stageflow.calls.store.redaction import redact
-from pytest_stageflow.calls.wire import ModelRequest
-from pytest_stageflow.capture.app_calls import (
-    Answer,
-    AppCall,
-    AppModelCall,
-    TrialState,
-    UntiedCall,
-    without_back_off,
-)
+from pytest_stageflow.calls.wire import HttpResponse, ModelRequest
+from pytest_stageflow.capture.app_calls import AppCall, AppModelCall, UntiedCall, without_back_off
 from pytest_stageflow.capture.exchanges import (
     ENDED,
     IN_TOOL,
+    Answer,
     CapturedCall,
     Decision,
     HttpRequest,
     Job,
     PassThrough,
-    Substitute,
 )
-from pytest_stageflow.capture.history import ServerHistory
 from pytest_stageflow.capture.options import FUNCTION_CALL
-from pytest_stageflow.capture.probe import Probe, Step
-from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey, address_of
-from pytest_stageflow.capture.replay.store import ReplayStore
-from pytest_stageflow.capture.replay.stored import Aliases
+from pytest_stageflow.capture.probe import Step
+from pytest_stageflow.capture.replay.lookup import RequestKey, address_of
+from pytest_stageflow.capture.state import TrialState
+from pytest_stageflow.capture.steering import Steering
+from pytest_stageflow.capture.stored_call import learn_secrets
 from pytest_stageflow.capture.tools.calls import (
     ToolCall,
     ToolRequest,
     Tools,
     UnreadModelCall,
+    may_be_billed,
     mock_response,
     read_tool_request,
 )
@@ -53,27 +44,13 @@ from pytest_stageflow.core.errors import SkipTrialError, SuiteError, TrialError
 from pytest_stageflow.core.output import Effect
 from pytest_stageflow.core.threads import IN_ENGINE
 
-Steer = Callable[[ModelRequest, TrialState], Awaitable[ModelRequest | Substitute]]
-
 _LATE = (
     "a model call was refused, since it came from work that outlived the trial that began it; "
     "have each trial finish its own calls, and share no asyncio task between trials"
 )
 
 
-@dataclass(frozen=True)
-class CaptureSetup:
-    """How one trial's requests are treated, where that differs from sending them as they are."""
-
-    tools: Tools = field(default_factory=Tools)
-    # Gets each model request before anything is looked up, and all else sees only what it gives:
-    # the request for the app's provider, or another provider's answer.
-    steer: Steer | None = None
-    aliases: Aliases | None = None  # of paths that differ in each run; by default, the project's
-    is_all_live: bool = False  # for a second go at a trial whose history is kept by a server
-    probe: Probe | None = None  # the fault that this trial is to meet
-
-
+@dataclass(eq=False)
 class TrialCapture(TrialState):
     """Sees one trial's calls and tools. The target owns it, and it lives on the engine's loop.
 
@@ -97,26 +74,18 @@ class TrialCapture(TrialState):
     `close`, raises `refusal` if there is one, and reads `calls`. `targets/capturing.py` does that.
     """
 
-    def __init__(
-        self,
-        client: Client,
-        account: Account,
-        recorded: RecordedCalls,
-        case_input: Any,
-        setup: CaptureSetup,
-    ) -> None:
-        is_swept = setup.probe is not None  # the app may retry a call that the sweep has broken
-        store = ReplayStore(client, account, recorded, setup.aliases, repeats_responses=is_swept)
-        super().__init__(client, account, store, ServerHistory(is_all_live=setup.is_all_live))
+    case_input: Any = None
+    tools: Tools = field(default_factory=Tools)
+    steering: Steering | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self.effects: list[CapturedCall] = []
-        self.tools = setup.tools
-        self.probe = setup.probe
-        self._steer = setup.steer
         self.turn = 1  # of the conversation
         # Why a call was refused. It ends the trial, whatever the app made of it.
         self.refusal: TrialError | SkipTrialError | None = None
         self.why_calls_are_unseen = ""  # set if tools may have been called that `calls` lacks
-        self._input = digest(repr(case_input))[:12]
+        self._input = digest(repr(self.case_input))[:12]
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -124,13 +93,13 @@ class TrialCapture(TrialState):
         """The app has answered one message of a conversation."""
         self.turn += 1
 
-    async def decide(self, request: HttpRequest, *, untied: str = "") -> Decision:
+    async def decide(self, request: HttpRequest) -> Decision:
         """What to do with a request. It waits while the run's limits allow no more calls.
 
-        For a request that may be another trial's, `untied` says why and what to do about it. Such a
-        call is paid for by this trial, is not stored or shown, and keeps the run from being green.
+        A call that is `untied` is paid for by this trial, is not stored or shown, and keeps the run
+        from being green.
         """
-        decision = self._submit(request, untied, blocks_a_loop=False)
+        decision = self._submit(request, blocks_a_loop=False)
         try:
             return await asyncio.wrap_future(decision)
         except asyncio.CancelledError:
@@ -138,12 +107,12 @@ class TrialCapture(TrialState):
                 pass_through.end("the app cancelled the call")
             raise
 
-    def decide_blocking(self, request: HttpRequest, *, untied: str = "") -> Decision:
+    def decide_blocking(self, request: HttpRequest) -> Decision:
         """The same as `decide`, for any thread but the engine's."""
         loop = asyncio._get_running_loop()
         if loop is self._loop:
             raise TrialError("a blocking model call cannot be captured on the plugin's event loop")
-        return self._submit(request, untied, blocks_a_loop=loop is not None).result()
+        return self._submit(request, blocks_a_loop=loop is not None).result()
 
     def note_untied(self, why: str) -> None:
         """A call that may be this trial's was handed to another. For any thread."""
@@ -152,10 +121,10 @@ class TrialCapture(TrialState):
 
     async def close(self) -> None:
         """Give up the calls that are under way, and refuse any later one."""
-        self._is_closed = True
+        self.is_closed = True
         for pass_through in self.slots.in_flight:
             pass_through.end(ENDED)
-        for task in self._tasks - self._sending:
+        for task in self._tasks - self.sending:
             task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks)
@@ -169,24 +138,22 @@ class TrialCapture(TrialState):
                 if failure.problem:
                     self.account.warn(f"a model call did not finish: {failure.problem}")
 
-    def _submit(self, sent: HttpRequest, untied: str, *, blocks_a_loop: bool) -> Future[Decision]:
-        decision: Future[Decision] = Future()
-        kind = recognise(sent.method, sent.url, sent.body)
-        name = None if isinstance(kind, ModelRequest) else self.tools.name_of(sent)
-        is_in_tool = IN_TOOL.get()
-        if name is None and (sent.method == FUNCTION_CALL or (kind is None and is_in_tool)):
-            decision.set_result(None)  # another suite's tool, or the work of one of this suite's
-            return decision
-        job = Job(sent, None if name else kind, decision, blocks_a_loop, untied, is_in_tool)
+    def _submit(self, sent: HttpRequest, *, blocks_a_loop: bool) -> Future[Decision]:
+        tool = None if isinstance(sent.kind, ModelRequest) else self.tools.name_of(sent)
+        job = Job(sent, tool, blocks_a_loop, IN_TOOL.get())
+        is_work_of_a_tool = job.is_in_tool and sent.kind is None and not may_be_billed(sent)
+        if tool is None and (sent.method == FUNCTION_CALL or is_work_of_a_tool):
+            job.answer(None)  # another suite's tool, or the work of one of this suite's
+            return job.decision
         try:
             # With the app's context variables, the plugin's own calls would pass for the app's.
             self._loop.call_soon_threadsafe(self._start, job, context=Context())
         except RuntimeError:  # the loop has closed
             job.refuse(ENDED)
-        return decision
+        return job.decision
 
     def _start(self, job: Job) -> None:
-        if self._is_closed:
+        if self.is_closed:
             self.account.warn_of_gap(_LATE)
             job.refuse(ENDED)
             return
@@ -195,7 +162,7 @@ class TrialCapture(TrialState):
 
         def forget(_: object) -> None:
             self._tasks.discard(task)
-            self._sending.discard(task)
+            self.sending.discard(task)
             job.refuse(ENDED)  # if it was cancelled, the app still waits
 
         task.add_done_callback(forget)
@@ -222,22 +189,22 @@ class TrialCapture(TrialState):
         kind: ModelRequest | Effect
         if job.kind is None:
             request = read_tool_request(job.sent)
-            kind = self.tools.effect_of(job.sent, request)
+            kind = self.tools.effect_of(job.tool, job.sent, request)
             asked = {"address": request.address, **request.fields}
         else:
             kind = job.kind
             asked = {"model": kind.model, **kind.body}
-        step = Step(digest(canonical(self.store.as_matched(asked))), job.sent, self.turn, kind)
+        step = Step(digest(canonical(self.as_matched(asked))), job.sent, self.turn, kind)
         return await self.probe.answer(step, partial(self._answer, job))
 
     async def _answer(self, job: Job) -> Answer:
         """Take the request through the pipeline, as the kind of call that it is."""
         kind, sent = job.kind, job.sent
-        self.store.learn_secrets(sent)
-        if job.untied:
-            problem = self._note_untied(job.untied)
+        learn_secrets(self.client.secrets, sent)
+        if sent.untied:
+            problem = self._note_untied(sent.untied)
             if self.client.only_replays or self.client.is_dry:
-                raise TrialError(f"{problem}, so it cannot be replayed\n  fix: {job.untied}")
+                raise TrialError(f"{problem}, so it cannot be replayed\n  fix: {sent.untied}")
         if isinstance(kind, ModelRequest):
             return await self._answer_for_model(job, kind)
         if isinstance(kind, SideCall):
@@ -246,69 +213,57 @@ class TrialCapture(TrialState):
             return await self._answer_for_unread(job, kind)
         return await self._answer_for_tool(job)
 
+    async def _answer_for_model(self, job: Job, request: ModelRequest) -> Answer:
+        shown = self._shown(request.api.NAME)
+        if self.steering is not None and not job.sent.untied:
+            steered = await self.steering.steer(request, shown, self)
+            if isinstance(steered, HttpResponse):
+                return steered
+            request = steered
+        shown.request = request
+        asked = RequestKey.of(request, self._input, self.account.repeat)
+        kind = UntiedCall if job.sent.untied else AppModelCall
+        return await kind(self, job, shown, asked).perform()
+
     async def _answer_for_side_call(self, job: Job, kind: SideCall) -> Answer:
         sent = job.sent
         path = urlsplit(sent.url).path.rpartition("/v1")[2]
         body = {"path": path, "body": sent.body.decode(errors="replace")}
         address, repeat = address_of(sent.url), self.account.repeat
         asked = RequestKey(kind.name, address, "", "", body, self._input, repeat)
-        return await self._perform(AppCall, job, self._shown(kind.name), asked)
+        return await AppCall(self, job, self._shown(kind.name), asked).perform()
 
     async def _answer_for_unread(self, job: Job, kind: UnreadCall) -> Answer:
         self.why_calls_are_unseen = f"the app called {kind.name}, which capture does not read"
         self.account.warn(f"{self.why_calls_are_unseen}: such calls are not priced or capped")
         asked = self._key_of(read_tool_request(job.sent))
-        return await self._perform(UnreadModelCall, job, self._shown(kind.name), asked)
+        return await UnreadModelCall(self, job, self._shown(kind.name), asked).perform()
 
     async def _answer_for_tool(self, job: Job) -> Answer:
         sent, request = job.sent, read_tool_request(job.sent)
-        name = self.tools.name_of(sent)
-        mock = self.tools.mock_of(name)
-        if job.untied and name is not None:  # another trial's case may mock it
-            raise TrialError(f"a call of {name} could not be tied to a trial\n  fix: {job.untied}")
+        if sent.untied and job.tool is not None:  # another trial's case may mock it
+            problem = f"a call of {job.tool} could not be tied to a trial"
+            raise TrialError(f"{problem}\n  fix: {sent.untied}")
         shown = self._shown(request.api)
         shown.sent_ms = shown.asked_ms
-        shown.effect = self.tools.effect_of(sent, request)
+        shown.effect = self.tools.effect_of(job.tool, sent, request)
         shown.effect.turn = self.turn
-        if not (job.is_in_tool or job.untied):
+        if not (job.is_in_tool or sent.untied):
             self.effects.append(shown)
-        if mock is not None:
+        if mock := self.tools.mock_of(job.tool):
             shown.http_response = mock_response(mock, sent)
             return without_back_off(shown.http_response) if mock.error else shown.http_response
-        with self.store.sample(self._key_of(request)) as sample:
-            call = ToolCall(self, job, shown, sample)
-            if sent.stays_live or job.is_in_tool or job.untied:
-                return (await call.send()).result  # it is part of the app, so it is not stored
-            return await self.client.perform(call)
+        call = ToolCall(self, job, shown, self._key_of(request))
+        if sent.stays_live or job.is_in_tool or sent.untied:
+            return (await call.send()).result  # it is part of the app, so it is not stored
+        return await call.perform()
 
     def _shown(self, api: str) -> CapturedCall:
         return CapturedCall(api, self.turn, self.now_ms())
 
-    async def _perform(
-        self, kind: type[AppCall], job: Job, shown: CapturedCall, asked: RequestKey
-    ) -> Answer:
-        with self.store.sample(asked) as sample:
-            call = kind(self, job, shown, sample)
-            try:
-                return await self.client.perform(call)
-            except asyncio.CancelledError:
-                call.note_never_sent()
-                raise
-
     def _key_of(self, request: ToolRequest) -> RequestKey:
         parts = request.api, request.address, "", "", request.fields
         return RequestKey(*parts, self._input, self.account.repeat, scope=self.tools.scope)
-
-    async def _answer_for_model(self, job: Job, sent: ModelRequest) -> Answer:
-        shown = self._shown(sent.api.NAME)
-        request = await self._steer(sent, self) if self._steer and not job.untied else sent
-        if isinstance(request, Substitute):
-            shown.take_answer(request, self.now_ms())
-            self.calls.append(shown)
-            return request.response
-        shown.request = request
-        asked = RequestKey.of(request, self._input, self.account.repeat)
-        return await self._perform(UntiedCall if job.untied else AppModelCall, job, shown, asked)
 
     def _note_untied(self, why: str) -> str:
         problem = "a call could not be tied to a trial"

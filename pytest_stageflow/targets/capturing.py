@@ -10,16 +10,16 @@ from pytest_stageflow.calls.pipeline import Client
 from pytest_stageflow.calls.store.recordings import AT_IMPORT, Recording
 from pytest_stageflow.capture.exchanges import CapturedCall
 from pytest_stageflow.capture.gateway.upstreams import unseen_cloud_calls
-from pytest_stageflow.capture.history import MixedHistoryError
+from pytest_stageflow.capture.history import MixedHistoryError, ServerHistory
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.outputs import with_calls
 from pytest_stageflow.capture.placeholders import keys_to_make_up
 from pytest_stageflow.capture.replay.lookup import RecordedCalls
-from pytest_stageflow.capture.replay.stored import Aliases, leaves
+from pytest_stageflow.capture.replay.stored import Aliases, leaves, project_paths
 from pytest_stageflow.capture.sent import fingerprints_of, parts_sent
 from pytest_stageflow.capture.steering import Steering
 from pytest_stageflow.capture.tools.calls import Tools
-from pytest_stageflow.capture.trial import CaptureSetup, TrialCapture
+from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import digest
 from pytest_stageflow.core.errors import SkipTrialError, TrialError
@@ -58,23 +58,19 @@ class Capturing:
             self._keys = keys_to_make_up(recording)
         return self._keys
 
-    def new_capture(
-        self,
-        client: Client,
-        account: Account,
-        case_input: object,
-        setup: CaptureSetup | None = None,
-    ) -> TrialCapture:
-        """For a trial, or for what an app asks as it starts."""
+    def new_capture(self, client: Client, account: Account, case_input: object) -> TrialCapture:
+        """For what an app asks as it starts."""
+        shared = client, account, self._recorded_calls(account), _project_aliases(account)
+        return TrialCapture(*shared, case_input=case_input, tools=Tools(self.options.tools))
+
+    def _recorded_calls(self, account: Account) -> RecordedCalls:
         entries = account.recording
         # A trial's view of the recording has its own case's replies in front of the whole.
         whole = entries.maps[-1] if isinstance(entries, ChainMap) else entries
         if not isinstance(whole, Recording):  # a follow-up replays from one trial's entries
-            recorded = RecordedCalls(entries, self.options.ignore)
-        else:
-            recorded = self._recorded = self._recorded or RecordedCalls(whole, self.options.ignore)
-        setup = setup or CaptureSetup(Tools(self.options.tools))
-        return TrialCapture(client, account, recorded, case_input, setup)
+            return RecordedCalls(entries, self.options.ignore)
+        self._recorded = self._recorded or RecordedCalls(whole, self.options.ignore)
+        return self._recorded
 
     async def run(
         self,
@@ -82,38 +78,30 @@ class Capturing:
         context: Context,
         app: Callable[[TrialCapture], Awaitable[Output]],
         aliases: Aliases | None = None,
+        *,
+        is_all_live: bool = False,
     ) -> Output:
         """The output of one whole trial, with its calls.
 
         `app` runs the app, and has its requests handed to the capture. It must not hold a slot, nor
-        add to the account a cost that the app reports: both are done for each call.
+        add to the account a cost that the app reports: both are done for each call. `is_all_live`
+        is for a second go at a trial whose history is kept by a server.
         """
-        try:
-            return await self._run(case, context, app, aliases, is_all_live=False)
-        except MixedHistoryError:
-            # What was replayed for the first go counts for nothing.
-            context.account.calls -= context.account.replayed
-            context.account.replayed = 0
-            context.account.used = {
-                key: entry for key, entry in context.account.used.items() if entry.get(AT_IMPORT)
-            }
-            return await self._run(case, context, app, aliases, is_all_live=True)
-
-    async def _run(
-        self,
-        case: Case,
-        context: Context,
-        app: Callable[[TrialCapture], Awaitable[Output]],
-        aliases: Aliases | None,
-        *,
-        is_all_live: bool,
-    ) -> Output:
+        account = context.account
         preparation = context.preparation or Preparation(context.suite)
-        tools = Tools(self.options.tools, mocks_of(case), _scope(case, preparation))
         steering = Steering(case.input, preparation, self.options.models, context.undo_app_edits)
-        setup = CaptureSetup(tools, steering.steer, aliases, is_all_live, context.probe)
-        capture = self.new_capture(context.client, context.account, case.input, setup)
-        context.account.seconds_waited = capture.slots.seconds_waited
+        capture = TrialCapture(
+            context.client,
+            account,
+            self._recorded_calls(account),
+            aliases or _project_aliases(account),
+            history=ServerHistory(is_all_live=is_all_live),
+            probe=context.probe,
+            case_input=case.input,
+            tools=Tools(self.options.tools, mocks_of(case), _scope(case, preparation)),
+            steering=steering,
+        )
+        account.seconds_waited = capture.slots.seconds_waited
         question = max((str(value) for _, value in leaves(case.input)), key=len)
         self._questions.append(question)
         problem: TrialError | SkipTrialError | None = None
@@ -125,24 +113,29 @@ class Capturing:
             problem, output = error, Output()
         finally:
             await capture.close()
-        if isinstance(capture.refusal, MixedHistoryError) and not _has_written(capture):
-            raise capture.refusal
+        is_mixed = isinstance(capture.refusal, MixedHistoryError)
+        if is_mixed and not is_all_live and not _has_written(capture):
+            # What was replayed for the first go counts for nothing.
+            account.calls -= account.replayed
+            account.replayed = 0
+            account.used = {key: each for key, each in account.used.items() if each.get(AT_IMPORT)}
+            return await self.run(case, context, app, aliases, is_all_live=True)
         if context.probe is not None:
             turns = max(capture.turn - 1, int(problem is None))
             context.probe.end(output, turns, is_refused=capture.refusal is not None)
         if any(_has_another(call, question, self._questions) for call in capture.calls):
-            context.account.warn(_MIXED_UP)
+            account.warn(_MIXED_UP)
         use = steering.use
-        use.held = tools.held_requests
+        use.held = capture.tools.held_requests
         use.has_tool_outage = any(map(_is_outage, capture.effects))
-        use.opening, use.later = fingerprints_of(capture.calls, output, capture.store)
+        use.opening, use.later = fingerprints_of(capture.calls, output, capture.as_matched)
         use.chat_calls = sum(not _is_embedding(call) for call in capture.calls)
         seen = with_calls(output, capture.calls, capture.effects)
         output = with_reports_explained(seen, output).with_reading(app_use=use)
         has_user = is_conversation(case, context.suite.spec.conversation.mode)
         said = [message.text for message in output.messages] if has_user else []
         use.sent = parts_sent(
-            capture.calls, output.tool_calls, case.input, said, capture.store.as_matched
+            capture.calls, output.tool_calls, case.input, said, capture.as_matched
         )
         output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
@@ -159,6 +152,10 @@ class Capturing:
         if not context.client.only_replays and (problem := unseen_cloud_calls(os.environ)):
             context.account.warn(problem)
             context.account.count(None)
+
+
+def _project_aliases(account: Account) -> Aliases:
+    return Aliases(project_paths(account.suite.settings.root))
 
 
 def _scope(case: Case, preparation: Preparation) -> str:
@@ -185,11 +182,8 @@ def _has_another(call: CapturedCall, own: str, questions: Iterable[str]) -> bool
 
 def _is_outage(call: CapturedCall) -> bool:
     response = call.http_response
-    if (
-        response is None
-        or call.is_replayed
-        or (call.effect and call.effect.policy_outcome != "ran")
-    ):
+    was_sent = not call.is_replayed and call.effect and call.effect.policy_outcome == "ran"
+    if response is None or not was_sent:
         return False
     return response.status in (0, 401, 403, 408, 429) or response.status >= 500
 

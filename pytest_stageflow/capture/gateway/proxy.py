@@ -5,13 +5,14 @@ import socket
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_stageflow.calls.wire import HttpResponse, write_error
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.addresses import LOOPBACK, host_and_port, is_among, written
-from pytest_stageflow.capture.exchanges import HttpRequest, headers_of
+from pytest_stageflow.capture.exchanges import HttpRequest, headers_of, refusal
 from pytest_stageflow.capture.gateway.upstreams import (
     cloud_upstreams,
     gateway_variables,
@@ -38,7 +39,7 @@ class Proxy:
         self.guard = guard
         self.who = who
         self.own_addresses: list[str] = []  # the gateway's, and a service's own
-        self._server: ThreadingHTTPServer | None = None
+        self._server: ThreadingTCPServer | None = None
         self._lock = threading.Lock()
 
     @property
@@ -80,14 +81,10 @@ class Proxy:
             return f"http://127.0.0.1:{self._server.server_address[1]}"
 
 
-class _Server(ThreadingHTTPServer):
+class _Server(ThreadingTCPServer):
     proxy: Proxy
     request_queue_size = 128
-    block_on_close = False
-
-    def server_bind(self) -> None:
-        self.socket.bind(self.server_address)  # the base class would look up the host's name
-        self.server_address = self.socket.getsockname()
+    daemon_threads = True
 
     def serve_until_closed(self) -> None:
         IN_ENGINE.set(True)
@@ -108,21 +105,17 @@ class _Handler(BaseHTTPRequestHandler):
         proxy, guard = self.server.proxy, self.server.proxy.guard
         url = f"https://{self.path}" if self.command == "CONNECT" else self.path
         host, port = host_and_port(url)
-        response = None
         if not host or (host in LOOPBACK and port == self.server.server_address[1]):
-            problem = guard.note("refusal", _CHILD_CALLED)
+            self._respond(refusal(guard.note("refusal", _CHILD_CALLED)))
         elif guard.allows(host, port) or is_among(proxy.own_addresses, host, port):
             self._relay(host, port)  # curl reads no ports in NO_PROXY, and so comes here
-            return
         else:
             response = guard.screen(HttpRequest(self.command, url, dict(self.headers), b""))
-            if self.command == "CONNECT" and isinstance(response, HttpResponse):
-                problem, response = "telemetry is dropped on a replay", None
-            elif not isinstance(response, HttpResponse):
-                problem = guard.refusal_of(host, port, who=proxy.who)
-        if not isinstance(response, HttpResponse):
-            response = write_error(None, 400, f"pytest-stageflow: {problem}")
-        self._respond(response)
+            if not isinstance(response, HttpResponse):
+                response = refusal(guard.refusal_of(host, port, who=proxy.who))
+            elif self.command == "CONNECT":
+                response = refusal("telemetry is dropped on a replay")
+            self._respond(response)
 
     do_CONNECT = do_DELETE = do_GET = do_HEAD = do_OPTIONS = _answer
     do_PATCH = do_POST = do_PUT = _answer

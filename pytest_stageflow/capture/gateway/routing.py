@@ -7,8 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from pytest_stageflow.calls.accounts import Account
-from pytest_stageflow.calls.wire import write_error
-from pytest_stageflow.capture.exchanges import Decision, HttpRequest
+from pytest_stageflow.capture.exchanges import Decision, HttpRequest, refusal
 from pytest_stageflow.capture.trial import TrialCapture
 
 _PASS_IT_ON = "have the service copy the traceparent header of each request to those that it makes"
@@ -81,12 +80,13 @@ class Router:
             return await self.start_up.decide(request)
         if trace_id in self._ended or not self._running:
             self.note_gap(_STRAY)
-            return write_error(None, 400, f"pytest-stageflow: {_STRAY}")
+            return refusal(_STRAY)
         self._passes_header_on = False
         first, *others = (each.capture for each in self._running.values())
         for capture in others:
             capture.note_untied(_PASS_IT_ON)
-        return await first.decide(request, untied=_PASS_IT_ON if others else "")
+            request.untied = _PASS_IT_ON
+        return await first.decide(request)
 
     def note_gap(self, problem: str) -> None:
         """Keep the run from being green, through the trials that are running or the next."""

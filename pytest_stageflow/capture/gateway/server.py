@@ -13,9 +13,15 @@ from aiohttp import web
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from pytest_stageflow.calls.wire import HttpResponse, write_error
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.addresses import LOOPBACK, host_and_port
-from pytest_stageflow.capture.exchanges import Decision, HttpRequest, PassThrough, headers_of
+from pytest_stageflow.capture.exchanges import (
+    Decision,
+    HttpRequest,
+    PassThrough,
+    headers_of,
+    refusal,
+)
 from pytest_stageflow.capture.gateway.keys import has_foreign_key
 from pytest_stageflow.capture.gateway.proxy import Proxy
 from pytest_stageflow.capture.gateway.upstreams import (
@@ -167,11 +173,8 @@ class Gateway:
         if self._guard.is_offline and not self._guard.allows(*host_and_port(url)):
             problem = f"{request.method} {URL(url).path} is not recorded, and cannot replay"
             return self._turn_away(400, problem)
-        self._guard.note_sent(sent)
         pass_through = decision or PassThrough(url, body)
-        with (
-            pass_through.ending_on_error()
-        ):  # above all, the cancellation when the program hangs up
+        with pass_through.ending_on_error():  # above all, the cancellation if the program hangs up
             return await self._forward(request, pass_through)
 
     async def _body(self, request: web.BaseRequest) -> bytes | web.Response:
@@ -250,13 +253,12 @@ async def _relay(
     pass_through: PassThrough,
 ) -> web.StreamResponse:
     """Pass the response on as it comes."""
-    pass_through.respond(upstream.status, headers.items())
     if upstream.content.is_eof() and not upstream.content.exception():
         # It is all here, and one write is quicker than three.
         body = await upstream.read()
-        pass_through.receive(body)
-        pass_through.end()
+        pass_through.end_with(upstream.status, headers.items(), body)
         return web.Response(status=upstream.status, headers=headers, body=body)
+    pass_through.respond(upstream.status, headers.items())
     response = web.StreamResponse(status=upstream.status, headers=headers)
     try:
         await response.prepare(request)
@@ -282,7 +284,7 @@ def _failed(pass_through: PassThrough, problem: str) -> web.Response:
 
 
 def _error(status: int, problem: str) -> web.Response:
-    error = write_error(None, status, f"pytest-stageflow: {problem}")
+    error = refusal(problem, status=status)
     return web.Response(status=status, body=error.body, headers=CIMultiDict(headers_of(error)))
 
 

@@ -185,8 +185,5 @@ def _watcher() -> Watcher | None:
 
 
 def _report(pass_through: PassThrough, response: HttpResponse) -> None:
-    pass_through.respond(
-        response.status, [("content-type", response.content_type), *response.headers]
-    )
-    pass_through.receive(response.body)
-    pass_through.end()
+    headers = [("content-type", response.content_type), *response.headers]
+    pass_through.end_with(response.status, headers, response.body)

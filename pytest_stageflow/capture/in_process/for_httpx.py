@@ -80,18 +80,15 @@ class _Transport:
     def _watched(self, response: Any, pass_through: PassThrough) -> Any:
         headers = response.headers.multi_items()
         if response.is_closed:
-            pass_through.respond(response.status_code, headers)
-            pass_through.receive(response.content)
-            pass_through.end()
+            pass_through.end_with(response.status_code, headers, response.content)
             return response
-        encoding = {"Content-Encoding": response.headers.get("Content-Encoding", "identity")}
+        encoding = response.headers.get("Content-Encoding")
 
         def decode(raw: bytes) -> bytes:
-            if "Content-Encoding" not in response.headers:
-                return raw  # building a response takes a tenth of a millisecond
-            return bytes(self._httpx.Response(200, headers=encoding, content=raw).content)
+            named = {"Content-Encoding": encoding}
+            return bytes(self._httpx.Response(200, headers=named, content=raw).content)
 
-        pass_through.respond(response.status_code, headers, decode)
+        pass_through.respond(response.status_code, headers, decode if encoding else bytes)
         response.stream = self._tee(response.stream, pass_through)
         return response
 

@@ -52,11 +52,10 @@ def _on_urlopen(
         response = urlopen(pool, method, url, body, headers, *args, **options)
     if decision is None:
         return response
-    decision.respond(response.status, response.headers.items())
     if is_preloaded:
-        decision.receive(response.data)
-        decision.end()
+        decision.end_with(response.status, response.headers.items(), response.data)
     else:
+        decision.respond(response.status, response.headers.items())
         _watch(response, decision)
     return response
 

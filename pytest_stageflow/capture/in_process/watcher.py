@@ -4,14 +4,13 @@ import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pytest_stageflow.calls.routes import may_be_model_call, recognise
-from pytest_stageflow.calls.wire import HttpResponse, write_error
+from pytest_stageflow.calls.routes import may_be_model_call
+from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.addresses import host_and_port, is_telemetry, place_of
-from pytest_stageflow.capture.exchanges import Decision, HttpRequest, PassThrough
+from pytest_stageflow.capture.exchanges import Decision, HttpRequest, PassThrough, refusal
 from pytest_stageflow.capture.in_process.for_sockets import check_connection, is_served_here
 from pytest_stageflow.capture.in_process.owners import (
     HOLDS_JOB,
@@ -48,23 +47,17 @@ class Watcher:
         self._app, *self._others = apps
 
     async def decide(self, request: HttpRequest) -> Decision:
-        screened = self._screen(request)
-        if not isinstance(screened, HttpRequest):
-            decision: Decision = screened
-        else:
-            decision = await self._capture().decide(screened, untied=self._untied())
-            self._note_sent(screened, decision)
+        decision: Decision | HttpRequest = self._screen(request)
+        if isinstance(decision, HttpRequest):
+            decision = await self._capture().decide(request)
         if self._came_too_late(decision):
             return await Watcher(self._others).decide(request)
         return decision
 
     def decide_blocking(self, request: HttpRequest) -> Decision:
-        screened = self._screen(request)
-        if not isinstance(screened, HttpRequest):
-            decision: Decision = screened
-        else:
-            decision = self._capture().decide_blocking(screened, untied=self._untied())
-            self._note_sent(screened, decision)
+        decision: Decision | HttpRequest = self._screen(request)
+        if isinstance(decision, HttpRequest):
+            decision = self._capture().decide_blocking(request)
         if self._came_too_late(decision):
             return Watcher(self._others).decide_blocking(request)
         return decision
@@ -88,19 +81,17 @@ class Watcher:
         request = app.guard.screen(sent)
         if not isinstance(request, HttpRequest):
             return request
-        request = replace(
-            request,
-            where=users_line(),
-            stays_live=request.stays_live or is_served_here(*address),
-            stable_url=_stable_url(request.url, app.guard.options),
-        )
+        request.where = users_line()
+        request.stays_live = request.stays_live or is_served_here(*address)
+        request.stable_url = _stable_url(request.url, app.guard.options)
         if app.postpones and request.method != "GET":
             app.postpone()
         if app.capture and not app.has_ended and not app.guard.is_in_a_fork:
             self._note_thread(request)
+            request.untied = self._untied()
             return request
         problem = self._why_refused(request)
-        return write_error(None, 400, f"pytest-stageflow: {problem}") if problem else None
+        return refusal(problem) if problem else None
 
     def _note_thread(self, request: HttpRequest) -> None:
         owner = OWNER.get()
@@ -112,7 +103,7 @@ class Watcher:
     def _why_refused(self, request: HttpRequest) -> str:
         """For a request that no capture can take. Empty if it may be sent as it is."""
         app, guard = self._app, self._app.guard
-        is_model_call = recognise(request.method, request.url, request.body) is not None
+        is_model_call = request.kind is not None
         may_be_held = bool(guard.options and guard.options.tools)
         if request.stays_live and (app.capture is None or not (is_model_call or may_be_held)):
             return ""
@@ -137,10 +128,6 @@ class Watcher:
             if app.capture is not None:
                 app.capture().note_untied(_UNTIED)
         return _UNTIED if self._others else ""
-
-    def _note_sent(self, request: HttpRequest, decision: Decision) -> None:
-        if not isinstance(decision, HttpResponse):
-            self._app.guard.note_sent(request)
 
 
 def _is_write(request: HttpRequest) -> bool:

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Protocol
 from urllib.parse import parse_qs, urlsplit
 
@@ -64,6 +64,7 @@ class Days:
         return self._pattern.sub(replacement, text)
 
 
+@cache
 def _spellings(iso_date: str) -> str:
     date = datetime.date.fromisoformat(iso_date)
     year, month, day = str(date.year), f"0?{date.month}", f"0?{date.day}"

@@ -96,22 +96,19 @@ def explain_miss(asked: RequestKey, recorded: RecordedCalls, *, is_proof: bool) 
     problem = f"{_name_of(asked)} is in neither the recording nor the cache"
     if asked.scope or is_proof:
         problem = f"{_name_of(asked)} is not in the recording"
+    usual_fix = _STEADY if is_proof else RECORD
     nearest = _nearest(asked, recorded)
     if nearest is None or bool(nearest.scope) != bool(asked.scope):
         what = "tool's request" if asked.scope else "captured call"
-        return Miss(
-            f"{problem}, and the suite has no {what} recorded", _STEADY if is_proof else RECORD
-        )
+        return Miss(f"{problem}, and the suite has no {what} recorded", usual_fix)
     changes = list(_changes(_lines(nearest, recorded), _lines(asked, recorded)))
     if not changes:
-        return Miss(
-            f"{problem}: {_why_not_the_same(asked, nearest)}", _STEADY if is_proof else RECORD
-        )
+        return Miss(f"{problem}: {_why_not_the_same(asked, nearest)}", usual_fix)
     shown = list(map(_shown, changes[:_MOST_DIFFERENCES]))
     if len(changes) > len(shown):
         shown.append(f"  and {count(len(changes) - len(shown), 'more line')}")
     heading = f"{problem}. It differs from the nearest recorded request:"
-    return Miss("\n".join([heading, *shown]), _fix_for(changes, is_proof=is_proof))
+    return Miss("\n".join([heading, *shown]), _fix_for(changes, is_proof=is_proof) or usual_fix)
 
 
 def _name_of(asked: RequestKey) -> str:
@@ -122,11 +119,11 @@ def _name_of(asked: RequestKey) -> str:
     return f"the app's {asked.request['method']} to {asked.address}"
 
 
-def _fix_for(changes: list[_Change], *, is_proof: bool) -> str:
-    """Recording again cannot help where the text is new in each run."""
+def _fix_for(changes: list[_Change], *, is_proof: bool) -> str | None:
+    """What to `ignore`, if anything. Recording again cannot help where text is new in each run."""
     pairs = [(was, now) for was, now in changes if was and now and was[0] == now[0]]
     if len(pairs) < len(changes) or len(changes) > _MOST_DIFFERENCES:
-        return _STEADY if is_proof else RECORD
+        return None
     parts: list[Varying] = []
     for (path, was), (_, now) in pairs:
         field = path.rpartition(".")[2]
@@ -134,12 +131,12 @@ def _fix_for(changes: list[_Change], *, is_proof: bool) -> str:
         parts += varying_parts(was, now, field if is_short_field else None)
     setting = ignore_setting(part.pattern for part in parts)
     if sum(not part.has_digits for part in parts) > 1:  # other words, which no one should ignore
-        return _STEADY if is_proof else RECORD
+        return None
     if is_proof or all(part.is_generated for part in parts):
         return f"this text differs in each run, so leave it out of the match with {setting}"
     if all(part.has_digits for part in parts):
         return f"{RECORD}; or, if this differs in each run, leave it out with {setting}"
-    return RECORD
+    return None
 
 
 def _nearest(asked: RequestKey, recorded: RecordedCalls) -> RequestKey | None:

@@ -40,6 +40,7 @@ class Aliases:
 
     def __init__(self, paths: Mapping[str, str]) -> None:
         self._aliases = {path: f"<stageflow:{name}>" for name, path in paths.items()}
+        self._in_json = {json.dumps(path)[1:-1]: alias for path, alias in self._aliases.items()}
         self._were_sent = False
         longest_first = sorted(self._aliases, key=len, reverse=True)
         self._any_path = re.compile(f"(?:{'|'.join(map(re.escape, longest_first))})(?![^\\W_])")
@@ -47,7 +48,7 @@ class Aliases:
     def in_request(self, body: dict[str, Any]) -> dict[str, Any]:
         """A copy with aliases in place of paths, or the body itself if it has none."""
         written = json.dumps(body)
-        if not any(json.dumps(path)[1:-1] in written for path in self._aliases):
+        if not any(path in written for path in self._in_json):
             return body
         self._were_sent = True
         copy: dict[str, Any] = json.loads(written)
@@ -77,8 +78,8 @@ class Aliases:
     def resolved(self, response: HttpResponse) -> HttpResponse:
         """A stored response with today's paths."""
         body = response.body
-        for path, alias in self._aliases.items():
-            body = body.replace(alias.encode(), json.dumps(path)[1:-1].encode())
+        for path, alias in self._in_json.items():
+            body = body.replace(alias.encode(), path.encode())
         return replace(response, body=body)
 
     def _put_in(self, parts: list[Any]) -> bool:

@@ -10,8 +10,9 @@ from urllib.parse import parse_qs, urlsplit
 
 from pytest_stageflow.calls.call import Miss, Sent
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.app_calls import NO_DRY_ANSWER, Answer, AppCall, without_back_off
-from pytest_stageflow.capture.exchanges import HttpRequest
+from pytest_stageflow.capture.addresses import host_and_port, is_model_route, written
+from pytest_stageflow.capture.app_calls import NO_DRY_ANSWER, AppCall, without_back_off
+from pytest_stageflow.capture.exchanges import Answer, HttpRequest
 from pytest_stageflow.capture.options import FUNCTION_CALL, ToolOptions
 from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.tools.values import JSON, NOT_DATA, response_for_mock
@@ -106,9 +107,8 @@ class Tools:
     def mock_of(self, name: str | None) -> Mock | None:
         return None if name is None else self.mocks.get(name) or self.named[name].mock
 
-    def effect_of(self, sent: HttpRequest, request: ToolRequest) -> Effect:
+    def effect_of(self, name: str | None, sent: HttpRequest, request: ToolRequest) -> Effect:
         """The request as the output shows it, before it has a response."""
-        name = self.name_of(sent)
         read_only = self.named[name].read_only if name else None
         return Effect(
             name=name or request.name,
@@ -132,6 +132,11 @@ def mock_response(mock: Mock, sent: HttpRequest) -> HttpResponse:
     if isinstance(mock.result, str):
         return HttpResponse(200, "text/plain; charset=utf-8", mock.result.encode())
     return HttpResponse(200, JSON, json.dumps(mock.result).encode())
+
+
+def may_be_billed(sent: HttpRequest) -> bool:
+    """A provider may bill a request that passes for a tool's."""
+    return sent.kind is None and sent.method == "POST" and is_model_route(sent.url)
 
 
 class ToolCall(AppCall):
@@ -160,11 +165,16 @@ class ToolCall(AppCall):
         return Sent(HttpResponse(200, JSON, b"{}"))
 
     async def send(self) -> Sent[Answer]:
-        self._sample.is_answered = True  # a retry is another request, with its own response
-        pass_through = await self._trial.let_out(self._job, self._shown)
-        entry = self._exact_entry(pass_through)
+        self._is_answered = True  # a retry is another request, with its own response
+        sent = self._job.sent
+        if may_be_billed(sent):
+            route = f"POST {written(*host_and_port(sent.url))}{urlsplit(sent.url).path}"
+            self.account.warn(f"the app sent {route}, which capture cannot price")
+            self.account.count(None)
+        response, error = await self._let_out()
+        entry = self._exact_entry(response, error)
         if "cancelled" not in entry:
-            self._shown.http_response = replace(pass_through.response(), status=entry["status"])
+            self._shown.http_response = replace(response, status=entry["status"])
         return Sent(None, entry=entry)
 
 

@@ -12,8 +12,10 @@ from pytest_stageflow.calls.prompt_call import PromptCall
 from pytest_stageflow.calls.routes import recognise
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.types import Request
+from pytest_stageflow.capture.app_calls import AppCall
 from pytest_stageflow.capture.replay.lookup import RecordedCalls, RequestKey
-from pytest_stageflow.capture.replay.store import ReplayStore
+from pytest_stageflow.capture.replay.stored import Aliases
+from pytest_stageflow.capture.state import TrialState
 from pytest_stageflow.capture.steering import _ReplacedCall
 from pytest_stageflow.suite.spec import ModelSpec
 
@@ -27,9 +29,7 @@ SUITE = SimpleNamespace(
 def trial():
     client = SimpleNamespace(senders=None, reads_recording=False, only_replays=False, is_dry=False)
     client.secrets = Secrets()
-    account = Account(SUITE, {}, 2, 0)
-    store = ReplayStore(client, account, RecordedCalls({}, []))
-    return SimpleNamespace(client=client, account=account, store=store)
+    return TrialState(client, Account(SUITE, {}, 2, 0), RecordedCalls({}, []), Aliases({}))
 
 
 def own_request(params):
@@ -47,9 +47,7 @@ def replaced(**params):
 def captured(base="/v1", **params):
     body = json.dumps({"model": "gpt-4o-mini", "messages": HELLO, **params}).encode()
     request = recognise("POST", f"http://127.0.0.1:9{base}/chat/completions", body)
-    store = trial().store
-    with store.sample(RequestKey.of(request, "x", 2)) as sample:
-        return list(store.keys_of(sample, is_shared=False))
+    return list(AppCall(trial(), None, None, RequestKey.of(request, "x", 2)).stored_keys())
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from pytest_stageflow.cli.common import REPORT_FORMS, show
 from pytest_stageflow.core.errors import relative
 from pytest_stageflow.reports.files import write_reports
 from pytest_stageflow.reports.saving import save_baselines
-from pytest_stageflow.reports.terminal.ending import Invocation
 from pytest_stageflow.reports.terminal.summary import summary_lines
 from pytest_stageflow.results.merging import merge
 from pytest_stageflow.results.verdict.run import OK, settle_exit_status
@@ -26,5 +25,5 @@ def run(options: argparse.Namespace) -> int:
     again = ["stageflow-eval", "merge", *(name for name, _ in shards), "--html=report.html"]
     if options.allow_missing:
         again.append("--allow-missing")
-    show(summary_lines(results, notes, Invocation(report=again), verbose=options.verbose))
+    show(summary_lines(results, notes, verbose=options.verbose, report=again))
     return results.exit_status or OK

@@ -19,7 +19,7 @@ from pytest_stageflow.plugin.env_file import import_advice, load_env_file
 from pytest_stageflow.plugin.imports import import_whole
 from pytest_stageflow.plugin.inbox import Inbox
 from pytest_stageflow.plugin.interruption import Interruption
-from pytest_stageflow.plugin.link import BROKER, LINK, Hub, Link
+from pytest_stageflow.plugin.link import Hub, Link
 from pytest_stageflow.plugin.marks import Marks
 from pytest_stageflow.plugin.options import add_options, check_options, is_suite, report_path
 from pytest_stageflow.plugin.progress import ProgressLine
@@ -72,23 +72,23 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "stageflow(repeats, min_pass_rate): a trial of an eval suite, or a graded test"
     )
     register = config.pluginmanager.register
-    if hasattr(config, "workerinput"):
-        # From `Controller`, which is absent if only the workers load this plugin, by a conftest.
-        state = RunState(is_worker=True, **config.workerinput.get("stageflow_state", {}))
-        channel = config.workerinput.get("stageflow_channel")
-    else:
-        state, channel = RunState(references=_references(config)), None
     broker = Broker(config.option.eval_max_cost)
     hub = Hub(broker)
-    config.stash[STATE], config.stash[BROKER] = state, broker
-    config.stash[LINK] = Link(channel or hub)
+    if hasattr(config, "workerinput"):
+        # From `Controller`, which is absent if only the workers load this plugin, by a conftest.
+        link = Link(config.workerinput.get("stageflow_channel") or hub)
+        given = config.workerinput.get("stageflow_state", {})
+        state = RunState(broker, link, is_worker=True, **given)
+    else:
+        state = RunState(broker, Link(hub), references=_references(config))
+    config.stash[STATE] = state
     register(Interruption(config, state), "stageflow-interruption")
     register(Marks(), "stageflow-marks")
     if is_offline(config.option) or config.option.eval_record:
         register(EarlyImports(), "stageflow-early-imports")
     if state.is_worker:
         return
-    inbox = Inbox(config, state, broker, hub)
+    inbox = Inbox(config, state, hub)
     register(inbox, "stageflow-inbox")
     register(Controller(config, state, hub, inbox), "stageflow-xdist")
     if config.option.eval_dry_run:
@@ -160,10 +160,10 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     # once the item is being set up. If it refuses now, the item fails with its message.
     if item.get_closest_marker("stageflow"):
         import_whole("pytest_stageflow.plugin.running.wiring")
-        from pytest_stageflow.plugin.running.wiring import EXECUTOR, install
+        from pytest_stageflow.plugin.running.wiring import parts_of
 
         with contextlib.suppress(RuntimeError):
-            install(item.config)[EXECUTOR].start()
+            parts_of(item.config).executor.start()
     return (yield)
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import pytest
 
+from pytest_stageflow.core.errors import Location
+
 # The cache key under which pytest keeps the node ids for `--lf`.
 LAST_FAILED = "cache/lastfailed"
 
@@ -94,11 +96,11 @@ def skip_at_item(reason: str) -> BaseException:
     return pytest.skip.Exception(reason, _use_item_location=True)
 
 
-def set_crash_line(report: pytest.TestReport, message: str, path: str, line: int | None) -> None:
+def set_crash_line(report: pytest.TestReport, message: str, where: Location) -> None:
     """Set what the short summary and `--tb=line` show of a failure."""
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
-        crash.message, crash.path, crash.lineno = message, path, line
+        crash.message, crash.path, crash.lineno = message, str(where.path), where.line
 
 
 def shorten_traceback(excinfo: Any) -> None:

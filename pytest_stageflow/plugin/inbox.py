@@ -12,7 +12,6 @@ from pytest_stageflow.plugin.imports import import_whole
 from pytest_stageflow.plugin.link import Hub
 from pytest_stageflow.plugin.options import is_trial, report_paths
 from pytest_stageflow.plugin.state import PAYLOAD, RunState
-from pytest_stageflow.scheduling.broker import Broker
 
 if TYPE_CHECKING:
     from pytest_stageflow.plugin.reporting.aggregator import Aggregator
@@ -21,10 +20,9 @@ if TYPE_CHECKING:
 class Inbox:
     """A plugin of the main process. It is in every run, so it loads the aggregator only on need."""
 
-    def __init__(self, config: pytest.Config, state: RunState, broker: Broker, hub: Hub) -> None:
+    def __init__(self, config: pytest.Config, state: RunState, hub: Hub) -> None:
         self._config = config
         self._state = state
-        self._broker = broker
         self._hub = hub
         self._aggregator: Aggregator | None = None
         self._failures = 0
@@ -35,8 +33,7 @@ class Inbox:
             import_whole("pytest_stageflow.plugin.reporting.aggregator")
             from pytest_stageflow.plugin.reporting.aggregator import Aggregator
 
-            self._aggregator = Aggregator(self._config, self._state, self._broker.progress)
-            self._config.pluginmanager.register(self._aggregator, "stageflow-aggregator")
+            self._aggregator = Aggregator(self._config, self._state)
         return self._aggregator
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -63,7 +60,7 @@ class Inbox:
             self._has_passes = True
         self._failures += report.failed
         if 0 < (self._config.option.maxfail or 0) <= self._failures:
-            self._broker.stop("failures")
+            self._state.broker.stop("failures")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -74,13 +71,8 @@ class Inbox:
         return result
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_keyboard_interrupt(self) -> None:
-        # This stops the workers too: the signal may have reached this process alone.
-        self._broker.stop("interruption")
-
-    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._state.is_interrupted:
+        if self._state.interrupted_by:
             payloads, silent = self._hub.uncounted()
             for payload in payloads:
                 self.load_aggregator().add(payload, is_reported=False)

@@ -40,8 +40,9 @@ class Interruption:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self._state.is_interrupted = True
         self._state.interrupted_by = self._cause(excinfo.value)
+        # This stops the workers too: the signal may have reached the main process alone.
+        self._state.broker.stop("interruption")
         _compat.drop_frames_without_line(excinfo)
         if not self._config.option.fulltrace:
             # pytest shows one line, but takes a second to find each frame's source among litellm's.
@@ -53,7 +54,8 @@ class Interruption:
         if isinstance(error, pytest.exit.Exception):
             return "pytest.exit"
         # pytest and xdist raise subclasses whose text is the cause: "1 error during collection".
-        return "Ctrl-C" if type(error) is KeyboardInterrupt else str(error)
+        is_plain = type(error) is KeyboardInterrupt or not str(error)
+        return "Ctrl-C" if is_plain else str(error)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:

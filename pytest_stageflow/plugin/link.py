@@ -6,8 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import pytest
-
 from pytest_stageflow.scheduling import protocol
 from pytest_stageflow.scheduling.broker import Broker
 
@@ -115,7 +113,3 @@ class Link:
 def _send_if_open(channel: Any, message: ToHub | protocol.FromBroker) -> None:
     with contextlib.suppress(OSError):
         channel.send(protocol.encode(message))
-
-
-LINK = pytest.StashKey[Link]()
-BROKER = pytest.StashKey[Broker]()  # a worker's is idle, since its link leads to the main one

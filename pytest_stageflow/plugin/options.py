@@ -9,7 +9,7 @@ import pytest
 from pytest_stageflow.core import limits
 
 SUITE_PATTERNS = ["*.eval.yaml", "*.eval.yml"]
-REPORTS = {"--eval-json": "JSON", "--eval-html": "one HTML page", "--eval-markdown": "Markdown"}
+REPORTS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
 
 
 def _at_least_one(text: str) -> int:
@@ -111,8 +111,9 @@ def add_options(parser: pytest.Parser) -> None:
         action="store_true",
         help="Write the replies that each suite used to ID.recording.jsonl beside it.",
     )
-    for flag, form in REPORTS.items():
-        add(flag, metavar="PATH", help=f"Write the results as {form}. Give it as {flag}=PATH.")
+    for form, what in REPORTS.items():
+        flag = f"--eval-{form}"
+        add(flag, metavar="PATH", help=f"Write the results as {what}. Give it as {flag}=PATH.")
     add(
         "--eval-save-baseline",
         action="store_true",
@@ -219,10 +220,6 @@ def add_options(parser: pytest.Parser) -> None:
     parser.addini("stageflow_strict", "Always run as with --eval-strict.", type="bool")
 
 
-def is_strict(config: pytest.Config) -> bool:
-    return bool(config.option.eval_strict or config.getini("stageflow_strict"))
-
-
 def check_options(config: pytest.Config) -> None:
     option = config.option
     option.eval_faults |= option.eval_fault is not None
@@ -234,7 +231,7 @@ def check_options(config: pytest.Config) -> None:
     if (option.eval_repeats or 0) > limits.REPEATS:
         raise pytest.UsageError(f"--eval-repeats can be at most {limits.REPEATS}")
     try:
-        config.getini("stageflow_strict")
+        option.eval_strict |= config.getini("stageflow_strict")
     except (ValueError, TypeError):
         raise pytest.UsageError("stageflow_strict must be true or false") from None
     if config.getini("stageflow_client") not in ("litellm", "direct"):
@@ -246,8 +243,7 @@ def check_options(config: pytest.Config) -> None:
 
 def report_paths(config: pytest.Config) -> dict[str, Path]:
     """Those that were asked for, by their form: json, html or markdown."""
-    forms = (flag.removeprefix("--eval-") for flag in REPORTS)
-    paths = {form: report_path(config, f"eval_{form}") for form in forms}
+    paths = {form: report_path(config, f"eval_{form}") for form in REPORTS}
     return {form: path for form, path in paths.items() if path is not None}
 
 

@@ -8,22 +8,16 @@ from pydantic import BaseModel, Field
 from pytest_stageflow.calls.store.recordings import recording_path
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.planning.setup_texts import source_fingerprints
-from pytest_stageflow.results.records import SuiteInfo, TrialResult
+from pytest_stageflow.engine.trials import Finished
+from pytest_stageflow.results.records import SuiteInfo
 from pytest_stageflow.store.documents import BASELINE_SUFFIX, CALIBRATION_SUFFIX
 from pytest_stageflow.suite.fingerprints import file_fingerprint, file_fingerprints
-
-
-class Ended(BaseModel):
-    """A trial that has ended."""
-
-    result: TrialResult
-    replies: dict[str, dict[str, Any]] = Field(default_factory=dict)  # only when recording
 
 
 class Payload(BaseModel):
     """All that one item has to tell the aggregator."""
 
-    ended: list[Ended] = Field(default_factory=list)
+    ended: list[Finished] = Field(default_factory=list)  # with their replies only when recording
     # By suite file: the replies of a shared fixture that this item, of another file, tore down.
     late_replies: dict[str, dict[str, dict[str, Any]]] = Field(default_factory=dict)
     # The rest is sent once by each process.

@@ -1,4 +1,4 @@
-"""The plain facts of a run, which each process keeps in pytest's stash."""
+"""What each process knows of the run, which it keeps in pytest's stash."""
 
 import os
 import time
@@ -8,14 +8,19 @@ from pathlib import Path
 
 import pytest
 
+from pytest_stageflow.plugin.link import Link
+from pytest_stageflow.scheduling.broker import Broker
+
 # The attribute of a test report that carries a `Payload`, as JSON, to the main process.
 PAYLOAD = "stageflow_results"
 
 
 @dataclass
 class RunState:
-    """Data only. Each process has one, which is used on pytest's thread."""
+    """Each process has one, which is used on pytest's thread."""
 
+    broker: Broker  # a worker's is idle, since its link leads to the main one
+    link: Link
     id: str = field(default_factory=lambda: os.urandom(6).hex())
     # Lets the run's processes, and no others, use the one that runs litellm. It is never stored.
     secret: str = field(default_factory=lambda: os.urandom(16).hex(), repr=False)
@@ -28,9 +33,7 @@ class RunState:
     is_remote: bool = False
     # Under `--eval-defer-gates`, the files that have a selected item in any shard.
     chosen_files: set[Path] = field(default_factory=set)
-    # Set by Ctrl-C, SIGTERM or `pytest.exit`.
-    is_interrupted: bool = False
-    interrupted_by: str = ""
+    interrupted_by: str | None = None  # such as Ctrl-C, SIGTERM or `pytest.exit`
     # Under xdist, the node ids that the workers selected. The main process has no items then.
     selected: Sequence[str] = ()
 

@@ -13,10 +13,10 @@ from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.engine.planning.plans import Plan, prepared_target
 from pytest_stageflow.engine.planning.registry import Registry, gather_types
 from pytest_stageflow.plugin.env_file import with_env_file_advice
-from pytest_stageflow.plugin.link import BROKER
 from pytest_stageflow.plugin.progress import ProgressLine
 from pytest_stageflow.plugin.running.app_setup import plan_with_hooks
-from pytest_stageflow.plugin.running.wiring import EXECUTOR, PLANNER, SECRETS, install
+from pytest_stageflow.plugin.running.wiring import parts_of
+from pytest_stageflow.plugin.state import STATE
 from pytest_stageflow.suite.loading import Preparation, Suite, load_suite, variants_of
 from pytest_stageflow.targets.base import BuiltinTarget
 from pytest_stageflow.targets.context import Context
@@ -33,16 +33,16 @@ class Workbench:
     """What a command may do with suites. It lasts for one call of `at_workbench`."""
 
     def __init__(self, config: pytest.Config) -> None:
-        stash = install(config)
-        self._planner, self._executor, self._broker = stash[PLANNER], stash[EXECUTOR], stash[BROKER]
-        self._config, self._hook = config, config.hook
+        self._config = config
+        self._planner = parts_of(config).planner
+        self._executor = parts_of(config).executor
 
     @property
     def registry(self) -> Registry:
-        return gather_types(self._hook)
+        return gather_types(self._config.hook)
 
     def plan(self, path: Path) -> Plan:
-        return self._planner.plans(load_suite(path, self._planner.settings), self._hook)[0]
+        return self._planner.plans(load_suite(path, self._planner.settings), self._config.hook)[0]
 
     def draft(self, path: Path) -> tuple[Preparation, BuiltinTarget]:
         """A suite with its prompts read, whether or not its rules and cases are in order."""
@@ -72,7 +72,7 @@ class Workbench:
         return with_env_file_advice(self._config, error, "--env-file")
 
     def perform(self, work: Coroutine[Any, Any, T]) -> T:
-        with ProgressLine(self._broker).shown():
+        with ProgressLine(self._config.stash[STATE].broker).shown():
             return self._executor.start().perform(work)
 
 
@@ -85,14 +85,14 @@ class _InPlaceOfSession:
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> int:
         config.hook.pytest_configure.call_historic(kwargs={"config": config})
-        stash = install(config)
+        parts = parts_of(config)
         try:
             return self._work(Workbench(config))
         except SuiteError as error:
-            error.problem, error.fix = stash[SECRETS].hide([error.problem, error.fix])
+            error.problem, error.fix = parts.secrets.hide([error.problem, error.fix])
             raise
         finally:
-            stash[EXECUTOR].close()
+            parts.executor.close()
             config.hook.pytest_unconfigure(config=config)
 
 

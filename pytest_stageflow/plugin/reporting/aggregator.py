@@ -1,30 +1,23 @@
-"""Gathers the results of all trials, then applies gates, writes files and prints the summary."""
+"""Gathers the results of all trials, then applies gates and writes files."""
 
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
-from functools import partial
 from typing import Any
 
 import pytest
 
 from pytest_stageflow.calls.store.recordings import recording_path
-from pytest_stageflow.plugin.options import is_strict, is_trial, report_paths
+from pytest_stageflow.plugin.options import is_trial, report_paths
 from pytest_stageflow.plugin.payloads import Payload, differing_sources
 from pytest_stageflow.plugin.reporting.flags import flags_to_repeat
-from pytest_stageflow.plugin.reporting.gates import remember_failed_gates, report_failed_gates
-from pytest_stageflow.plugin.reporting.terminal import (
-    few_of_each_group,
-    has_shown_warning,
-    invocation_of,
-    tidied,
-)
+from pytest_stageflow.plugin.reporting.gates import report_failed_gates
+from pytest_stageflow.plugin.reporting.terminal import Summary
 from pytest_stageflow.plugin.state import RunState
 from pytest_stageflow.reports.files import keep_recent, write_reports
 from pytest_stageflow.reports.saving import save_baselines, save_recordings
-from pytest_stageflow.reports.terminal.summary import summary_lines
-from pytest_stageflow.reports.wording.lines import Line, listing, wrapped
+from pytest_stageflow.reports.wording.lines import Line, listing, warning
 from pytest_stageflow.reports.wording.trial import grade_lines
 from pytest_stageflow.results.checks import is_test_file, keep_checks_not_run, pool
 from pytest_stageflow.results.document import Results
@@ -33,7 +26,6 @@ from pytest_stageflow.results.records import SuiteInfo, SuiteKey, TrialResult
 from pytest_stageflow.results.summaries import in_order, summarise_all
 from pytest_stageflow.results.verdict.run import settle_exit_status
 from pytest_stageflow.results.verdict.trial import fails_run
-from pytest_stageflow.scheduling.broker import Progress
 
 
 def _stop_cause(session: pytest.Session, state: RunState) -> str | None:
@@ -43,7 +35,7 @@ def _stop_cause(session: pytest.Session, state: RunState) -> str | None:
         return "-x" if most == 1 else f"--maxfail={most}"
     if session.exitstatus == pytest.ExitCode.INTERNAL_ERROR:
         return "an internal error"
-    return state.interrupted_by or None
+    return state.interrupted_by
 
 
 def _missing_trials(session: pytest.Session, state: RunState, ended: Sequence[TrialResult]) -> int:
@@ -60,12 +52,11 @@ _TRIAL_NAME = re.compile(r"(?P<case>.*)\[(?:(?P<variant>.*)-)?r(?P<repeat>\d+)\]
 
 
 class Aggregator:
-    """A plugin of the main process, which the inbox owns and calls on pytest's thread."""
+    """The main process's inbox owns it, and calls it on pytest's thread."""
 
-    def __init__(self, config: pytest.Config, state: RunState, progress: Progress) -> None:
+    def __init__(self, config: pytest.Config, state: RunState) -> None:
         self._config = config
         self._state = state
-        self._progress = progress
         self._suites: dict[SuiteKey, SuiteInfo] = {}
         self._trials: dict[Any, TrialResult] = {}
         self._replies: dict[Any, dict[str, Any]] = {}
@@ -74,7 +65,6 @@ class Aggregator:
         self.uncollected: dict[str, str] = {}  # the error, by the suite's path
         self._results: Results | None = None
         self._notes: list[Line] = []
-        self._failed: list[Any] | None = None  # every failed report, while pytest is shown fewer
 
     def add(self, text: str, *, is_reported: bool) -> None:
         """Count a payload. One that is not reported was rescued after an interruption."""
@@ -101,7 +91,7 @@ class Aggregator:
 
     def add_silent(self, workers: list[str]) -> None:
         text = f"{listing(workers)} did not answer in time, so finished trials may be missing here"
-        self._notes += wrapped("warning: ", text, "yellow")
+        self._notes += warning(text)
 
     def add_crash(self, report: pytest.TestReport) -> None:
         """Count the trial that a worker died in."""
@@ -145,7 +135,7 @@ class Aggregator:
             complete=complete,
             deferred=deferred,
             planned=self._planned,
-            strict=is_strict(self._config),
+            strict=self._config.option.eval_strict,
             suites=summarise_all(suites, trials, extras, gated=complete and not deferred),
             trials=trials,
             extra_trials=extras,
@@ -161,8 +151,8 @@ class Aggregator:
         codes, option, root = pytest.ExitCode, self._config.option, self._config.rootpath
         # `pytest.exit` may choose any status.
         has_good_status = session.exitstatus in (codes.OK, codes.NO_TESTS_COLLECTED)
-        is_whole = has_good_status and not self._state.is_interrupted
-        results = self._results = self._results or self._summarise(complete=is_whole)
+        is_whole = has_good_status and not self._state.interrupted_by
+        results = self._results or self._summarise(complete=is_whole)
         if not results.complete:
             results.stopped_by = _stop_cause(session, self._state)
             results.missing_trials = _missing_trials(session, self._state, results.trials)
@@ -181,10 +171,11 @@ class Aggregator:
         # Or `stageflow-eval report` would take an earlier run for the one that could not start.
         if results.trials or results.exit_status:
             self._notes += keep_recent(root, results)
+        self._config.pluginmanager.register(Summary(self._config, results, self._notes))
 
     def _uncounted_cost(self, results: Results) -> float:
         counted = sum(suite.calls.known_cost_usd for suite in results.suites)
-        more = self._progress.spent_usd - counted
+        more = self._state.broker.progress.spent_usd - counted
         has_lost_work = not results.complete or self.uncollected
         return more if has_lost_work and more > 1e-6 else 0.0
 
@@ -194,7 +185,7 @@ class Aggregator:
         is_live = option.eval_cache in ("off", "refresh") and not option.eval_record
         if is_live and any(file.exists() for file in files):
             text = "the recordings hold other answers than this baseline; add --eval-record"
-            yield from wrapped("warning: ", text, "yellow")
+            yield from warning(text)
 
     def _problems(self, results: Results, *, is_green: bool) -> list[str]:
         option, problems = self._config.option, []
@@ -213,41 +204,3 @@ class Aggregator:
                     Line("No suite that ran has rules, so nothing was mutated.", "yellow")
                 )
         return problems
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_unconfigure(self) -> None:
-        # By now pytest has written its own list of failures.
-        if self._results is not None:
-            remember_failed_gates(self._results, self._config)
-
-    @pytest.hookimpl(specname="pytest_terminal_summary", tryfirst=True)
-    def pytest_terminal_summary_after_failures(self, terminalreporter: Any) -> None:
-        """pytest has printed its failures in full. Its short summary gives each one a line."""
-        if self._failed is not None:
-            terminalreporter.stats["failed"] = self._failed
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, object, object]:
-        results = self._results
-        if results is None:
-            return (yield)
-        with tidied(terminalreporter, results):
-            if self._config.get_verbosity() <= 0 and "failed" in terminalreporter.stats:
-                self._failed = terminalreporter.stats["failed"]
-                terminalreporter.stats["failed"] = few_of_each_group(self._failed, results)
-            outcome = yield
-        if results.trials or results.problems or results.failed_by_strict or self._notes:
-            terminalreporter.write_sep("=", "stageflow")
-            lines = summary_lines(
-                results,
-                self._notes,
-                invocation_of(self._config),
-                verbose=self._config.get_verbosity() > 0,
-                shown=partial(has_shown_warning, terminalreporter),
-            )
-            for line in lines:
-                line.write_to(terminalreporter)
-        if results.failed_by_gap:  # or pytest's last line would be green, and count only passes
-            gaps = [cause for cause in results.verdict.causes if cause.is_gap]
-            terminalreporter.stats["unchecked"] = gaps
-        return outcome

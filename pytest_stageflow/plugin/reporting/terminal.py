@@ -1,15 +1,16 @@
-"""pytest's own closing sections, made to agree with the stageflow summary under them."""
+"""The stageflow summary, and pytest's own closing sections, made to agree with it."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 import pytest
 
 from pytest_stageflow.plugin.reporting.gates import SEE_THE_SUMMARY
-from pytest_stageflow.reports.terminal.ending import Invocation
+from pytest_stageflow.reports.terminal.summary import summary_lines
 from pytest_stageflow.reports.wording.groups import first_of_each_case
+from pytest_stageflow.reports.wording.lines import Line
 from pytest_stageflow.reports.wording.text import one_line, visible, without_commands
 from pytest_stageflow.results.checks import is_test_file
 from pytest_stageflow.results.document import Results
@@ -17,40 +18,61 @@ from pytest_stageflow.results.verdict.causes import cause_in
 from pytest_stageflow.results.verdict.trial import made_a_gate_fail
 
 
-def invocation_of(config: pytest.Config) -> Invocation:
-    """What the summary needs to print a command that works where the run was started."""
+class Summary:
+    """A plugin of the main process, once the results are settled."""
 
-    def locate(nodeid: str) -> str:
+    def __init__(self, config: pytest.Config, results: Results, notes: list[Line]) -> None:
+        self._config = config
+        self._results = results
+        self._notes = notes
+        self._failed: list[Any] = []  # every failed report, while pytest is shown fewer
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, object, object]:
+        """pytest prints fewer reports. JUnit and pytest's counts still have them all."""
+        results, stats = self._results, terminalreporter.stats
+        verbose = self._config.get_verbosity() > 0
+        self._failed = stats.get("failed", [])
+        _mark_costly_xfails(stats.get("xfailed", []), results)
+        _shorten_gates(self._failed)
+        _escape_ci_commands(stats, results)
+        if self._failed and not verbose:
+            stats["failed"] = _few_of_each_group(self._failed, results)
+        errors = stats.get("error", [])
+        every = list(errors)
+        errors[:] = _one_for_each_cause(every, results, verbose=verbose)
+        outcome = yield
+        errors[:] = every
+        if results.trials or results.problems or results.failed_by_strict or self._notes:
+            terminalreporter.write_sep("=", "stageflow")
+            shown = partial(_has_shown_warning, terminalreporter)
+            for line in summary_lines(results, self._notes, self._locate, shown, verbose=verbose):
+                line.write_to(terminalreporter)
+        if results.failed_by_gap:  # or pytest's last line would be green, and count only passes
+            stats["unchecked"] = [cause for cause in results.verdict.causes if cause.is_gap]
+        return outcome
+
+    @pytest.hookimpl(specname="pytest_terminal_summary", tryfirst=True)
+    def pytest_terminal_summary_after_failures(self, terminalreporter: Any) -> None:
+        """pytest has printed its failures in full. Its short summary gives each one a line."""
+        if self._failed:
+            terminalreporter.stats["failed"] = self._failed
+
+    def _locate(self, nodeid: str) -> str:
+        """The test's name in a command that works where the run was started."""
         path, separator, name = nodeid.partition("::")
-        seen_from_here = os.path.relpath(config.rootpath / path, config.invocation_params.dir)
-        return seen_from_here + separator + name
-
-    return Invocation(locate=locate)
+        here = self._config.invocation_params.dir
+        return os.path.relpath(self._config.rootpath / path, here) + separator + name
 
 
-def has_shown_warning(terminal: Any, warning: str) -> bool:
+def _has_shown_warning(terminal: Any, warning: str) -> bool:
     """Whether pytest's warnings summary holds this warning of a suite."""
     words = visible(warning.partition(": ")[2])
     reports = terminal.stats.get("warnings", []) if terminal.hasopt("w") else []
     return bool(words) and any(words in report.message for report in reports)
 
 
-@contextmanager
-def tidied(terminal: Any, results: Results) -> Iterator[None]:
-    """For while pytest prints its failures. JUnit and its counts still have every report."""
-    _mark_costly_xfails(terminal.stats.get("xfailed", []), results)
-    _shorten_gates(terminal.stats.get("failed", []))
-    _escape_ci_commands(terminal.stats, results)
-    errors = terminal.stats.get("error", [])
-    every = list(errors)
-    errors[:] = _one_for_each_cause(every, results, verbose=terminal.config.get_verbosity() > 0)
-    try:
-        yield
-    finally:
-        errors[:] = every
-
-
-def few_of_each_group(reports: list[Any], results: Results) -> list[Any]:
+def _few_of_each_group(reports: list[Any], results: Results) -> list[Any]:
     """The failed tests that are worth reading in full: of a group, only the first few."""
     trials = {(trial.suite_key, trial.case, trial.repeat): trial for trial in results.trials}
     failed, hidden = {report.nodeid for report in reports}, set()

@@ -26,7 +26,7 @@ from pytest_stageflow.plugin.early_imports import is_offline
 from pytest_stageflow.plugin.running.executor import ENDED
 from pytest_stageflow.plugin.running.outbox import LATE_REPLIES
 from pytest_stageflow.plugin.running.turns import EXTRA_TRIAL, TRIAL
-from pytest_stageflow.plugin.running.wiring import EXECUTOR, SECRETS
+from pytest_stageflow.plugin.running.wiring import parts_of
 from pytest_stageflow.results.records import Calls
 from pytest_stageflow.suite.loading import Suite, variants_of
 from pytest_stageflow.targets.capturing import Capturing
@@ -74,11 +74,11 @@ class Setup:
     def _capture(self) -> TrialCapture:
         with self._lock:
             if self._opened is None:
-                self._opened = self._config.stash[EXECUTOR].start().perform(self._open())
+                self._opened = parts_of(self._config).executor.start().perform(self._open())
             return self._opened
 
     async def _open(self) -> TrialCapture:
-        engine = self._config.stash[EXECUTOR].start()
+        engine = parts_of(self._config).executor.start()
         client = engine.context(self.account.suite, self.account.recording).client
         if self.only_replays:
             client = client.replaying_only()
@@ -87,7 +87,7 @@ class Setup:
     def _close(self) -> None:
         account = self.account
         if self._opened is not None:
-            self._config.stash[EXECUTOR].start().perform(self._opened.close())
+            parts_of(self._config).executor.start().perform(self._opened.close())
             self.refusal = self._opened.refusal
         account.used = {key: {**entry, AT_IMPORT: True} for key, entry in account.used.items()}
         if account.calls:
@@ -179,11 +179,11 @@ class AppFixtures:
                     late.warn_of_gap(RUN.late_refusals.pop(0))
                 self._add(finished, late, problems)
             if problems:
-                pytest.fail(self._config.stash[SECRETS].hide(problems[0]), pytrace=False)
+                pytest.fail(parts_of(self._config).secrets.hide(problems[0]), pytrace=False)
 
     def _add(self, finished: Finished, late: Account, problems: list[str]) -> None:
         """The result is sent with the teardown's report, so it can still change."""
-        result, hide = finished.result, self._config.stash[SECRETS].hide
+        result, hide = finished.result, parts_of(self._config).secrets.hide
         finished.replies.update(late.used)
         result.calls = Calls.sum_of([result.calls, calls_of(late)])
         result.warnings = list(dict.fromkeys([*result.warnings, *hide(late.warnings)]))

@@ -17,62 +17,43 @@ from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.plugin import _compat
 from pytest_stageflow.plugin.running.items import TrialItem, fixture_info, trial_function
-from pytest_stageflow.plugin.running.wiring import (
-    ASYNC_FIXTURES,
-    EXECUTOR,
-    PLANNER,
-    SECRETS,
-    install,
-)
+from pytest_stageflow.plugin.running.wiring import parts_of
 from pytest_stageflow.reports.wording.text import visible
 from pytest_stageflow.results.records import trial_name
 from pytest_stageflow.suite.loading import Suite, load_suite, variants_of
 
-_NAME = "stageflow-postponing"
-
-
-def may_select_no_trial(config: pytest.Config) -> bool:
-    flags = ("collectonly", "keyword", "markexpr", "deselect", "lf", "showfixtures")
-    return any(config.getoption(flag, None) for flag in flags)
+_MAY_SELECT_NO_TRIAL = ("collectonly", "keyword", "markexpr", "deselect", "lf", "showfixtures")
+_NOT_IN_NODE_IDS = re.compile(r"::|[\[\]\0-\x1f\x7f-\x9f]|:\Z")
+# litellm silences this for its own import, but pytest resets the filters as items go by meanwhile.
+_LITELLM_NOISE = "ignore:.*`ReadOnly` qualifier"
 
 
 class StandIn(pytest.Item):
     """Has a trial's name, marks and keywords, for pytest to select by."""
 
-    def __init__(self, name: str, parent: pytest.Collector) -> None:
-        super().__init__(name, parent, nodeid=f"{parent.nodeid}::{name}")
-        plugins = self.config.pluginmanager
-        if not plugins.has_plugin(_NAME):
-            plugins.register(_Postponing(), _NAME)
-        plugin = plugins.get_plugin(_NAME)
-        assert plugin is not None
-        plugin.names.add(self.nodeid)
-
     def runtest(self) -> None:
         pytest.fail("this trial was selected after its suite had been passed over", pytrace=False)
 
 
-class _Postponing:
-    def __init__(self) -> None:
-        self.names: set[str] = set()  # of all stand-ins, selected or not
+class _Postponed:
+    """A plugin that collects a suite after all, if one of its stand-ins is selected."""
+
+    def __init__(self, file: pytest.Collector, stand_ins: list[pytest.Item]) -> None:
+        self._file = file
+        self._names = {each.nodeid for each in stand_ins}
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
+        self, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
         yield
-        if config.option.collectonly:
+        file = self._file
+        if not any(item.parent is file for item in items):
             return
-        for file in dict.fromkeys(item.parent for item in items if isinstance(item, StandIn)):
-            assert isinstance(file, pytest.Collector)
-            report = file.ihook.pytest_make_collect_report(collector=file)
-            if report.failed:
-                file.ihook.pytest_collectreport(report=report)
-            items[:] = self._replaced(items, file, {each.nodeid: each for each in report.result})
-
-    def _replaced(
-        self, items: list[pytest.Item], file: pytest.Collector, trials: dict[str, pytest.Item]
-    ) -> list[pytest.Item]:
+        report = file.ihook.pytest_make_collect_report(collector=file)
+        if report.failed:
+            file.ihook.pytest_collectreport(report=report)
+        trials = {each.nodeid: each for each in report.result}
         kept = []
         for item in items:
             if item.parent is not file:
@@ -80,12 +61,7 @@ class _Postponing:
             elif trial := trials.get(item.nodeid):
                 trial.own_markers += item.own_markers  # a conftest may have marked it
                 kept.append(trial)
-        return kept + [trial for name, trial in trials.items() if name not in self.names]
-
-
-_NOT_IN_NODE_IDS = re.compile(r"::|[\[\]\0-\x1f\x7f-\x9f]|:\Z")
-# litellm silences this for its own import, but pytest resets the filters as items go by meanwhile.
-_LITELLM_NOISE = "ignore:.*`ReadOnly` qualifier"
+        items[:] = kept + [trial for name, trial in trials.items() if name not in self._names]
 
 
 class SuiteWarning(pytest.PytestWarning):
@@ -99,8 +75,8 @@ class SuiteFile(_compat.ModuleWithoutSource):
     _has_services = False
 
     def collect(self) -> list[pytest.Item]:
-        stash = install(self.config)
-        planner, secrets = stash[PLANNER], stash[SECRETS]
+        parts = parts_of(self.config)
+        planner, secrets = parts.planner, parts.secrets
         try:
             settings = replace(planner.settings, has_fixture=self._has_fixture)
             suite = load_suite(self.path, settings)
@@ -133,7 +109,7 @@ class SuiteFile(_compat.ModuleWithoutSource):
             pytest.fail("\n".join(gaps), pytrace=False)
 
     def _plans(self, suite: Suite) -> list[Plan] | None:
-        make_plans = partial(self.config.stash[PLANNER].plans, suite, self.ihook)
+        make_plans = partial(parts_of(self.config).planner.plans, suite, self.ihook)
         targets = [variant.spec.target for variant in variants_of(suite)]
         self._has_services = any(target.get("kind") == "http" for target in targets)
         functions = [target for target in targets if target.get("kind") == "python"]
@@ -141,21 +117,25 @@ class SuiteFile(_compat.ModuleWithoutSource):
             return make_plans()
         from pytest_stageflow.plugin.running.app_setup import plan_with_hooks
 
-        may_pay = self._is_postponed or not may_select_no_trial(self.config)
+        may_select_none = any(self.config.getoption(flag, None) for flag in _MAY_SELECT_NO_TRIAL)
+        may_pay = self._is_postponed or not may_select_none
         return plan_with_hooks(self.config, suite, make_plans, may_pay=may_pay)
 
     def _stand_ins(self, suite: Suite) -> list[pytest.Item]:
         self._is_postponed = True
-        if self.config.option.collectonly:
-            problem = "the app calls a model or a tool as it is imported, so it was not checked"
-            _warn(SuiteError(problem, "add --eval-cache=only to check it", suite.where), self.path)
         items: list[pytest.Item] = []
         for variant in variants_of(suite):
             for case in variant.cases:
                 for repeat in range(1, variant.repeats + 1):
                     name = trial_name(_NOT_IN_NODE_IDS.sub("_", case.id), variant.variant, repeat)
-                    items.append(StandIn.from_parent(self, name=name))
+                    nodeid = f"{self.nodeid}::{name}"
+                    items.append(StandIn.from_parent(self, name=name, nodeid=nodeid))
                     items[-1].extra_keyword_matches.update([case.id, *case.tags])
+        if self.config.option.collectonly:
+            problem = "the app calls a model or a tool as it is imported, so it was not checked"
+            _warn(SuiteError(problem, "add --eval-cache=only to check it", suite.where), self.path)
+        else:
+            self.config.pluginmanager.register(_Postponed(self, items))
         return items
 
     def _has_fixture(self, name: str) -> bool:
@@ -179,8 +159,8 @@ class SuiteFile(_compat.ModuleWithoutSource):
                     self,
                     name=trial_name(name, plan.suite.variant, repeat),
                     trial=Trial(plan, own, repeat),
-                    executor=self.config.stash[EXECUTOR],
-                    async_fixtures=self.config.stash[ASYNC_FIXTURES],
+                    executor=parts_of(self.config).executor,
+                    async_fixtures=parts_of(self.config).async_fixtures,
                     callobj=function,
                     fixtureinfo=fixtures,
                 )

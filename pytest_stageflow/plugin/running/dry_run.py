@@ -2,12 +2,14 @@
 
 import inspect
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_stageflow.calls.estimates import stand_in
+from pytest_stageflow.calls.estimates import REPLY_TOKENS, stand_in
+from pytest_stageflow.core.data import count
 from pytest_stageflow.core.output import Output
 from pytest_stageflow.engine.estimates import estimate, foreseen_answer
 from pytest_stageflow.engine.grader_check.answers import Answer
@@ -17,8 +19,9 @@ from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.plugin import _compat
 from pytest_stageflow.plugin.running.items import TrialItem
 from pytest_stageflow.plugin.running.turns import may_be_skipped
-from pytest_stageflow.plugin.running.wiring import EXECUTOR, install
-from pytest_stageflow.reports.terminal.estimates import Estimate, estimate_lines
+from pytest_stageflow.plugin.running.wiring import parts_of
+from pytest_stageflow.reports.wording.lines import Line, facts, wrapped
+from pytest_stageflow.reports.wording.text import dollars, one_line
 from pytest_stageflow.results.records import Calls
 from pytest_stageflow.rules.mutation import first_mutants
 from pytest_stageflow.targets.python.target import PythonTarget
@@ -28,7 +31,7 @@ class DryRun:
     """A plugin of the main process, which has no workers in a dry run."""
 
     def __init__(self) -> None:
-        self._estimates: list[Estimate] | None = None
+        self._lines: list[Line] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -44,18 +47,18 @@ class DryRun:
         groups = list(by_plan.values())
         for plan in [trials[0].plan for trials in groups]:
             groups.append([trial for each in plan.mutants for trial in first_mutants(each, plan)])
-        engine = install(session.config)[EXECUTOR].start()
+        engine = parts_of(session.config).executor.start()
         for trials in by_plan.values():
             if trials[0].plan.info.checks_graders:
                 groups.append(engine.perform(_wrong_trials(trials, engine)))
         cap = session.config.option.eval_max_cost
-        self._estimates = [engine.perform(_estimate(each, engine, cap)) for each in groups if each]
+        self._lines = list(_estimate_lines([each for each in groups if each], engine, cap))
         return True
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._estimates is not None:
+        if self._lines:
             terminalreporter.write_sep("=", "stageflow dry run")
-            for line in estimate_lines(self._estimates):
+            for line in self._lines:
                 line.write_to(terminalreporter)
 
 
@@ -89,24 +92,54 @@ async def _wrong_trials(trials: list[Trial], engine: Engine) -> list[Trial]:
     return list(wrong_trials(plan, list(answers.values()), for_all_graders=not are_real))
 
 
-async def _estimate(trials: list[Trial], engine: Engine, run_cap: float | None) -> Estimate:
-    """For trials of one plan, or for its mutants or wrong answers."""
+async def _count_calls(trials: list[Trial], engine: Engine) -> tuple[Calls, str]:
+    """The calls, and the first reason why their count may be too low."""
     plan = trials[0].plan
     calls, gap = [], ""
     for trial in trials:
         context = engine.context(plan.suite, plan.recording, trial.repeat)
         calls.append(await estimate(trial, context))
         gap = gap or context.client.secrets.hide(next(iter(context.account.gaps), ""))
-    suffix = " mutants, if every rule is kept" if trials[0].purpose else ""
-    is_check = trials[0].wrong_answer is not None
-    if is_check:
-        suffix = " wrong answers"
-    return Estimate(
-        plan.info.label + suffix,
-        len(trials),
-        Calls.sum_of(calls),
-        plan.suite.spec.defaults.max_cost_usd if run_cap is None else run_cap,
-        counts_target=is_check or plan.target.has_dry_run(),
-        ran_function=isinstance(plan.target, PythonTarget) and plan.target.has_dry_run(),
-        gap=gap,
+    return Calls.sum_of(calls), gap
+
+
+def _estimate_lines(
+    groups: list[list[Trial]], engine: Engine, run_cap: float | None
+) -> Iterator[Line]:
+    """A group has the trials of one plan, or its mutants, or its wrong answers."""
+    every = []
+    for trials in groups:
+        plan, is_check = trials[0].plan, trials[0].wrong_answer is not None
+        calls, gap = engine.perform(_count_calls(trials, engine))
+        every.append(calls)
+        suffix = " mutants, if every rule is kept" if trials[0].purpose else ""
+        if is_check:
+            suffix = " wrong answers"
+        yield from _row(plan.info.label + suffix, len(trials), calls)
+        if not (is_check or plan.target.has_dry_run()):
+            yield Line("  its target is not run, so what that calls is not counted", "yellow")
+        if isinstance(plan.target, PythonTarget) and plan.target.has_dry_run():
+            yield Line("  its function was run, and new calls got filler text", "yellow")
+        for line in gap.splitlines():
+            yield Line(f"  {one_line(line)}", "yellow")
+        cap = plan.suite.spec.defaults.max_cost_usd if run_cap is None else run_cap
+        if calls.known_cost_usd > cap:
+            yield Line(f"  this is over the cost cap of {dollars(cap)}", "yellow")
+    if len(groups) != 1:
+        yield from _row("in all", sum(map(len, groups)), Calls.sum_of(every))
+    yield from wrapped(
+        "",
+        f"A call to make is priced with a reply of up to {REPLY_TOKENS} tokens. Its tool calls, "
+        "adaptive and extra repeats, and the stageflow fixture's checks cannot be foreseen, and "
+        "are left out.",
     )
+    yield Line("Dry run: no model was called, and nothing was checked.", "yellow")
+
+
+def _row(name: str, trials: int, calls: Calls) -> Iterator[Line]:
+    cost = f"about {dollars(calls.known_cost_usd)}"
+    if calls.unpriced:
+        cost = "cost unknown" + (f" (over {cost})" if calls.known_cost_usd else "")
+    split = f"{calls.replayed} cached, {calls.total - calls.replayed} to make"
+    row = [one_line(name), count(trials, "trial"), f"{count(calls.total, 'call')}: {split}", cost]
+    return facts("", row, "bold")

@@ -13,7 +13,7 @@ from pytest_stageflow.engine.grader_check.trials import check_graders
 from pytest_stageflow.engine.runner import Engine, Renew, RunSettings
 from pytest_stageflow.engine.trials import Finished, Trial
 from pytest_stageflow.plugin.env_file import with_env_file_advice
-from pytest_stageflow.plugin.link import Link, Running
+from pytest_stageflow.plugin.link import Running
 from pytest_stageflow.plugin.running.turns import LookAhead
 from pytest_stageflow.plugin.state import RunState
 from pytest_stageflow.rules.mutation import mutate
@@ -26,9 +26,7 @@ ENDED = pytest.StashKey[list[tuple[Trial, Finished]]]()
 class Executor:
     """A plugin of each process that runs trials. It owns the engine, and is for pytest's thread."""
 
-    def __init__(
-        self, config: pytest.Config, state: RunState, link: Link, secrets: Secrets
-    ) -> None:
+    def __init__(self, config: pytest.Config, state: RunState, secrets: Secrets) -> None:
         self._settings = RunSettings(
             root=config.rootpath,
             run_id=state.id,
@@ -40,7 +38,7 @@ class Executor:
             follow_ups=_follow_ups(config),
         )
         self._state = state
-        self._link = link
+        self._link = state.link
         self._secrets = secrets
         self._look_ahead = LookAhead(is_worker=state.is_worker)
         self.engine: Engine | None = None

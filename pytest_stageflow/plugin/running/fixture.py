@@ -11,7 +11,7 @@ from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.plugin.running.checks import ATTEMPT, Attempt, eval_test
 from pytest_stageflow.plugin.running.executor import ENDED
 from pytest_stageflow.plugin.running.outbox import COULD_NOT_CHECK
-from pytest_stageflow.plugin.running.wiring import CHECKS, EXECUTOR, install
+from pytest_stageflow.plugin.running.wiring import parts_of
 from pytest_stageflow.reports.wording.text import visible
 from pytest_stageflow.reports.wording.trial import grade_property, headline, trial_text
 from pytest_stageflow.results.records import TrialResult
@@ -28,8 +28,7 @@ class Stageflow:
         self._item = item
         self._test = eval_test(item)
         self._attempt = item.stash[ATTEMPT] = Attempt()
-        stash = install(item.config)
-        self._checks, self._executor = stash[CHECKS], stash[EXECUTOR]
+        self._parts = parts_of(item.config)
 
     def check(
         self,
@@ -45,8 +44,8 @@ class Stageflow:
         baseline. A grade that could not be made fails the test outright.
         """
         __tracebackhide__ = True
-        trial = self._trial(answer, graders, input, expected, pass_threshold)
-        finished = self._executor.run(self._item, trial, Surroundings(), inline=True)
+        trial = self._trial(answer, graders, pass_threshold, input=input, expected=expected)
+        finished = self._parts.executor.run(self._item, trial, Surroundings(), inline=True)
         return self._report(trial, finished.result)
 
     def acheck(
@@ -59,31 +58,25 @@ class Stageflow:
     ) -> Coroutine[Any, Any, TrialResult]:
         """As `check`, to be awaited. The test's event loop goes on, so checks can be gathered."""
         __tracebackhide__ = True
-        trial = self._trial(answer, graders, input, expected, pass_threshold)
+        trial = self._trial(answer, graders, pass_threshold, input=input, expected=expected)
         self._attempt.unawaited += 1
 
         async def run() -> TrialResult:
             __tracebackhide__ = True
-            finished = await self._executor.run_async(self._item, trial)
+            finished = await self._parts.executor.run_async(self._item, trial)
             self._attempt.unawaited -= 1
             return self._report(trial, finished.result)
 
         return run()
 
     def _trial(
-        self,
-        answer: Any,
-        graders: Sequence[_Graders],
-        input: Any,
-        expected: Any,
-        threshold: float | None,
+        self, answer: Any, graders: Sequence[_Graders], threshold: float | None, **given: Any
     ) -> Trial:
         __tracebackhide__ = True
-        entries = [dict(grader) for given in graders for grader in listed(given)]
-        self._attempt.checks += 1
-        number, given = self._attempt.checks, {"input": input, "expected": expected}
+        entries = [dict(grader) for each in graders for grader in listed(each)]
+        number = self._attempt.checks = self._attempt.checks + 1
         try:
-            return self._checks.trial(self._item, number, answer, entries, given, threshold)
+            return self._parts.checks.trial(self._item, number, answer, entries, given, threshold)
         except SuiteError as error:
             self._item.stash[COULD_NOT_CHECK] = True
             raise pytest.fail.Exception(visible(str(error)), pytrace=False) from None
@@ -92,8 +85,7 @@ class Stageflow:
         __tracebackhide__ = True
         item, pass_threshold = self._item, trial.plan.info.pass_threshold
         self._number_rerun(result)
-        for grade in result.grades:
-            item.user_properties.append((f"stageflow.grade.{grade.id}", grade_property(grade)))
+        item.user_properties += map(grade_property, result.grades)
         if result.outcome == "skipped":
             pytest.skip(result.reason)
         if result.outcome == "passed":

@@ -20,7 +20,7 @@ from pytest_stageflow.plugin.running.async_fixtures import (
 )
 from pytest_stageflow.plugin.running.executor import ENDED, Executor
 from pytest_stageflow.reports.wording.text import one_line
-from pytest_stageflow.reports.wording.trial import grade_lines, grade_property, headline, trial_text
+from pytest_stageflow.reports.wording.trial import grade_lines, grade_property, trial_text
 from pytest_stageflow.results.records import TrialResult, trial_name
 from pytest_stageflow.results.verdict.trial import excuse
 from pytest_stageflow.targets.context import Surroundings
@@ -92,11 +92,6 @@ class TrialItem(pytest.Function, _WithNodeId):
         suite, case = self.trial.plan.suite, self.trial.own.case
         name = trial_name(f"{case.id} ", suite.variant, self.trial.repeat)
         return self.path, 0, one_line(f"{suite.id}: {name}")
-
-    @property
-    def headline(self) -> str:
-        assert self.finished is not None
-        return headline(self.finished.result, self.trial.plan.info.pass_threshold)
 
     def setup(self) -> None:
         super().setup()
@@ -210,7 +205,7 @@ def _assert_grade(grade: Grade, *, miss_is_allowed: bool) -> None:
 
 
 def _properties(result: TrialResult) -> list[tuple[str, object]]:
-    grades = [(f"stageflow.grade.{grade.id}", grade_property(grade)) for grade in result.grades]
+    grades = map(grade_property, result.grades)
     score = [] if result.score is None else [("stageflow.score", f"{result.score:.4g}")]
     return list(map(_shared, [("stageflow.outcome", result.outcome), *score, *grades]))
 

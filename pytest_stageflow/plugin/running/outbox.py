@@ -9,14 +9,15 @@ from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.errors import Location
 from pytest_stageflow.engine.trials import Finished, Trial, redacted
 from pytest_stageflow.plugin import _compat
-from pytest_stageflow.plugin.link import Link, Result
-from pytest_stageflow.plugin.payloads import Ended, Payload, sources_of
+from pytest_stageflow.plugin.link import Result
+from pytest_stageflow.plugin.payloads import Payload, sources_of
 from pytest_stageflow.plugin.running.executor import ENDED, Executor
 from pytest_stageflow.plugin.running.items import TrialItem
 from pytest_stageflow.plugin.running.planner import Planner
 from pytest_stageflow.plugin.running.turns import may_be_skipped
 from pytest_stageflow.plugin.state import PAYLOAD, RunState
 from pytest_stageflow.reports.wording.text import one_line
+from pytest_stageflow.reports.wording.trial import headline
 from pytest_stageflow.results.checks import is_test_file
 from pytest_stageflow.results.records import SuiteInfo, SuiteKey
 from pytest_stageflow.results.verdict.trial import excuse
@@ -30,10 +31,9 @@ class Outbox:
     """A plugin of each process that runs trials, used on pytest's thread."""
 
     def __init__(
-        self, state: RunState, link: Link, planner: Planner, executor: Executor, secrets: Secrets
+        self, state: RunState, planner: Planner, executor: Executor, secrets: Secrets
     ) -> None:
         self._state = state
-        self._link = link
         self._planner = planner
         self._executor = executor
         self._secrets = secrets
@@ -65,7 +65,7 @@ class Outbox:
             payload = self._payload(item, ended)
             setattr(report, PAYLOAD, payload)
             if not self._state.is_worker:
-                self._link.send(Result(payload))  # Ctrl-C may come before it is logged
+                self._state.link.send(Result(payload))  # Ctrl-C may come before it is logged
         return report
 
     def _hide_secrets(self, report: pytest.TestReport) -> None:
@@ -97,7 +97,7 @@ class Outbox:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # pluggy calls this before the inbox's hook, which was registered earlier.
         try:
-            if self._state.is_interrupted and self._executor.engine is not None:
+            if self._state.interrupted_by and self._executor.engine is not None:
                 self._send_unreported(session, self._executor.engine.unclaimed())
         finally:
             self._executor.close()
@@ -110,7 +110,7 @@ class Outbox:
             if isinstance(item, TrialItem) and item.trial in unclaimed:
                 ended = [(item.trial, unclaimed[item.trial])]
             if ended:
-                self._link.send(Result(self._payload(item, ended)))
+                self._state.link.send(Result(self._payload(item, ended)))
                 self._described |= self._in_last_payload
 
     def _unrun(
@@ -135,7 +135,7 @@ class Outbox:
             payload.planned = self._planner.trial_counts(self._state.chosen_files)
         for trial, finished in ended:
             for result, replies, _ in (finished, *finished.extras):
-                payload.ended.append(Ended(result=result, replies=replies if is_recording else {}))
+                payload.ended.append(Finished(result, replies if is_recording else {}))
             finished.result.nodeid = item.nodeid
             key = trial.plan.info.key
             if key not in self._described and key not in self._in_last_payload:
@@ -172,9 +172,9 @@ def _show_verdict(item: TrialItem, call: pytest.CallInfo[None], report: pytest.T
     if result is None:
         return
     if raised is not None and raised is item.failure:
-        where = item.trial.own.case.where or Location(item.path, 1)
-        _compat.set_crash_line(report, item.headline, str(where.path), where.line)
-        reason = excuse(result, item.trial.plan.info)
+        info, where = item.trial.plan.info, item.trial.own.case.where or Location(item.path, 1)
+        _compat.set_crash_line(report, headline(result, info.pass_threshold), where)
+        reason = excuse(result, info)
         if reason is not None and not item.config.option.runxfail:
             report.outcome, report.wasxfail = "skipped", one_line(reason)
     elif call.when == "call" and report.passed and result.xfail and not item.config.option.runxfail:

@@ -3,7 +3,6 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.causes import lead_of, wording_of
@@ -25,13 +24,6 @@ from pytest_stageflow.results.verdict.causes import Cause, RunVerdict
 from pytest_stageflow.results.verdict.run import xfail_counts
 
 STYLES = {"fail": "red", "warn": "yellow", "pass": "green"}
-
-
-class Invocation(NamedTuple):
-    """How the run was started, so that the next command works from the same place."""
-
-    report: Sequence[str] = ("stageflow-eval", "report")  # makes this run's HTML report
-    locate: Locate = str
 
 
 def cause_lines(results: Results, causes: Sequence[Cause], locate: Locate = str) -> Iterator[Line]:
@@ -102,16 +94,18 @@ def _pooled_lines(causes: Sequence[Cause], style: str) -> Iterator[Line]:
         yield Line(f"and {count(more, 'other cause')}", style)
 
 
-def closing_lines(results: Results, verdict: RunVerdict, invocation: Invocation) -> Iterator[Line]:
+def closing_lines(
+    results: Results, verdict: RunVerdict, locate: Locate, report: Sequence[str]
+) -> Iterator[Line]:
     """The lines under the verdict: its causes, and the command to run next."""
-    yield from cause_lines(results, verdict.causes, invocation.locate)
+    yield from cause_lines(results, verdict.causes, locate)
     if costly := xfail_counts(results)[0]:
         yield Line(costly_xfails_text(costly), "red")
     if results.failed_by_strict:
         yield Line("The run is strict, so it exits with 1.", "red")
     elif verdict.id == "nothing_checked" and results.exit_status:
         yield Line(f"A run that checked nothing exits with {results.exit_status}.", "yellow")
-    yield command_line("Next: ", _next_command(results, verdict, invocation), "bold")
+    yield command_line("Next: ", _next_command(results, verdict, locate) or report, "bold")
 
 
 def command_line(lead: str, command: Sequence[str], style: str = "") -> Line:
@@ -119,13 +113,11 @@ def command_line(lead: str, command: Sequence[str], style: str = "") -> Line:
     return Line(lead + one_line(shlex.join(command)), style)
 
 
-def _next_command(results: Results, verdict: RunVerdict, invocation: Invocation) -> Sequence[str]:
-    """The command that shows the most about the worst cause."""
+def _next_command(results: Results, verdict: RunVerdict, locate: Locate) -> list[str]:
+    """The command that shows the most about the worst cause. Empty if the HTML report does."""
     for cause in verdict.causes:
         if cause.id == "deferred":
             return ["stageflow-eval", "merge", "SHARD.json", "..."]
-        if command := cause_command(results, cause, invocation.locate):
+        if command := cause_command(results, cause, locate):
             return command
-    if not results.trials:
-        return ["pytest", "--collect-only", "-q"]
-    return invocation.report
+    return [] if results.trials else ["pytest", "--collect-only", "-q"]

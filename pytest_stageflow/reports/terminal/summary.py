@@ -7,13 +7,13 @@ from itertools import groupby
 from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.terminal.ending import (
     STYLES,
-    Invocation,
     cause_lines,
     closing_lines,
     command_line,
 )
 from pytest_stageflow.reports.wording.calibration import correction_text
 from pytest_stageflow.reports.wording.choices import choice_notes
+from pytest_stageflow.reports.wording.commands import Locate
 from pytest_stageflow.reports.wording.comparisons import comparison_text, side_by_side
 from pytest_stageflow.reports.wording.drift import drift_lines, drift_notes
 from pytest_stageflow.reports.wording.gates import gate_line
@@ -53,17 +53,19 @@ _TONE_STYLES = {"bad": "red", "warn": "yellow", "good": "green", "plain": ""}
 def summary_lines(
     results: Results,
     notes: Sequence[Line],
-    invocation: Invocation,
+    locate: Locate = str,
+    shown: Callable[[str], bool] = lambda warning: False,
     *,
     verbose: bool,
-    shown: Callable[[str], bool] = lambda warning: False,
+    report: Sequence[str] = ("stageflow-eval", "report"),
 ) -> Iterator[Line]:
     """The whole summary: each suite, then `notes`, then the verdict and its causes.
 
     `shown` says whether pytest has already printed a warning, which is then left out.
+    `report` is the command that makes this run's HTML report.
     """
     verdict = results.verdict
-    above = list(_suite_lines(results, verdict, invocation, verbose=verbose))
+    above = list(_suite_lines(results, verdict, locate, verbose=verbose))
     seen: set[str] = set()
     for cause in (*verdict.causes, *verdict.notes):
         if cause.id in ("suite_gaps", "suite_warnings"):  # a suite's variants share them
@@ -82,7 +84,7 @@ def summary_lines(
     if above and above[-1].text:
         yield Line("")
     yield from _verdict_lines(results, verdict)
-    yield from closing_lines(results, verdict, invocation)
+    yield from closing_lines(results, verdict, locate, report)
 
 
 def _verdict_lines(results: Results, verdict: RunVerdict) -> Iterator[Line]:
@@ -95,7 +97,7 @@ def _verdict_lines(results: Results, verdict: RunVerdict) -> Iterator[Line]:
 
 
 def _suite_lines(
-    results: Results, verdict: RunVerdict, invocation: Invocation, *, verbose: bool
+    results: Results, verdict: RunVerdict, locate: Locate, *, verbose: bool
 ) -> Iterator[Line]:
     """Each suite with its variants: in full if it failed or under -v, and otherwise in brief."""
     trials, names = by_suite(results.trials), suite_names(results)
@@ -108,7 +110,7 @@ def _suite_lines(
             yield from _headline(names[suite.key], suite, _TONE_STYLES[tone], in_full=in_full)
             if suite.ran and in_full:
                 yield from _detail_lines(names[suite.key], suite, trials[suite.key])
-                yield from _group_lines(results, suite, trials[suite.key], invocation)
+                yield from _group_lines(results, suite, trials[suite.key], locate)
                 yield Line("")
             elif suite.ran:
                 yield from _brief_lines(suite)
@@ -267,9 +269,9 @@ def _miss_lines(suite: SuiteSummary, trials: list[TrialResult]) -> Iterator[Line
 
 
 def _group_lines(
-    results: Results, suite: SuiteSummary, trials: list[TrialResult], invocation: Invocation
+    results: Results, suite: SuiteSummary, trials: list[TrialResult], locate: Locate
 ) -> Iterator[Line]:
-    every = group_texts(results, suite, trials, invocation.locate)
+    every = group_texts(results, suite, trials, locate)
     groups = [group for group in every if not group.is_one_error]
     for group in groups[:_MOST_GROUPS]:
         yield from wrapped("  ", f"{group.title}; {group.traits}".removesuffix("; "), "bold")

@@ -1,7 +1,6 @@
 """A gate in words."""
 
-from pytest_stageflow.reports.wording.drift import drift_lines
-from pytest_stageflow.reports.wording.text import against, one_line, visible
+from pytest_stageflow.reports.wording.text import against, one_line
 from pytest_stageflow.results.gates import Gate
 from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.results.verdict.accounts import part_of
@@ -21,10 +20,3 @@ def gate_line(gate: Gate, suite: SuiteSummary) -> str:
     if gate.passed and gate.id == "drift" and suite.drift and suite.drift.verdict == "inconclusive":
         state = "undecided"
     return f"gate {state}: {gate_text(gate, suite)}"
-
-
-def gate_failure(suite: SuiteSummary, gate: Gate) -> str:
-    lines = [f"gate failed: {gate_text(gate, suite)}"]
-    if gate.id == "drift" and suite.drift is not None:
-        lines += [line.text for line in drift_lines(suite.label, suite.drift)]
-    return visible("\n".join(lines))

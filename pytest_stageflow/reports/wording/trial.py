@@ -154,7 +154,8 @@ def grade_lines(grades: list[Grade]) -> list[str]:
     return lines
 
 
-def grade_property(grade: Grade) -> str:
-    """A grade in one line, for JUnit."""
+def grade_property(grade: Grade) -> tuple[str, str]:
+    """A grade in one line, with its name in JUnit."""
     score = "" if grade.score is None else f" {two_places(grade.score)}"
-    return f"{grade.outcome}{score} ({role(grade)}) {one_line(grade.reason)}".rstrip()
+    text = f"{grade.outcome}{score} ({role(grade)}) {one_line(grade.reason)}"
+    return f"stageflow.grade.{grade.id}", text.rstrip()

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.engine.planning.plans import _is_misspelling
 from pytest_stageflow.reports.markdown import markdown_report
-from pytest_stageflow.reports.terminal.ending import Invocation
 from pytest_stageflow.reports.terminal.summary import summary_lines
 from pytest_stageflow.reports.wording.text import hanging, one_line, visible
 from pytest_stageflow.results.document import Results
@@ -67,7 +66,7 @@ def merged(*shards):
 
 
 def terminal(results):
-    lines = summary_lines(results, [], Invocation(), verbose=False)
+    lines = summary_lines(results, [], verbose=False)
     return " ".join(" ".join(line.text for line in lines).split())
 
 

@@ -134,68 +134,60 @@ _MEANT_AS_JSON = re.compile(r'^(```\w*\s*)?\{|"status"|"message"\s*:')
 _ENDINGS = {"done": "resolved", "stuck": "abandoned"}
 
 
-class User:
-    """The user in one trial's conversation. The trial owns it, on the engine's event loop."""
-
-    def __init__(self, scenario: Scenario, context: Context) -> None:
-        self.stop_reason = ""
-        self._scenario = scenario
-        self._context = context
-        self._said: list[str] = []
-
-    async def next_message(self, chat: list[dict[str, Any]]) -> str | None:
-        """What the user says next, or None at the end. `stop_reason` then says why."""
-        scenario, turn = self._scenario, len(self._said)
-        if scenario.mode == "script" and turn == len(scenario.script):
-            self.stop_reason = "script_end"
-        elif turn == self._context.suite.spec.conversation.max_turns:
-            self.stop_reason = "max_turns"
-            if scenario.mode == "script":
-                problem = f"only {turn} of the script's {len(scenario.script)} messages were sent"
-                self._context.account.warn_of_gap(f"{problem}; raise conversation.max_turns")
-        elif scenario.mode == "script":
-            self._said.append(scenario.script[turn])
-        elif turn == 0 and scenario.opening:
-            self._said.append(scenario.opening)
+async def play_user(
+    scenario: Scenario, chat: list[Any], context: Context, send: Callable[[str], Awaitable[None]]
+) -> str:
+    """Send each of the user's messages, and tell why they ended. `send` adds its turn to `chat`."""
+    max_turns, script = context.suite.spec.conversation.max_turns, scenario.script
+    if scenario.mode == "script":
+        for message in script[:max_turns]:
+            await send(message)
+        if len(script) <= max_turns:
+            return "script_end"
+        problem = f"only {max_turns} of the script's {len(script)} messages were sent"
+        context.account.warn_of_gap(f"{problem}; raise conversation.max_turns")
+        return "max_turns"
+    said: list[str] = []
+    while len(said) < max_turns:
+        if scenario.opening and not said:
+            message = scenario.opening
         else:
-            self._take(*await self._simulate(chat))
-        if self.stop_reason and not self._said:
-            raise TrialError("the simulated user said nothing\n  fix: give the case input.opening")
-        return None if self.stop_reason else self._said[-1]
+            status, message = await _simulate(scenario, chat, context)
+            if (stop_reason := _stop_reason(status, message, said)) and said:
+                return stop_reason
+            if stop_reason:
+                fix = "give the case input.opening"
+                raise TrialError(f"the simulated user said nothing\n  fix: {fix}")
+        said.append(message)
+        await send(message)
+    return "max_turns"
 
-    def _take(self, status: str, message: str) -> None:
-        if status in _ENDINGS:
-            self.stop_reason = _ENDINGS[status]
-        elif not message.strip():
-            self.stop_reason = "empty_message"
-        elif self._is_repeated(_words(message)):
-            self.stop_reason = "no_progress"
-        else:
-            self._said.append(message)
 
-    def _is_repeated(self, words: list[str]) -> bool:
-        times = 1 if len(words) > 2 else 2  # "yes" may well answer two questions running
-        return [_words(earlier) for earlier in self._said[-times:]] == [words] * times
+def _stop_reason(status: str, message: str, said: list[str]) -> str | None:
+    if status in _ENDINGS:
+        return _ENDINGS[status]
+    if not (words := _words(message)):
+        return "empty_message"
+    times = 1 if len(words) > 2 else 2  # "yes" may well answer two questions running
+    return "no_progress" if [_words(each) for each in said[-times:]] == [words] * times else None
 
-    async def _simulate(self, chat: list[dict[str, Any]]) -> tuple[str, str]:
-        scenario, context = self._scenario, self._context
-        parts = {
-            "Who you are": scenario.persona,
-            "Your goal": scenario.goal,
-            "What you know, and tell only when asked or when it is natural": scenario.facts,
-        }
-        about = "\n".join(f"{title}: {as_text(value)}" for title, value in parts.items() if value)
-        # A user sees neither the instructions nor the tools.
-        spoken = [
-            each for each in chat if each["role"] in ("user", "assistant") and each["content"]
-        ]
-        lines = "\n".join(as_text({each["role"]: each["content"]}) for each in spoken)
-        messages = [
-            {"role": "system", "content": _ROLE.format(about=about)},
-            {"role": "user", "content": lines or "(Nothing is said yet. You speak first.)"},
-        ]
-        request = Request(context.suite.user_model, messages)
-        return await context.ask(request, _read, "the simulated user", "message")
+
+async def _simulate(scenario: Scenario, chat: list[Any], context: Context) -> tuple[str, str]:
+    parts = {
+        "Who you are": scenario.persona,
+        "Your goal": scenario.goal,
+        "What you know, and tell only when asked or when it is natural": scenario.facts,
+    }
+    about = "\n".join(f"{title}: {as_text(value)}" for title, value in parts.items() if value)
+    # A user sees neither the instructions nor the tools.
+    spoken = [each for each in chat if each["role"] in ("user", "assistant") and each["content"]]
+    lines = "\n".join(as_text({each["role"]: each["content"]}) for each in spoken)
+    messages = [
+        {"role": "system", "content": _ROLE.format(about=about)},
+        {"role": "user", "content": lines or "(Nothing is said yet. You speak first.)"},
+    ]
+    request = Request(context.suite.user_model, messages)
+    return await context.ask(request, _read, "the simulated user", "message")
 
 
 def _words(text: str) -> list[str]:
@@ -256,21 +248,23 @@ async def converse(case: Case, context: Context, ask: Ask, *, has_user: bool) ->
     if not has_user:
         return await ask(case, single_turn(case))
     scenario = read_scenario(case, context.suite.spec.conversation)
-    user, chat = User(scenario, context), scenario.opening_chat()
-    view = _as_the_app_sees_it(case, scenario)
+    view, chat = _as_the_app_sees_it(case, scenario), scenario.opening_chat()
     turns: list[tuple[str, Output]] = []
+
+    async def send(message: str) -> None:
+        chat.append({"role": "user", "content": message})
+        output = await ask(view, chat)
+        turns.append((message, output))
+        if output.status != "success":
+            raise TrialError(f'the target gave no answer: its status is "{output.status}"')
+        chat.append({"role": "assistant", "content": as_history(_said(output))})
+
     try:
-        while (message := await user.next_message(chat)) is not None:
-            chat.append({"role": "user", "content": message})
-            turns.append((message, await ask(view, chat)))
-            if (status := turns[-1][1].status) != "success":
-                raise TrialError(f'the target gave no answer: its status is "{status}"')
-            chat.append({"role": "assistant", "content": as_history(_said(turns[-1][1]))})
+        return _joined(turns, await play_user(scenario, chat, context, send))
     except TrialError as error:
         if not turns:
             raise
         raise PartialOutputError(error, _joined(turns, "error")) from None
-    return _joined(turns, user.stop_reason)
 
 
 def _said(output: Output) -> str:

@@ -35,7 +35,7 @@ from pytest_stageflow.suite.mocks import Mock
 from pytest_stageflow.suite.spec import Conversation
 from pytest_stageflow.targets.agent.tools import Tool, wire_names
 from pytest_stageflow.targets.context import Context
-from pytest_stageflow.targets.conversations import Scenario, User
+from pytest_stageflow.targets.conversations import Scenario, play_user
 from pytest_stageflow.workspace.builtin_tools import BUILTINS
 from pytest_stageflow.workspace.folder import Workspace
 from pytest_stageflow.workspace.processes import Ended
@@ -200,16 +200,11 @@ class Dialogue:
 
     async def run(self) -> Output:
         """Take turns until the user stops. An error carries the conversation so far."""
-        user = User(self._scenario, self._context)
         try:
-            while (message := await user.next_message(self._chat)) is not None:
-                await self._turn(message)
-                self._answered += 1
+            stop_reason = await play_user(self._scenario, self._chat, self._context, self._turn)
         except TrialError as error:
             raise PartialOutputError(error, self._output("error", "failure")) from None
-        return self._output(
-            "hook_stopped" if self._is_stopped_by_hook else user.stop_reason, "success"
-        )
+        return self._output("hook_stopped" if self._is_stopped_by_hook else stop_reason, "success")
 
     async def _turn(self, message: str) -> None:
         """Send the user's message, and serve tool calls until the model answers without any."""
@@ -222,25 +217,26 @@ class Dialogue:
             reply = await self._context.answer(request, self._seconds_left(first))
             self._replies.append(reply)
             for hosted in reply.hosted_calls:
-                self._calls.append(hosted.model_copy(update={"turn": self._answered + 1}))
-                self._call_positions.append(len(self._messages))
+                self._note(hosted)
             if reply.is_silent:
                 # Providers refuse a history with an empty message, so only the output gets one.
                 self._say("assistant", "")
                 self._context.account.warn("the agent said nothing after a tool's result")
-                return
+                break
             self._chat.append(_assistant_entry(reply))
             if reply.history_text.strip():
                 self._say("assistant", reply.text)
             if not reply.tool_calls:
-                return
+                break
             for call in reply.tool_calls:
                 await self._use_tool(call)
             if self._is_stopped_by_hook:
                 self._say("assistant", "")  # or earlier words would be graded as the final reply
-                return
-        problem = f"the agent was still calling tools after {self._max_steps} steps"
-        raise TrialError(f"{problem}\n  fix: raise max_steps, if it needs that many")
+                break
+        else:
+            problem = f"the agent was still calling tools after {self._max_steps} steps"
+            raise TrialError(f"{problem}\n  fix: raise max_steps, if it needs that many")
+        self._answered += 1
 
     def _seconds_left(self, first_reply: int) -> float | None:
         """Only the model's own time counts, not waiting for a slot or a retry."""
@@ -257,6 +253,10 @@ class Dialogue:
     def _say(self, role: str, text: str) -> None:
         self._messages.append(Message(role=role, text=text, turn=self._answered + 1))
 
+    def _note(self, call: ToolCall) -> None:
+        self._calls.append(call.model_copy(update={"turn": self._answered + 1}))
+        self._call_positions.append(len(self._messages))
+
     async def _use_tool(self, call: ToolRequest) -> None:
         by_own_name = (tool for tool in self._tools.values() if tool.name == call.name)
         tool = self._tools.get(call.name) or next(by_own_name, None)
@@ -268,14 +268,12 @@ class Dialogue:
         record = ToolCall(
             id=call.id,
             name=tool.name if tool else call.name,
-            turn=self._answered + 1,
             args=call.args,
             result_summary=handled.text,
             status=status_of(handled.text) if handled.status == "ok" else handled.status,
             policy_outcome=handled.policy_outcome,
         )
-        self._calls.append(record)
-        self._call_positions.append(len(self._messages))
+        self._note(record)
 
     async def _handle(self, tool: Tool, call: ToolRequest) -> Handled:
         """Run, mock, hold or deny one tool call."""

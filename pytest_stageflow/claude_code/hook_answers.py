@@ -11,8 +11,9 @@ from typing import Any, Literal, NoReturn
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from pytest_stageflow.calls.apis.fields import content_text
+from pytest_stageflow.calls.apis.fields import content_text, get
 from pytest_stageflow.core.data import as_text, clip
+from pytest_stageflow.core.output import json_in
 from pytest_stageflow.workspace.processes import Ended
 
 _NUMBER = (int, float)
@@ -158,7 +159,7 @@ def read_ruling(event: str, tool: str, ended: Ended, command: str) -> Ruling:
     last_words = clip(stderr.rpartition("\n")[2], 200) or command
     if ended.code is None:
         return Ruling(warnings=[f"ran out of time, and blocked nothing: {last_words}"])
-    if _goes_to_background(stdout):
+    if stdout.startswith("{") and get(json_in(stdout.partition("\n")[0]), "async") is True:
         return Ruling(warnings=['answered with "async", and so blocked nothing'])
     ruling, problem = None, ""
     try:
@@ -201,14 +202,6 @@ def strictest(rulings: list[Ruling]) -> Ruling:
         if any(rewrite != rewrites[0] for rewrite in rewrites):
             joint.warnings.append("rewrote what another did too; Claude Code keeps only the slower")
     return joint
-
-
-def _goes_to_background(stdout: str) -> bool:
-    try:
-        first = json.loads(stdout.partition("\n")[0])
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(first, dict) and first.get("async") is True
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -15,6 +15,7 @@ from pytest_stageflow.matching.patterns import Pattern
 from pytest_stageflow.readers.files import is_file, read_text
 from pytest_stageflow.readers.json_reader import parse_json
 from pytest_stageflow.readers.yaml_reader import read_markdown
+from pytest_stageflow.workspace.project import ToolError
 
 _WHOLE_SERVER, _TOOL_LIST = "_server.md", "_tools.json"
 _ANY_INPUT = {"type": "object", "additionalProperties": True}
@@ -30,10 +31,6 @@ _INPUT = r"input\.(?P<field>[\w.-]+)"
 _PLACEHOLDER = re.compile(
     rf"\{{\{{\s*(?:{_INPUT}|file:(?P<file>(?:[^{{}}]|\{{[^{{}}]*\}})+?))\s*\}}\}}"
 )
-
-
-class MissingFixtureError(Exception):
-    """A mock's text names a file that is not beside it."""
 
 
 class _Keys(Options):
@@ -80,7 +77,7 @@ class MockTool:
         path = self.path.parent / name
         is_inside = not Path(name).is_absolute() and ".." not in Path(name).parts
         if "\0" in name or not is_inside or not is_file(path):
-            raise MissingFixtureError(f"{{{{file:{name}}}}}: no such fixture")
+            raise ToolError(f"{{{{file:{name}}}}}: no such fixture")
         return read_text(path)
 
 

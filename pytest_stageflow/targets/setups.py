@@ -3,25 +3,24 @@
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from pytest_stageflow.claude_code.hook_files import Hook, read_hook_file
+from pytest_stageflow.claude_code.hook_files import Hook
 from pytest_stageflow.claude_code.plugins import read_plugin
-from pytest_stageflow.claude_code.skills import Skill, read_skills
+from pytest_stageflow.claude_code.skills import read_skills
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import clip
 from pytest_stageflow.core.errors import SuiteError, TrialError
 from pytest_stageflow.core.options import Names, Options, listed, parse
 from pytest_stageflow.core.threads import in_thread
-from pytest_stageflow.readers.files import Overlay, is_file
+from pytest_stageflow.readers.files import is_file
 from pytest_stageflow.suite.fields import File, Folder, LongText
 from pytest_stageflow.suite.fingerprints import files_in
-from pytest_stageflow.suite.loading import Preparation, Suite
+from pytest_stageflow.suite.loading import Preparation
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.workspace.folder import GIT_SETTINGS, Workspace
 from pytest_stageflow.workspace.overlaid import write_over
@@ -62,44 +61,40 @@ class SetUpKeys(Options):
     workspace: WorkspaceKeys | None = None
 
 
-@dataclass
 class SetUp:
-    """A target's skills and hooks, as read at collection. Its trials share it, and only read it."""
+    """A target's skills and hooks, as read at collection. Its trials share it, and only read it.
 
-    keys: SetUpKeys
-    suite: Suite
-    project: Project
-    overlay: Overlay
-    skills: list[Skill] = field(default_factory=list)
-    hooks: list[Hook] = field(default_factory=list)
+    `hooks` are those of the key `hooks`. A program reads its plugin itself, and an agent does not.
+    """
 
-    @classmethod
-    def read(cls, keys: SetUpKeys, preparation: Preparation) -> "SetUp":
-        own = cls(keys, preparation.suite, Project(preparation.suite), preparation.overlay)
-        if keys.plugin is not None:
-            own.skills, own.hooks = read_plugin(keys.plugin, preparation)
-        own.skills += [
-            skill for folder in keys.skills for skill in read_skills(folder, preparation)
-        ]
-        own.hooks += read_hook_file(keys.hooks, preparation) if keys.hooks else []
-        names = [skill.name for skill in own.skills]
+    def __init__(
+        self, keys: SetUpKeys, preparation: Preparation, hooks: list[Hook], *, reads_plugin: bool
+    ) -> None:
+        self.keys = keys
+        self.suite = preparation.suite
+        self.project = Project(self.suite)
+        self._overlay = preparation.overlay
+        self._cases_have_workspaces = any(case.input_key("workspace") for case in self.suite.cases)
+        self.has_workspace = keys.workspace is not None or self._cases_have_workspaces
+        plugin = self._plugin = keys.plugin if reads_plugin else None
+        self.skills, self.hooks = read_plugin(plugin, preparation) if plugin else ([], [])
+        self.hooks += hooks
+        for folder in keys.skills:
+            self.skills += read_skills(folder, preparation)
+        names = [skill.name for skill in self.skills]
         for name in names:
             if names.count(name) > 1:
                 raise SuiteError(f'two skills are named "{name}"', "rename one")
-        preparation.note_copied(filter(None, [keys.plugin, *keys.skills]), own._files())
-        preparation.warnings += own.missing_scripts(own.hooks)
-        return own
-
-    def missing_scripts(self, hooks: list[Hook]) -> list[SuiteError]:
-        """Warnings, not errors, so that the trials run and a drift report can name the file."""
-        return [warning for hook in hooks for warning in hook.missing_scripts(self._may_hold)]
+        preparation.note_copied(filter(None, [keys.plugin, *keys.skills]), self._files())
+        for hook in self.hooks:
+            # Warnings, not errors, so that the trials run and a drift report can name the file.
+            preparation.warnings += hook.missing_scripts(self._may_hold)
 
     def _may_hold(self, name: str) -> bool:
         """Whether a trial's workspace could have a file of this name."""
-        if any(case.input_key("workspace") for case in self.suite.cases):
-            return True
-        if (layer := self.keys.workspace) is None or layer.setup:
-            return layer is not None
+        layer = self.keys.workspace
+        if layer is None or layer.setup or self._cases_have_workspaces:
+            return self.has_workspace
         is_copied = layer.source is not None and is_file(layer.source / name)
         return is_copied or Path(name) in map(Path, layer.files)
 
@@ -109,11 +104,6 @@ class SetUp:
         files = [path for folder in folders for path in files_in(folder)]
         files += [path for hook in self.hooks for path in hook.scripts()]
         return (path for path in files if not self.project.holds_answers(path))
-
-    @cached_property
-    def has_workspace(self) -> bool:
-        of_cases = (case.input_key("workspace") for case in self.suite.cases)
-        return self.keys.workspace is not None or any(of_cases)
 
     def layers(self, case: Case) -> list[WorkspaceKeys]:
         """The target's workspace, then the case's."""
@@ -144,28 +134,22 @@ class SetUp:
     def copy(self, source: Path, destination: Path, *, left_out: tuple[str, ...] = ()) -> None:
         """Copy a folder, without env files, or the suites and datasets, which hold the answers."""
 
-        def ignored(folder: str, names: list[str]) -> Iterator[str]:
-            for name in names:
-                path = Path(folder, name)
-                is_venv = (path / "pyvenv.cfg").is_file()
-                is_env_file = path.is_file() and _ENV_FILE.fullmatch(name)
-                if name in left_out or is_venv or is_env_file or self.project.holds_answers(path):
-                    yield name
+        def ignored(folder: str, names: list[str]) -> list[str]:
+            paths = (Path(folder, name) for name in names)
+            return [path.name for path in paths if path.name in left_out or self._is_private(path)]
 
-        if source.is_dir() or not self.overlay.has_files_in(source):  # it may be a deleted skill
-            shutil.copytree(
-                source,
-                destination,
-                symlinks=True,
-                ignore=lambda folder, names: list(ignored(folder, names)),
-                dirs_exist_ok=True,
-            )
-        write_over(destination, source, self.overlay)
+        if source.is_dir() or not self._overlay.has_files_in(source):  # it may be a deleted skill
+            shutil.copytree(source, destination, symlinks=True, ignore=ignored, dirs_exist_ok=True)
+        write_over(destination, source, self._overlay)
+
+    def _is_private(self, path: Path) -> bool:
+        is_env_file = path.is_file() and _ENV_FILE.fullmatch(path.name) is not None
+        return is_env_file or (path / "pyvenv.cfg").is_file() or self.project.holds_answers(path)
 
     def _copy_skills(self, workspace: Workspace) -> None:
         left_out = (".git", "evals", "node_modules")
-        if self.keys.plugin is not None and self.skills:
-            self.copy(self.keys.plugin, workspace.base / "plugin", left_out=left_out)
+        if self._plugin is not None and self.skills:
+            self.copy(self._plugin, workspace.base / "plugin", left_out=left_out)
         for skill in self.skills:
             home = workspace.real(skill.home)
             self.copy(skill.folder, home, left_out=left_out)

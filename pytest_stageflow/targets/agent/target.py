@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt, PrivateAttr
 
 from pytest_stageflow.calls.apis.fields import get
 from pytest_stageflow.calls.types import Request
+from pytest_stageflow.claude_code.hook_files import read_hook_file
 from pytest_stageflow.claude_code.skills import catalogue
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import LocatedDict, place
@@ -185,7 +186,8 @@ class _AgentBase(BuiltinTarget, AgentKeys, SetUpKeys):
             require_sdk()
         where = getattr(keys.instructions, "where", None)
         instructions = keys.instructions and preparation.prompt(str(keys.instructions), where)
-        setup = self._setup = SetUp.read(self, preparation)
+        hooks = read_hook_file(self.hooks, preparation) if self.hooks else []
+        setup = self._setup = SetUp(self, preparation, hooks, reads_plugin=True)
         tools = build_tools(keys.tools, setup.project, setup.skills)
         self._tools = [self._with_permissions(tool) for tool in tools]
         for hook in setup.hooks:

@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,15 +50,17 @@ class ClaudeSetUp:
         if keys.plugin:
             read_manifest(keys.plugin)
         self._hooks, hooks = _read_hooks(keys.hooks, preparation) if keys.hooks else ({}, [])
-        # The program reads the plugin and runs the hooks, so our own loop's limits do not apply.
-        self.setup = SetUp.read(
-            keys.model_copy(update={"plugin": None, "hooks": None}), preparation
-        )
-        preparation.warnings[:] = [w for w in preparation.warnings if AGENT_ONLY not in w.problem]
-        preparation.warnings += self.setup.missing_scripts(hooks)
+        self.setup = SetUp(keys, preparation, hooks, reads_plugin=False)
+        # The program reads the skills and runs the hooks, so our own loop's limits do not apply.
+        preparation.warnings[:] = [
+            each
+            for each in preparation.warnings
+            if not each.problem.endswith((AGENT_ONLY, NOT_RUN))
+        ]
+        # By key, beside the workspace. A plugin with no manifest is named after its folder.
+        self._homes = {"plugin": f"plugin/{keys.plugin.name}"} if keys.plugin else {}
+        self._homes |= {"hooks": "eval-hooks"} if keys.hooks else {}
         files = files_in(keys.plugin) if keys.plugin else []
-        copied = (path for path in files if not self.setup.project.holds_answers(path))
-        preparation.note_copied(filter(None, [keys.plugin]), copied)
         self._mutated = {
             path: told
             for path in files
@@ -78,14 +79,9 @@ class ClaudeSetUp:
             fix = "add project to --setting-sources"
             raise SuiteError('the program reads "skills" as part of the project\'s settings', fix)
 
-    def _plugin_homes(self) -> dict[str, str]:
-        """By key, beside the workspace. A plugin with no manifest is named after its folder."""
-        homes = {"plugin": f"plugin/{self._keys.plugin.name}"} if self._keys.plugin else {}
-        return homes | ({"hooks": "eval-hooks"} if self._keys.hooks else {})
-
     def install(self, workspace: Workspace) -> list[str]:
         """Put copies beside the workspace, and give the flags to add to `run`."""
-        homes = {key: workspace.base / home for key, home in self._plugin_homes().items()}
+        homes = {key: workspace.base / home for key, home in self._homes.items()}
         flags = self._stream_flags()
         try:
             if self._keys.plugin:
@@ -124,7 +120,7 @@ class ClaudeSetUp:
         if stream.start is None or stream.start.plugins is None:
             return None
         loaded = {str(plugin.get("path")) for plugin in stream.start.plugins}
-        for key, home in self._plugin_homes().items():
+        for key, home in self._homes.items():
             problem = f'the program did not load all of "{key}"'
             for error in stream.start.plugin_errors:
                 if str(error.get("path", f"/{home}")).startswith(f"/{home}"):
@@ -136,7 +132,7 @@ class ClaudeSetUp:
 
     def warnings(self, stream: Stream) -> Iterator[str]:
         plugins = stream.start.plugins if stream.start else []
-        if plugins is None and self._plugin_homes():
+        if plugins is None and self._homes:
             yield "the program does not say which plugins it loaded"
         for source in (str(plugin.get("source", "@inline")) for plugin in plugins or []):
             if not source.endswith(("@inline", "@builtin")):
@@ -169,10 +165,7 @@ def _read_hooks(path: Path, preparation: Preparation) -> tuple[dict[str, Any], l
     where = Location(path, 1)
     data = parse_json(read_text(path), where)
     root = path.parent.parent if path.parent.name == "hooks" else path.parent
-    warnings: list[SuiteError] = []
-    hooks = read_hooks(data, where, replace(preparation, warnings=warnings), root)
-    preparation.warnings += [each for each in warnings if not each.problem.endswith(NOT_RUN)]
-    preparation.note_copied([], (path for hook in hooks for path in hook.scripts()))
+    hooks = read_hooks(data, where, preparation, root)
     events = plain(data.get("hooks", data))
     events.pop("description", None)
     return {"hooks": _rooted(events, str(overlaid(root, preparation.overlay)))}, hooks

@@ -3,26 +3,20 @@
 import json
 import re
 import secrets
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.calls.types import Reply, Request
-from pytest_stageflow.claude_code.mcp_mocks import (
-    MissingFixtureError,
-    MockTool,
-    declared_servers,
-    read_mocks,
-)
+from pytest_stageflow.claude_code.mcp_mocks import MockTool, declared_servers, read_mocks
 from pytest_stageflow.claude_code.plugins import read_manifest
 from pytest_stageflow.core.data import as_text, compact_json
 from pytest_stageflow.core.errors import ModelDownError, SuiteError, TrialError
 from pytest_stageflow.core.output import json_in
 from pytest_stageflow.suite.fingerprints import files_in
 from pytest_stageflow.suite.loading import Preparation
-from pytest_stageflow.suite.spec import ModelSpec
 from pytest_stageflow.targets.context import Context
+from pytest_stageflow.workspace.project import ToolError
 
 # This wording reaches a model, so a change to it misses every recording.
 _ROLE = """\
@@ -39,16 +33,11 @@ Only if the call meets one of these conditions, give the verdict "abort", with t
 _LARGEST_CALL = 64 * 10**6
 
 
-@dataclass(frozen=True)
 class Mocks:
     """A target's mocks, as read at collection. Its trials share it, and only read it."""
 
-    servers: dict[str, dict[str, MockTool]]  # by the name under which the program knows each
-    model: ModelSpec | None  # plays the mocks of type agent
-
-    @classmethod
-    def read(cls, folders: list[Path], plugins: list[Path], preparation: Preparation) -> "Mocks":
-        servers = read_mocks(folders)
+    def __init__(self, folders: list[Path], plugins: list[Path], preparation: Preparation) -> None:
+        servers = self.servers = read_mocks(folders)  # by the names that the program knows
         if not servers:
             raise SuiteError('there is no mock in "mcp_mocks"', "write FOLDER/SERVER/TOOL.md")
         # A mock of a plugin's server takes over its name, by which skills and hooks know its tools.
@@ -60,13 +49,10 @@ class Mocks:
                     servers[whole] = servers.pop(name)
         preparation.files.update(path for folder in folders for path in files_in(folder))
         types = {tool.keys.type for tools in servers.values() for tool in tools.values()}
-        model = preparation.suite.judge_if_any(None) if "agent" in types else None
-        if "agent" in types and model is None:
-            fix = "set defaults.judge, or --eval-judge=ID"
-            raise SuiteError(
-                'a mock of "type: agent" is played by the judge, and there is none', fix
-            )
-        return cls(servers, model)
+        self.model = preparation.suite.judge_if_any(None) if "agent" in types else None
+        if "agent" in types and self.model is None:
+            problem = 'a mock of "type: agent" is played by the judge, and there is none'
+            raise SuiteError(problem, "set defaults.judge, or --eval-judge=ID")
 
 
 def _full_name(server: str, tool: str) -> str:
@@ -146,7 +132,7 @@ class MockServers:
         self._calls.append((server, call))
         try:
             verdict, text = await self._result(self._mocks.servers[server][tool], history)
-        except MissingFixtureError as error:
+        except ToolError as error:
             verdict, text = "tool_error", str(error)
             self._context.account.warn(f"the mock of {tool}: {error}")
         except Exception as error:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +14,6 @@ from pytest_stageflow.calls.messages.transcripts import holds_messages
 from pytest_stageflow.capture.gateway.keys import refuse_hidden_base_urls
 from pytest_stageflow.capture.gateway.upstreams import gateway_variables, replay_keys
 from pytest_stageflow.capture.guard import Guard
-from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.replay.stored import Aliases, project_paths
 from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.claude_code.replaying import KEYS, ChangingText, config_folder
@@ -44,73 +42,9 @@ _OWN_SETTINGS = (
     "Claude Code ran with your own login and settings, which can show in a recording and keep it "
     "from replaying elsewhere; set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN"
 )
-
-
-class CapturedProgram:
-    """A `command` target makes it in `prepare`, and its trials use it on the engine's loop."""
-
-    def __init__(self, options: CaptureOptions, program: Program, *, is_claude: bool) -> None:
-        # For any program, since one that is built on Claude Code sends the same texts.
-        ignore = [*options.ignore, ChangingText()]
-        self._capturing = Capturing(options.model_copy(update={"ignore": ignore}))
-        self._program = program
-        self._is_claude = is_claude
-
-    async def run(
-        self,
-        case: Case,
-        context: Context,
-        workspace: Workspace,
-        run: Callable[[dict[str, str]], Awaitable[Answer]],
-    ) -> Answer:
-        """`run` runs the program with more variables."""
-        from pytest_stageflow.capture.gateway.server import Gateway  # aiohttp is slow to import
-
-        own = Output()  # as the program reports it
-        variables = self._variables(context, workspace)
-        aliases = _aliases(workspace, context.suite.settings.root, variables)
-
-        async def app(capture: TrialCapture) -> Output:
-            nonlocal own
-            note_gap, is_live = context.account.warn_of_gap, not context.client.only_replays
-            if is_live:
-                folders = [workspace.root, self._program.folder]
-                refuse_hidden_base_urls(self._program.words, folders, os.environ)
-            self._capturing.note_unseen_clouds(context)
-            guard = Guard(self._capturing.options, is_offline=not is_live)
-            with guard.reporting_to(context.account):
-                async with Gateway(capture.decide, note_gap, os.environ, guard) as gateway:
-                    own, fault = await run(variables | gateway.variables)
-            if fault is not None:
-                raise PartialOutputError(fault, own)
-            return own
-
-        try:
-            output, fault = await self._capturing.run(case, context, app, aliases), None
-        except PartialOutputError as error:
-            output, fault = error.output, error.cause
-        except TrialError as error:
-            output, fault = own, error
-        output = _public(output, workspace)
-        if self._is_claude:
-            # Its own account also says which calls were denied, and which model was the main one.
-            output = output.model_copy(update={"tool_calls": own.tool_calls})
-            if not output.model_calls and own.usage.cost_usd:  # they went around the gateway
-                context.account.count(own.usage.cost_usd)
-        return Answer(output, fault)
-
-    def _variables(self, context: Context, workspace: Workspace) -> dict[str, str]:
-        variables = {}
-        if context.client.only_replays:
-            keys = self._capturing.keys_to_make_up(context)
-            variables = replay_keys([*keys, KEYS[0]] if self._is_claude else keys, os.environ)
-        if self._is_claude and not os.environ.get("CLAUDE_CONFIG_DIR"):
-            if any(variables.get(name) or os.environ.get(name) for name in KEYS):
-                # The user's own instructions, skills and memories would be in every request.
-                variables["CLAUDE_CONFIG_DIR"] = str(workspace.base / "claude-config")
-            else:
-                context.account.warn(_OWN_SETTINGS)
-        return variables
+_MEGABYTES = {"text": 2, "json": 2, "claude": 64}
+_CLAUDE_ONLY = ("plugin", "skills", "hooks", "mcp_mocks", "keep_trace")
+_INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md")
 
 
 def _aliases(workspace: Workspace, project: Path, variables: dict[str, str]) -> Aliases:
@@ -137,11 +71,6 @@ def _public(output: Output, workspace: Workspace) -> Output:
     )
 
 
-_MEGABYTES = {"text": 2, "json": 2, "claude": 64}
-_CLAUDE_ONLY = ("plugin", "skills", "hooks", "mcp_mocks", "keep_trace")
-_INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md")
-
-
 class CommandTarget(AppTarget, SetUpKeys):
     """Runs a program, with the prompt on its standard input."""
 
@@ -154,7 +83,7 @@ class CommandTarget(AppTarget, SetUpKeys):
     _setup: SetUp = PrivateAttr()
     _program: Program = PrivateAttr()
     _claude: ClaudeSetUp | None = PrivateAttr(None)
-    _captured: CapturedProgram | None = PrivateAttr(None)
+    _capturing: Capturing | None = PrivateAttr(None)
     _mocks: Mocks | None = PrivateAttr(None)
 
     def prepare(self, preparation: Preparation) -> None:
@@ -166,21 +95,19 @@ class CommandTarget(AppTarget, SetUpKeys):
         self.workspace = _with_instructions(self.workspace, preparation) if self.workspace else None
         if self.format == "claude":
             self._claude = ClaudeSetUp(self, self.words, preparation)
+            self._setup = self._claude.setup
         elif key := next((key for key in _CLAUDE_ONLY if getattr(self, key)), None):
             fix = 'set "format: claude", or put the files in "workspace" and name them in "run"'
             raise SuiteError(f'"{key}" cannot reach a program under "format: {self.format}"', fix)
-        self._setup = self._claude.setup if self._claude else SetUp.read(self, preparation)
+        else:
+            self._setup = SetUp(self, preparation, [], reads_plugin=False)
         if self.mcp_mocks:
-            self._mocks = Mocks.read(self.mcp_mocks, self._plugins(folder), preparation)
+            named = (folder / path for flag, path in pairwise(self.words) if flag == "--plugin-dir")
+            self._mocks = Mocks(self.mcp_mocks, [*filter(None, [self.plugin]), *named], preparation)
         if self.capture is not None:
-            self._captured = CapturedProgram(
-                self.capture, self._program, is_claude=self._claude is not None
-            )
-
-    def _plugins(self, folder: Path) -> list[Path]:
-        """`plugin`, and those that `run` names."""
-        named = [folder / path for flag, path in pairwise(self.words) if flag == "--plugin-dir"]
-        return [*filter(None, [self.plugin]), *named]
+            # For any program, since one that is built on Claude Code sends the same texts.
+            ignore = [*self.capture.ignore, ChangingText()]
+            self._capturing = Capturing(self.capture.model_copy(update={"ignore": ignore}))
 
     def check(self, case: Case, preparation: Preparation) -> None:
         for name in re.findall(r"\{\{\s*(\w+)", " ".join(self.words)):
@@ -221,21 +148,11 @@ class CommandTarget(AppTarget, SetUpKeys):
         return content_text(chat[0].get("content")) if len(chat) == 1 else as_text(chat)
 
     async def run(self, case: Case, context: Context) -> Output:
-        if self._captured is None:
+        if self._capturing is None:
             workspace, answer = await self._run_in_slot(case, context)
         else:
             workspace = await self._setup.open(case, context)
-            has_run = False
-
-            async def run(variables: dict[str, str]) -> Answer:
-                nonlocal has_run
-                if has_run:  # capture starts a trial anew if it could replay only a part
-                    await in_thread(workspace.clear)
-                    await self._setup.fill(case, workspace)
-                has_run = True
-                return await self._answer(self._prompt(case), workspace, context, variables)
-
-            answer = await self._captured.run(case, context, workspace, run)
+            answer = await self._run_captured(self._capturing, case, workspace, context)
         files = await in_thread(workspace.changes)
         output = answer.output.with_files(files, workspace.texts_before)
         output.created = [name for name in files if name not in workspace.before]
@@ -254,14 +171,71 @@ class CommandTarget(AppTarget, SetUpKeys):
         async with context.client.slot(context.account, name) as slot:
             workspace = await self._setup.open(case, context)
             with context.account.holding_slot():
-                answer = await self._answer(self._prompt(case), workspace, context, {})
+                answer = await self._answer(case, workspace, context, {})
             slot.outcome = _outcome(answer)
         return workspace, answer
 
-    async def _answer(
-        self, prompt: str, workspace: Workspace, context: Context, variables: dict[str, str]
+    async def _run_captured(
+        self, capturing: Capturing, case: Case, workspace: Workspace, context: Context
     ) -> Answer:
-        claude = self._claude
+        from pytest_stageflow.capture.gateway.server import Gateway  # aiohttp is slow to import
+
+        own = None  # the output as the program reports it
+        variables = self._variables(capturing, workspace, context)
+        aliases = _aliases(workspace, context.suite.settings.root, variables)
+
+        async def app(capture: TrialCapture) -> Output:
+            nonlocal own
+            if own is not None:  # capture starts a trial anew if it could replay only a part
+                await in_thread(workspace.clear)
+                await self._setup.fill(case, workspace)
+            note_gap, is_live = context.account.warn_of_gap, not context.client.only_replays
+            if is_live:
+                folders = [workspace.root, self._program.folder]
+                refuse_hidden_base_urls(self.words, folders, os.environ)
+            capturing.note_unseen_clouds(context)
+            guard = Guard(capturing.options, is_offline=not is_live)
+            with guard.reporting_to(context.account):
+                async with Gateway(capture.decide, note_gap, os.environ, guard) as gateway:
+                    every = variables | gateway.variables
+                    own, fault = await self._answer(case, workspace, context, every)
+            if fault is not None:
+                raise PartialOutputError(fault, own)
+            return own
+
+        try:
+            output, fault = await capturing.run(case, context, app, aliases), None
+        except PartialOutputError as error:
+            output, fault = error.output, error.cause
+        except TrialError as error:
+            output, fault = own or Output(), error
+        output = _public(output, workspace)
+        if self._claude and own:
+            # Its own account also says which calls were denied, and which model was the main one.
+            output = output.model_copy(update={"tool_calls": own.tool_calls})
+            if not output.model_calls and own.usage.cost_usd:  # they went around the gateway
+                context.account.count(own.usage.cost_usd)
+        return Answer(output, fault)
+
+    def _variables(
+        self, capturing: Capturing, workspace: Workspace, context: Context
+    ) -> dict[str, str]:
+        variables = {}
+        if context.client.only_replays:
+            keys = capturing.keys_to_make_up(context)
+            variables = replay_keys([*keys, KEYS[0]] if self._claude else keys, os.environ)
+        if self._claude and not os.environ.get("CLAUDE_CONFIG_DIR"):
+            if any(variables.get(name) or os.environ.get(name) for name in KEYS):
+                # The user's own instructions, skills and memories would be in every request.
+                variables["CLAUDE_CONFIG_DIR"] = str(workspace.base / "claude-config")
+            else:
+                context.account.warn(_OWN_SETTINGS)
+        return variables
+
+    async def _answer(
+        self, case: Case, workspace: Workspace, context: Context, variables: dict[str, str]
+    ) -> Answer:
+        claude, prompt = self._claude, self._prompt(case)
         mocks = MockServers(self._mocks, context) if self._mocks else None
         try:
             flags = await in_thread(partial(claude.install, workspace)) if claude else []
@@ -275,7 +249,7 @@ class CommandTarget(AppTarget, SetUpKeys):
             return Answer(Output(), error)
         if claude is None:
             output, fault = read_plain(stdout, prompt, fault, as_json=self.format == "json")
-            if self.format == "json" and not self._captured and not holds_messages(json_in(stdout)):
+            if self.format == "json" and not self.capture and not holds_messages(json_in(stdout)):
                 fix = "print a message list, or an API's response"
                 why = f"the program printed no messages\n  fix: {fix}"
                 output = output.with_reading(why_calls_are_unseen=why)
@@ -289,7 +263,7 @@ class CommandTarget(AppTarget, SetUpKeys):
                 # If the program never started, its own error says why it did not connect.
                 fault = (mocks.fault() if stream.start else None) or fault or mocks.fault()
             output = output.with_reading(offered_tools=stream.start.tools if stream.start else None)
-            if self._captured is None:  # otherwise each call has been counted
+            if self.capture is None:  # otherwise each call has been counted
                 context.account.count(output.usage.cost_usd)
             for warning in (*stream.warnings(), *claude.warnings(stream)):
                 context.account.warn(warning)

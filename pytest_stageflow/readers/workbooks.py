@@ -8,11 +8,10 @@ import datetime
 import io
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from pytest_stageflow.core import limits
@@ -31,44 +30,75 @@ _MOST_SPANNED_CELLS = 100_000_000
 _CHUNK_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class _Sheet:
-    lines: Lines
-    is_hidden: bool
-    cell_error: SuiteError | None
+class _Sheet(NamedTuple):
+    part: str  # its file in the archive
+    is_visible: bool
 
 
 def read_workbook(
     path: Path, renames: Mapping[str, str], sheet: str | None, header: Sequence[str] = ()
 ) -> Rows:
     """The rows of the named sheet, or else of the only sheet that holds a table."""
-    sheets = _sheets(path)
-    if sheet is not None and sheet not in sheets:
-        raise SuiteError(f'there is no sheet "{sheet}"', suggest(sheet, sheets), Location(path))
-    names = [sheet] if sheet else [name for name, each in sheets.items() if each.lines]
-    names = [name for name in names if not sheets[name].is_hidden] or names
-    if not names:
-        return []
-    chosen = sheets[names[0] if len(names) == 1 else _choose_sheet(names, sheets, renames, path)]
-    if chosen.cell_error:
-        raise chosen.cell_error
-    return table_rows(chosen.lines, path, renames, header)
+    from python_calamine import CalamineWorkbook
+
+    raw = read_unpacked(path)
+    with _opened(raw, path) as (archive, sheets):
+        if sheet is not None and sheet not in sheets:
+            raise SuiteError(f'there is no sheet "{sheet}"', suggest(sheet, sheets), Location(path))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        filled = {}
+        for name in [sheet] if sheet else sheets:
+            _refuse_stray_cells(archive.read(sheets[name].part), path)
+            if lines := _sheet_lines(book, name):
+                filled[name] = lines
+        shown = {name: lines for name, lines in filled.items() if sheets[name].is_visible}
+        if not filled:
+            return []
+        chosen = _choose_sheet(shown or filled, renames, path)
+        _refuse_cell_errors(archive, sheets[chosen].part, path)
+    return table_rows(filled[chosen], path, renames, header)
 
 
 def count_workbook(path: Path, sheet: str | None, enough: int) -> int:
     """The rows under the header of the named sheet, or else of the longest that could be chosen."""
-    with (
-        suppress(zipfile.BadZipFile, ElementTree.ParseError, KeyError),
-        zipfile.ZipFile(io.BytesIO(read_unpacked(path))) as archive,
-    ):
-        _refuse_if_too_large(archive, path)
-        parts = _sheet_parts(archive)
-        listed = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        visible = [each.attrib["name"] for each in listed if each.get("state") in (None, "visible")]
-        names = [sheet] if sheet else [name for name in visible if not _NOTES.search(name)]
-        counts = [_filled_rows(archive, parts[name], enough + 1) for name in names]
-        return max([*counts, 1]) - 1
-    return 0
+    with _opened(read_unpacked(path), path) as (archive, sheets):
+        counts = [1]
+        for name, (part, is_visible) in sheets.items():
+            if name == sheet or (sheet is None and is_visible and not _NOTES.search(name)):
+                counts.append(_filled_rows(archive, part, enough + 1))
+        return max(counts) - 1
+
+
+@contextmanager
+def _opened(raw: bytes, path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, _Sheet]]]:
+    """The archive and its sheets. Any damage that the block meets becomes a SuiteError."""
+    from python_calamine import CalamineError
+
+    if not raw:
+        raise SuiteError("the file is empty", "save the workbook again", Location(path))
+    try:
+        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+            if sum(part.file_size for part in archive.infolist()) > 5 * limits.FILE_BYTES:
+                raise SuiteError("the workbook is too large", "split it", Location(path))
+            yield archive, _sheets(archive)
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
+        fix = "save it as an Excel workbook (.xlsx) with no password"
+        raise SuiteError(f"this is not an xlsx file: {error}", fix, Location(path)) from None
+
+
+def _sheets(archive: zipfile.ZipFile) -> dict[str, _Sheet]:
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    return {
+        sheet.attrib["name"]: _Sheet(
+            part="xl/" + targets[link].lstrip("/").removeprefix("xl/"),
+            is_visible=sheet.get("state", "visible") == "visible",
+        )
+        for sheet in sheets
+        for attribute, link in sheet.items()
+        if attribute.endswith("}id")
+    }
 
 
 def _filled_rows(archive: zipfile.ZipFile, part: str, enough: int) -> int:
@@ -82,16 +112,11 @@ def _filled_rows(archive: zipfile.ZipFile, part: str, enough: int) -> int:
     return count
 
 
-def _refuse_if_too_large(archive: zipfile.ZipFile, path: Path) -> None:
-    if sum(part.file_size for part in archive.infolist()) > 5 * limits.FILE_BYTES:
-        raise SuiteError("the workbook is too large", "split it", Location(path))
-
-
-def _choose_sheet(
-    names: list[str], sheets: dict[str, _Sheet], renames: Mapping[str, str], path: Path
-) -> str:
+def _choose_sheet(lines: dict[str, Lines], renames: Mapping[str, str], path: Path) -> str:
     """The one sheet with a table, where the others are notes. Several tables are an error."""
-    lines = {name: sheets[name].lines for name in names}
+    names = list(lines)
+    if len(names) == 1:
+        return names[0]
     headers = {name: own[header_index(own, renames)][1] for name, own in lines.items()}
 
     def is_table(name: str) -> bool:
@@ -121,32 +146,6 @@ def _choose_sheet(
     return tables[0]
 
 
-def _sheets(path: Path) -> dict[str, _Sheet]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    raw = read_unpacked(path)
-    if not raw:
-        raise SuiteError("the file is empty", "save the workbook again", Location(path))
-    try:
-        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-            _refuse_if_too_large(archive, path)
-            book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
-            parts = _sheet_parts(archive)
-            for part in parts.values():
-                _refuse_stray_cells(archive.read(part), path)
-            return {
-                about.name: _Sheet(
-                    _sheet_lines(_with_merged_cells(book, about.name)),
-                    is_hidden=about.visible != SheetVisibleEnum.Visible,
-                    cell_error=_first_cell_error(archive, parts[about.name], path),
-                )
-                for about in book.sheets_metadata
-            }
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
-        fix = "save it as an Excel workbook (.xlsx) with no password"
-        raise SuiteError(f"this is not an xlsx file: {error}", fix, Location(path)) from None
-
-
 def _refuse_stray_cells(sheet: bytes, path: Path) -> None:
     """calamine allocates the whole span, and the releases for Python 3.10 abort if that fails."""
     rows, names = 0, set()
@@ -161,27 +160,7 @@ def _refuse_stray_cells(sheet: bytes, path: Path) -> None:
         raise SuiteError("a sheet spans too many cells", fix, Location(path))
 
 
-def _with_merged_cells(book: Any, name: str) -> Any:
-    try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
-    except TypeError:  # python-calamine before 0.12, which Python 3.10 gets, always loads them
-        return book.get_sheet_by_name(name)
-
-
-def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
-    """Where each sheet is in the archive."""
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
-    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-    return {
-        sheet.attrib["name"]: "xl/" + targets[link].lstrip("/").removeprefix("xl/")
-        for sheet in sheets
-        for attribute, link in sheet.items()
-        if attribute.endswith("}id")
-    }
-
-
-def _first_cell_error(archive: zipfile.ZipFile, part: str, path: Path) -> SuiteError | None:
+def _refuse_cell_errors(archive: zipfile.ZipFile, part: str, path: Path) -> None:
     """calamine reads `#N/A`, and a formula that was never calculated, as a blank cell."""
     with archive.open(part) as file:
         for _, row in ElementTree.iterparse(file):
@@ -191,16 +170,19 @@ def _first_cell_error(archive: zipfile.ZipFile, part: str, path: Path) -> SuiteE
             for cell in row:
                 name, kind, value = cell.get("r"), cell.get("t"), cell.findtext("{*}v")
                 if kind == "e":
-                    return SuiteError(f"cell {name} holds {value}", "correct or clear it", where)
+                    raise SuiteError(f"cell {name} holds {value}", "correct or clear it", where)
                 is_blank = not value and kind not in ("str", "inlineStr")
                 if is_blank and cell.find("{*}f") is not None:
                     fix = "open the workbook in a spreadsheet program and save it"
-                    return SuiteError(f"the formula in cell {name} has no result", fix, where)
+                    raise SuiteError(f"the formula in cell {name} has no result", fix, where)
             row.clear()
-    return None
 
 
-def _sheet_lines(sheet: Any) -> Lines:
+def _sheet_lines(book: Any, name: str) -> Lines:
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except TypeError:  # python-calamine before 0.12, which Python 3.10 gets, always loads them
+        sheet = book.get_sheet_by_name(name)
     grid = [[_cell_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
     lines = [(number, cells) for number, cells in enumerate(grid, 1) if non_blank(cells)]
     # A cell that is merged down over several rows belongs to each, but only the first holds it.

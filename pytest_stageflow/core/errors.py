@@ -2,7 +2,8 @@
 
 import difflib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -61,8 +62,17 @@ class SuiteError(Exception):
 class Gap(SuiteError):
     """A warning that something will not be checked, which keeps the run from being green.
 
-    Add it to `Suite.warnings`. A plain `SuiteError` there is advice, and leaves the verdict alone.
+    Add it to `Preparation.warnings`, where a plain `SuiteError` is only advice.
     """
+
+
+@contextmanager
+def errors_at(where: Location | None) -> Iterator[None]:
+    """Give a SuiteError from the block this place, unless it has a more exact one."""
+    try:
+        yield
+    except SuiteError as error:
+        raise error.at(where) from None
 
 
 def nearest(name: object, valid: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -8,8 +8,9 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
@@ -31,14 +32,6 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-class _Outline(dict[str, Any]):
-    """A mapping that keeps its pairs, so that a key given twice can be found later."""
-
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self.pairs = pairs if len(pairs) > len(self) else []
-
-
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise SuiteError(f"{text} is not a JSON number", "write null, or put it in quotes")
@@ -49,7 +42,7 @@ _STRICT = json.JSONDecoder(
     object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite
 )
 # For a first look at the file's shape. Mistakes in a row are found later, with the row's line.
-_LENIENT = json.JSONDecoder(object_pairs_hook=_Outline)
+_LENIENT = json.JSONDecoder()
 
 
 def _refuse_unstorable(value: Any, depth: int = 0) -> None:
@@ -122,6 +115,11 @@ class _Scanner:
         fix = "close each bracket, use straight double quotes, and drop comments and last commas"
         return SuiteError(problem, fix, Location(self.path, line))
 
+    def values(self, decoder: json.JSONDecoder = _STRICT) -> Iterator[tuple[Location, Any]]:
+        """One value after another, to the end of the text."""
+        while self.peek():
+            yield self.where, self.value(decoder)
+
     def elements(self) -> Iterator[tuple[Location, Any]]:
         """The items of the array that starts here, which is known to be well formed."""
         self.move(self.offset + 1)
@@ -131,10 +129,16 @@ class _Scanner:
     def enter(self, key: str) -> None:
         """Move to a key's value in the object that starts here."""
         self.move(self.offset + 1)
-        while self.peek(_SEPARATOR) and self.value() != key:
+        starts = []
+        while self.peek(_SEPARATOR) != "}":
+            name = self.value(_LENIENT)
             self.peek(_SEPARATOR)
+            if name == key:
+                starts.append((self.offset, self.line))
+            if len(starts) > 1:
+                raise SuiteError(f'"{key}" is given twice', "keep one of them", self.where)
             self.value(_LENIENT)
-        self.peek(_SEPARATOR)
+        self.offset, self.line = starts[0]
 
 
 def parse_json(text: str, where: Location) -> Any:
@@ -148,11 +152,7 @@ def parse_json(text: str, where: Location) -> Any:
 
 def read_json_values(path: Path) -> Rows:
     """Each value of a file that a program wrote, with only the checks of the `json` module."""
-    scanner, decoder = _Scanner(read_data(path), path), json.JSONDecoder()
-    values: Rows = []
-    while scanner.peek():
-        values.append((scanner.where, scanner.value(decoder)))
-    return values
+    return list(_Scanner(read_data(path), path).values(_LENIENT))
 
 
 def read_json_rows(path: Path, list_key: str | None = None) -> Rows:
@@ -170,18 +170,45 @@ def read_json_rows(path: Path, list_key: str | None = None) -> Rows:
     if format_of(path) == ".json" and not is_case(first):
         is_wrapper = True
     if list_key is not None or (is_whole and is_wrapper):
-        key = key_of_cases(first if is_whole else None, list_key, scanner.where)
-        if sum(name == key for name, _ in first.pairs) > 1:
-            raise SuiteError(f'"{key}" is given twice', "keep one of them", scanner.where)
-        scanner.enter(key)
+        scanner.enter(key_of_cases(first if is_whole else None, list_key, scanner.where))
         return list(scanner.elements())
     if is_whole and _is_table_by_columns(first):
         problem = "this looks like a table that pandas saved by columns, and is read as one case"
         warn(problem, 'save it with orient="records"', scanner.where)
-    rows: Rows = []
-    while scanner.peek():
-        rows.append((scanner.where, scanner.value()))
-    return rows
+    return list(scanner.values())
+
+
+class _Object(NamedTuple):
+    """What a count keeps of a JSON object: how many rows it would give as the whole file."""
+
+    rows: int
+
+
+def count_json(path: Path, list_key: str | None, enough: int) -> int:
+    """How many rows `read_json_rows` would give, up to `enough`. 0 if the file is damaged."""
+    takes_any_key = list_key is None and format_of(path) not in (".jsonl", ".ndjson")
+
+    def rows_within(mapping: dict[str, Any]) -> _Object:
+        """Keep memory flat: of each object, only a count is needed."""
+        if isinstance(cases := mapping.get(list_key or "cases"), list):
+            return _Object(len(cases))
+        if not takes_any_key or is_case(mapping):
+            return _Object(1)
+        lists = [items for items in mapping.values() if isinstance(items, list) and items]
+        lengths = [len(items) for items in lists if isinstance(items[0], _Object)]
+        return _Object(max(lengths, default=1))
+
+    scanner = _Scanner(read_data(path), path)
+    found = scanner.values(json.JSONDecoder(object_hook=rows_within))
+    try:
+        values = [value for _, value in islice(found, enough)]
+    except SuiteError:
+        return 0
+    if len(values) != 1 or scanner.peek():
+        return len(values)
+    if isinstance(values[0], _Object):
+        return values[0].rows
+    return len(values[0]) if isinstance(values[0], list) else 1
 
 
 def key_of_cases(document: Any, list_key: str | None, where: Location) -> str:

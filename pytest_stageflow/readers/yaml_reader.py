@@ -1,16 +1,17 @@
 """YAML into located data. Only JSON's spellings become numbers and booleans: `no` is text."""
 
 import re
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import LocatedDict, LocatedList, LocatedText, WrittenNumber
-from pytest_stageflow.core.errors import QUOTE_THE_COMMA, Location, SuiteError
+from pytest_stageflow.core.errors import QUOTE_THE_COMMA, Location, SuiteError, errors_at
 from pytest_stageflow.readers.files import read_data, read_text, warn
+from pytest_stageflow.readers.json_reader import count_json
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS: dict[str, bool | None] = {
@@ -39,10 +40,8 @@ def read_yaml(path: Path) -> Any:
 
 def read_mapping(path: Path, named_at: Location | None = None) -> LocatedDict:
     """A file that must hold a mapping. `named_at` is blamed if the file is missing."""
-    try:
+    with errors_at(named_at):
         keys = read_yaml(path)
-    except SuiteError as error:
-        raise error.at(named_at) from None
     if not isinstance(keys, LocatedDict):
         raise SuiteError("the file holds no mapping", "write keys and values", Location(path, 1))
     return keys
@@ -56,8 +55,7 @@ def read_yaml_documents(path: Path) -> list[Any]:
 def parse_yaml_documents(text: str, path: Path) -> list[Any]:
     """As `read_yaml_documents`, for a text whose lines are those of the file."""
     try:
-        builder = _Builder(path, text, yaml.parse(text, Loader=_LOADER))
-        return [document for document in builder.documents() if document is not None]
+        return [document for document in _Builder(path, text).documents() if document is not None]
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, path, text.split("\n")) from None
     except yaml.reader.ReaderError as error:
@@ -87,16 +85,6 @@ def _syntax_error(error: yaml.MarkedYAMLError, path: Path, lines: list[str]) -> 
     return SuiteError(f"this is not valid YAML: {error.problem}", fix, Location(path, number + 1))
 
 
-class _Anchored(NamedTuple):
-    """An anchor's value, and how much each alias of it adds to the document."""
-
-    value: Any
-    values: int
-    characters: int
-    height: int
-
-
-@dataclass
 class _Builder:
     """Builds located values from PyYAML's events. One is made for each file that is read.
 
@@ -104,17 +92,13 @@ class _Builder:
     limit.
     """
 
-    path: Path
-    text: str
-    events: Any
-
-    def __post_init__(self) -> None:
-        self.anchors: dict[str, _Anchored] = {}
-        # The document's size so far, with each alias counted as the value that it expands to.
-        self.values = 0
-        self.characters = 0
-        self.deepest = 0
-        self.aliased = 0
+    def __init__(self, path: Path, text: str) -> None:
+        self.path = path
+        self.text = text
+        self.events: Any = yaml.parse(text, Loader=_LOADER)
+        self.anchors: dict[str, Any] = {}
+        self.aliased_values = 0
+        self.characters = len(text)  # with what the aliases so far expand to
 
     def documents(self) -> list[Any]:
         starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
@@ -127,45 +111,40 @@ class _Builder:
         where = self._where(event)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), where, depth)
-        values, characters, deepest = self.values, self.characters, self.deepest
-        self.deepest = 0
-        self._check_depth(depth, where)
+        _check_depth(depth, where)
         if event.tag and not re.fullmatch(r"!|tag:yaml.org,2002:(str|map|seq)", event.tag):
             raise SuiteError(f'"{event.tag}" is read as a YAML tag', _QUOTE_IT, where)
-        self.values += 1
         if isinstance(event, yaml.ScalarEvent):
-            self.characters += len(event.value)
             value = self._scalar(event, where)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._list(where, depth + 1)
         else:
             value = self._dict(where, depth + 1, is_flow=event.flow_style)
         if event.anchor:
-            sizes = (self.values - values, self.characters - characters, self.deepest - depth)
-            self.anchors[event.anchor] = _Anchored(value, *sizes)
-        self.deepest = max(self.deepest, deepest)
+            self.anchors[event.anchor] = value
         return value
-
-    def _check_depth(self, depth: int, where: Location) -> None:
-        if depth > limits.NESTING:
-            raise SuiteError(f"data is nested over {limits.NESTING} deep", "flatten it", where)
-        self.deepest = max(self.deepest, depth)
 
     def _alias(self, name: str, where: Location, depth: int) -> Any:
         if name not in self.anchors:
             raise SuiteError(f'"*{name}" is read as an alias, and has no anchor', _QUOTE_IT, where)
-        anchored = self.anchors[name]
-        self._check_depth(depth + anchored.height, where)
-        self.values += anchored.values
-        self.aliased += anchored.values
-        self.characters += anchored.characters
-        if self.aliased > limits.ALIASED_VALUES:
+        self._count_expansion(self.anchors[name], where, depth)
+        return self.anchors[name]
+
+    def _count_expansion(self, value: Any, where: Location, depth: int) -> None:
+        """Hold an alias to the limits, as if its value were written out here."""
+        _check_depth(depth, where)
+        self.aliased_values += 1
+        if isinstance(value, str):
+            self.characters += len(value)
+        if self.aliased_values > limits.ALIASED_VALUES:
             problem = f"aliases expand to more than {limits.ALIASED_VALUES:,} values"
             raise SuiteError(problem, "use fewer aliases inside anchors", where)
         if self.characters > limits.FILE_BYTES:
             problem = f"aliases expand the file to more than {limits.FILE_BYTES // 10**6} MB"
             raise SuiteError(problem, "use fewer aliases of long texts", where)
-        return anchored.value
+        if isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                self._count_expansion(item, where, depth + 1)
 
     def _scalar(self, event: Any, where: Location) -> Any:
         if not event.style and not event.tag:
@@ -234,6 +213,11 @@ class _Builder:
         return _merge_bases(mapping, inherited)
 
 
+def _check_depth(depth: int, where: Location) -> None:
+    if depth > limits.NESTING:
+        raise SuiteError(f"data is nested over {limits.NESTING} deep", "flatten it", where)
+
+
 def _merge_bases(mapping: LocatedDict, bases: list[Any]) -> LocatedDict:
     """Apply YAML's `<<` merge key."""
     for base in bases:
@@ -243,6 +227,35 @@ def _merge_bases(mapping: LocatedDict, bases: list[Any]) -> LocatedDict:
             if key not in mapping:
                 mapping.put(key, value, base.places[key])
     return mapping
+
+
+_DOCUMENT = re.compile(r"^---[ \t]*\n(?=[^\s-])", re.MULTILINE)
+_FIRST_ITEM = re.compile(r"(?:[ \t]*(?:#.*|---)?\n)*( *)-\s")
+_TOP_KEY = re.compile(r"^[^\s#-]", re.MULTILINE)
+_KEY_OF_MAPPINGS = re.compile(r"^(\w[\w -]*):[ \t]*\n *- +(?:\{|\w+:)", re.MULTILINE)
+
+
+def count_yaml(path: Path, list_key: str | None, enough: int) -> int:
+    """The items of the file's list of cases, or else its documents, up to `enough`.
+
+    Even libyaml's parser is too slow for this, so it goes by how the lines start.
+    """
+    text = read_data(path)
+    if re.match(r"\s*[\[{]", text):
+        return count_json(path, list_key, enough)
+    key = list_key or "cases"
+    if list_key is None and "\ncases:" not in f"\n{text}" and not _DOCUMENT.search(text, 1):
+        other = _KEY_OF_MAPPINGS.search(text)
+        key = other[1] if other else key
+    start, end = 0, len(text)
+    if heading := re.search(rf"^{re.escape(key)}:[ \t]*(#.*)?\n", text, re.MULTILINE):
+        start = heading.end()
+        if next_key := _TOP_KEY.search(text, start):
+            end = next_key.start()
+    starts = _DOCUMENT.finditer(text)
+    if first := _FIRST_ITEM.match(text, start):
+        starts = re.compile(rf"^{first[1]}-\s", re.MULTILINE).finditer(text, start, end)
+    return sum(1 for _ in islice(starts, enough))
 
 
 _OPENING = re.compile(r"\A\s*---[ \t]*\n")

@@ -2,31 +2,30 @@
 
 import glob
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.cases import Case, content_id, read_case
 from pytest_stageflow.core.data import LocatedList, place
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, errors_at
 from pytest_stageflow.core.options import Options, parse
-from pytest_stageflow.readers.files import (
-    decoding_as,
-    format_of,
-    is_file,
-    read_data,
-    require_file,
-    warn,
-)
+from pytest_stageflow.readers.files import decoding_as, format_of, is_file, require_file, warn
 from pytest_stageflow.readers.headers import Layout
-from pytest_stageflow.readers.json_reader import Rows, is_case, key_of_cases, read_json_rows
+from pytest_stageflow.readers.json_reader import (
+    Rows,
+    count_json,
+    is_case,
+    key_of_cases,
+    read_json_rows,
+)
 from pytest_stageflow.readers.parquet import count_parquet, read_parquet
-from pytest_stageflow.readers.row_counts import count_json, count_yaml
 from pytest_stageflow.readers.tables import count_delimited, read_delimited
 from pytest_stageflow.readers.workbooks import count_workbook, read_workbook
-from pytest_stageflow.readers.yaml_reader import read_yaml_documents
+from pytest_stageflow.readers.yaml_reader import count_yaml, read_yaml_documents
 from pytest_stageflow.suite.fields import beside
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -53,25 +52,24 @@ class Source(Options):
     encoding: str | None = None
 
 
+class _File(NamedTuple):
+    path: Path
+    source: Source
+
+
 def read_dataset(
     dataset: Any, where: Location, *, is_draft: bool = False, trials_per_case: int = 1
 ) -> list[Case]:
     """Every case of a `dataset` key. A draft may have none, or name files not yet written."""
-    _refuse_too_many_rows(dataset, where, is_draft, trials_per_case)
+    parts = list(_cases_and_files(dataset, where, is_draft))
+    _refuse_too_many_rows(parts, where, trials_per_case)
     cases: list[Case] = []
-    read: set[tuple[Path, str]] = set()
-    for here, entry in _entries(dataset, where):
-        if not _is_source(entry, alone=entry is dataset):
-            cases.append(read_case(entry, here))
-            continue
-        try:
-            source, files = _source_and_files(entry, here, is_draft)
-            _refuse_second_reading(files, source, read)
-            with decoding_as(source.encoding):
-                rows = [row for path in files for row in read_rows(path, source)]
-        except SuiteError as error:
-            raise error.at(here) from None
-        cases += [read_case(row, line) for line, row in rows]
+    for here, part in parts:
+        if isinstance(part, _File):
+            with errors_at(here), decoding_as(part.source.encoding):
+                cases += [read_case(row, line) for line, row in read_rows(part.path, part.source)]
+        else:
+            cases.append(read_case(part, here))
     if not cases and not is_draft:
         raise SuiteError("the dataset has no cases", "add at least one", where)
     _number_repeated_rows(cases)
@@ -79,45 +77,48 @@ def read_dataset(
     return cases
 
 
-def _refuse_second_reading(files: list[Path], source: Source, read: set[tuple[Path, str]]) -> None:
-    """Two globs that overlap would otherwise pass for repeated rows."""
-    options = source.model_dump_json(exclude={"path"})
-    for path in files:
-        if (path.resolve(), options) in read:
-            raise SuiteError(f"{path.name} is in the dataset twice", "name each file once")
-        read.add((path.resolve(), options))
-
-
-def _source_and_files(entry: Any, where: Location, is_draft: bool) -> tuple[Source, list[Path]]:
-    source = parse(Source, entry if isinstance(entry, dict) else {"path": entry}, where)
-    return source, _files_so_far(entry, where) if is_draft else _files(entry, where)
-
-
-def _refuse_too_many_rows(
-    dataset: Any, where: Location, is_draft: bool, trials_per_case: int
-) -> None:
-    """Count rows without parsing them, so that a huge dataset is refused quickly."""
-    left = limits.TRIALS // trials_per_case
+def _cases_and_files(
+    dataset: Any, where: Location, is_draft: bool
+) -> Iterator[tuple[Location, Any]]:
+    """Each case that is written in place, and a `_File` for each file, after its entry's line."""
+    seen: set[tuple[Path, str]] = set()
     for here, entry in _entries(dataset, where):
         if not _is_source(entry, alone=entry is dataset):
-            left -= 1
+            yield here, entry
             continue
-        try:
-            source, files = _source_and_files(entry, here, is_draft)
-            for path in files:
-                with decoding_as(source.encoding):
-                    left -= _count_rows(path, source, enough=max(left, 0) + 1)
-                if left < 0:
-                    raise too_many_cases(Location(path), trials_per_case)
-        except SuiteError as error:
-            raise error.at(here) from None
-    if left < 0:
-        raise too_many_cases(where, trials_per_case)
+        source = parse(Source, entry if isinstance(entry, dict) else {"path": entry}, here)
+        with errors_at(here):
+            paths = _files_so_far(entry, here) if is_draft else _files(entry, here)
+        for path in paths:
+            reading = (path.resolve(), source.model_dump_json(exclude={"path"}))
+            # Two globs that overlap would otherwise pass for repeated rows.
+            if reading in seen:
+                problem = f"{path.name} is in the dataset twice"
+                raise SuiteError(problem, "name each file once", here)
+            seen.add(reading)
+            yield here, _File(path, source)
+
+
+def _refuse_too_many_rows(parts: Rows, where: Location, trials_per_case: int) -> None:
+    """Count rows without parsing them, so that a huge dataset is refused quickly.
+
+    A count may fall short, so the limit on a run's trials is checked again when they are known.
+    """
+    left = limits.TRIALS // trials_per_case
+    for here, part in parts:
+        if isinstance(part, _File):
+            with errors_at(here), decoding_as(part.source.encoding):
+                left -= _count_rows(part.path, part.source, enough=left + 1)
+        else:
+            left -= 1
+        if left < 0:
+            culprit = Location(part.path) if isinstance(part, _File) else where
+            raise too_many_cases(culprit, trials_per_case)
 
 
 def _count_rows(path: Path, source: Source, enough: int) -> int:
     """How many rows the file has at least. Counting may stop once there are `enough`."""
-    suffix, key, any_key = format_of(path), source.list_key or "cases", source.list_key is None
+    suffix = format_of(path)
     if suffix in (".csv", ".tsv"):
         return count_delimited(path, source.columns, source.header, enough)
     if suffix == ".xlsx":
@@ -125,9 +126,9 @@ def _count_rows(path: Path, source: Source, enough: int) -> int:
     if suffix == ".parquet":
         return count_parquet(path)
     if suffix in _JSON_SUFFIXES:
-        return count_json(read_data(path), key, enough, any_key=any_key and suffix == ".json")
+        return count_json(path, source.list_key, enough)
     if suffix in _YAML_SUFFIXES:
-        return count_yaml(read_data(path), key, enough, any_key=any_key)
+        return count_yaml(path, source.list_key, enough)
     return 0
 
 

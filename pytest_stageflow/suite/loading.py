@@ -10,17 +10,10 @@ from typing import Any
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import LocatedDict, LocatedList, place, show
-from pytest_stageflow.core.errors import Location, SuiteError, relative
+from pytest_stageflow.core.errors import Location, SuiteError, errors_at, relative
 from pytest_stageflow.core.options import parse
-from pytest_stageflow.readers.files import (
-    Overlay,
-    collecting_warnings,
-    folders_up,
-    read_data,
-    require_file,
-)
-from pytest_stageflow.readers.row_counts import count_yaml
-from pytest_stageflow.readers.yaml_reader import read_yaml
+from pytest_stageflow.readers.files import Overlay, collecting_warnings, folders_up, require_file
+from pytest_stageflow.readers.yaml_reader import count_yaml, read_yaml
 from pytest_stageflow.suite.datasets import read_dataset, too_many_cases
 from pytest_stageflow.suite.fields import beside
 from pytest_stageflow.suite.rules import Mutation, Mutator, Prompt, Rule, read_rules
@@ -44,10 +37,8 @@ def read_extended(path: Path, above: tuple[Path, ...] = ()) -> tuple[LocatedDict
     base_path = beside(own["extends"], where)
     if base_path.resolve() in (*above, path.resolve()):
         raise SuiteError(f"{base_path.name} ends up extending itself", "break the circle", where)
-    try:
+    with errors_at(where):
         base, files = read_extended(require_file(base_path), (*above, path.resolve()))
-    except SuiteError as error:
-        raise error.at(where) from None
     base.pop("id", None)  # it names the recording, which two suites must not share
     merged = merge(base, own)
     if isinstance(base.get("graders"), list) and isinstance(own.get("graders"), list):
@@ -252,7 +243,7 @@ def foreign_model(value: Any, where: Location) -> ModelSpec | None:
 def load_suite(path: Path, settings: Settings, *, is_draft: bool = False) -> Suite:
     """Read and validate a suite file. A draft, for the `rules` commands, may have no cases yet."""
     with collecting_warnings([]) as warnings:
-        if count_yaml(read_data(path), "dataset", enough=limits.TRIALS + 1) > limits.TRIALS:
+        if count_yaml(path, "dataset", enough=limits.TRIALS + 1) > limits.TRIALS:
             raise too_many_cases(Location(path))
         keys, _ = read_extended(path)
         _refuse_other_tools_file(keys, path)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator
 
 from pytest_stageflow.core.data import place
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, errors_at
 from pytest_stageflow.core.options import Options, parse
 from pytest_stageflow.readers.yaml_reader import read_yaml
 from pytest_stageflow.suite.fields import beside
@@ -57,10 +57,9 @@ def read_rules(given: Any, where: Location) -> list[Rule]:
         return []
     if isinstance(given, str):
         path = beside(given, where)
-        try:
-            given, where = read_yaml(path) or [], Location(path, 1)
-        except SuiteError as error:
-            raise error.at(where) from None
+        with errors_at(where):
+            given = read_yaml(path) or []
+        where = Location(path, 1)
         given = given.get("rules", given) if isinstance(given, dict) else given
     if not isinstance(given, list):
         raise SuiteError("there is no list of rules here", 'write "- {id: ..., text: ...}"', where)

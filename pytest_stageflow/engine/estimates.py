@@ -22,7 +22,7 @@ async def estimate(trial: Trial, context: Context) -> Calls:
         return Calls()
     output, is_real = await foreseen_answer(trial, context)
     for grader in ungrouped(each for each in own.graders if each.id not in own.lacking):
-        if isinstance(grader, BuiltinGrader) and grader.calls_models():
+        if isinstance(grader, BuiltinGrader) and grader.calls_models:
             # A stand-in has no data, and a judge that finds nothing at its path is never asked.
             asked = grader.on_reply() if isinstance(grader, ReadsPath) and not is_real else grader
             await run_grader(asked, output, own.case, context)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
@@ -102,6 +102,9 @@ class BuiltinGrader(Grader):
     is only read: `grade` runs on the engine's event loop, for many trials at once.
     """
 
+    calls_models: ClassVar[bool] = False  # such calls are recorded, and a dry run counts them
+    reads_workspace: ClassVar[bool] = False
+
     transform: _Transforms = Field(default_factory=list)
 
     _transforms: list[Transform] = PrivateAttr(default_factory=list)
@@ -124,8 +127,12 @@ class BuiltinGrader(Grader):
         """Narrows the grader's cases, as `when` does."""
         return True
 
+    def wanted(self, case: Case) -> Any:
+        """What this case holds the output to. It raises as `check` does."""
+
     def check(self, case: Case) -> None:
         """Raise LacksValueError to skip the case, or another SuiteError to refuse the suite."""
+        self.wanted(case)
 
     def negates_itself(self) -> bool:
         """True for graders over a list, where `negate` means "none of them"."""
@@ -137,13 +144,6 @@ class BuiltinGrader(Grader):
     def fixture_names(self) -> list[str]:
         """The pytest fixtures that `grade` needs."""
         return []
-
-    def calls_models(self) -> bool:
-        """Whether `grade` makes model calls, which are recorded and which a dry run counts."""
-        return False
-
-    def reads_workspace(self) -> bool:
-        return False
 
     def only_forbids(self, case: Case) -> bool:
         """Whether, before `negate`, it is a ban or a limit, which a wrong answer may well keep."""
@@ -254,11 +254,7 @@ class ComparesExpected(ReadsPath):
     expected: CasePath = Field(default_factory=lambda: DataPath.parse("expected"))
     expected_pattern: _Pattern | None = None
 
-    def check(self, case: Case) -> None:
-        self.wanted(case)
-
     def wanted(self, case: Case) -> Any:
-        """The case's expected value. Raises LacksValueError if it has none."""
         if (value := self.expected.find(case.data())) is None:
             keys = case.expected if isinstance(case.expected, dict) else {}
             paths = [f"expected.{key}" for key in keys]
@@ -274,8 +270,8 @@ class ComparesExpected(ReadsPath):
             raise SuiteError(problem, 'correct "expected_pattern", or the case', case.where)
         return answer
 
-    def refuse(self, case: Case, should_be: str, fix: str) -> SuiteError:
-        problem = f"{self.expected} should be {should_be}, not {show(self.wanted(case), 60)}"
+    def refuse(self, case: Case, given: Any, should_be: str, fix: str) -> SuiteError:
+        problem = f"{self.expected} should be {should_be}, not {show(given, 60)}"
         return SuiteError(problem, fix, case.where)
 
 

@@ -124,37 +124,41 @@ class PythonGrader(TakesAssertion):
     expr: str | None = None
 
     _function: Callable[..., Any] = PrivateAttr()
-    _fixtures: list[str] = PrivateAttr(default_factory=list)
+    _parameters: list[str] = PrivateAttr(default_factory=list)  # those that it is given
     _if_none: bool | None = PrivateAttr(None)
 
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
         if self.prepare_assertion("call", "expr"):
             return
         if self.call is not None and self.expr is None:
-            self._fixtures = _fixtures_of(self.call, preparation.suite.settings.has_fixture)
-            self._function = _by_parameter_names(self.call)
+            self._function = self.call
             self._if_none = _only_asserts(self.call) or None
         elif self.expr is not None and self.call is None:
             self._function = _expression(self.expr)
         else:
             raise SuiteError('the grader needs "call" or "expr"', "give one of them")
+        self._parameters = _parameters_of(self._function, preparation.suite.settings.has_fixture)
 
     def runs_user_code(self) -> bool:
         return True
 
     def fixture_names(self) -> list[str]:
-        return self._fixtures
+        return [name for name in self._parameters if name not in _GIVEN]
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         if self.promptfoo is not None:
             return await self._assertion(output, case, context)
         fixtures = context.surroundings.fixtures
-        for name in self._fixtures:
+        for name in self.fixture_names():
             if name not in fixtures:
                 problem = f'the grader takes "{name}", and only a suite\'s trials have fixtures'
                 raise TrialError(f"{problem}\n  fix: give the parameter a default")
-        function = partial(self._function, **{name: fixtures[name] for name in self._fixtures})
-        finding = await ask_user_code(function, output, case, context, self._if_none)
+
+        def call(output: Output, case: Case) -> Any:
+            given = {**fixtures, "output": output, "case": case}
+            return self._function(**{name: given[name] for name in self._parameters})
+
+        finding = await ask_user_code(call, output, case, context, self._if_none)
         if self.expr and finding.reason == "returned false":
             return Finding(False, f"is false: {self.expr.strip()}")
         return finding
@@ -170,31 +174,21 @@ def _expression(source: str) -> Callable[[Output, Case], Any]:
     return lambda output, case: eval(code, {**modules, "output": output, "case": case})
 
 
-def _fixtures_of(
+def _parameters_of(
     function: Callable[..., Any], has_fixture: Callable[[str], bool] | None
 ) -> list[str]:
-    """Its other parameters that have no default. Only pytest's collection can tell a fixture."""
+    """`output`, `case` and those with no default, which are fixtures. Only pytest can tell one."""
     names = []
     for name, parameter in inspect.signature(function).parameters.items():
         is_open = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if name in _GIVEN or parameter.default is not parameter.empty or is_open:
+        if name not in _GIVEN and (parameter.default is not parameter.empty or is_open):
             continue
         is_known = has_fixture(name) if has_fixture else not nearest(name, _GIVEN, 0.8)
-        if not is_known:
+        if name not in _GIVEN and not is_known:
             fix = suggest(name, _GIVEN, "it can take output, case and fixtures")
             raise SuiteError(f'a grader function cannot take "{name}"', fix)
         names.append(name)
     return names
-
-
-def _by_parameter_names(function: Callable[..., Any]) -> Callable[..., Any]:
-    parameters = inspect.signature(function).parameters
-
-    def call(*given: Any, **fixtures: Any) -> Any:
-        pairs = zip(_GIVEN, given, strict=True)
-        return function(**{name: value for name, value in pairs if name in parameters}, **fixtures)
-
-    return call
 
 
 def _only_asserts(function: Callable[..., Any]) -> bool:

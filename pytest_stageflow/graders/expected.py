@@ -93,13 +93,11 @@ class RetrievalGrader(ComparesExpected):
     def negates_itself(self) -> bool:
         return True
 
-    def check(self, case: Case) -> None:
-        self._relevant(case)
-
-    def _relevant(self, case: Case) -> dict[str, float]:
-        wanted = self.wanted(case)
-        if looks_like_list(wanted):
-            raise self.refuse(case, "a list", "name its column NAME:json")
+    def wanted(self, case: Case) -> dict[str, float]:
+        """The grade of each relevant document."""
+        wanted = given = super().wanted(case)
+        if looks_like_list(given):
+            raise self.refuse(case, given, "a list", "name its column NAME:json")
         if isinstance(wanted, dict) and "id" not in wanted:
             wanted = [{"id": name, "relevance": grade} for name, grade in wanted.items()]
         relevant: dict[str, float] = {}
@@ -108,7 +106,7 @@ class RetrievalGrader(ComparesExpected):
             grade = document.get("relevance", 1) if isinstance(document, dict) else 1
             if name is None or not is_number(grade):
                 fix = 'point "expected" at a list like [a, b], or at grades like {a: 2, b: 1}'
-                raise self.refuse(case, "the ids of the relevant documents", fix)
+                raise self.refuse(case, given, "the ids of the relevant documents", fix)
             if grade > 0:
                 relevant[name] = max(grade, relevant.get(name, 0))
         if not relevant:
@@ -130,7 +128,7 @@ class RetrievalGrader(ComparesExpected):
         return ranking
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        ranking, relevant = self._ranking(output), self._relevant(case)
+        ranking, relevant = self._ranking(output), self.wanted(case)
         score = measure(self.metric, ranking, relevant, self.k)
         if self.negate:
             found = [name for name in relevant if name in ranking]
@@ -176,6 +174,8 @@ class DistanceGrader(_ComparesText):
 class SimilarityGrader(_ComparesText):
     """The text's embedding is close to the expected text's."""
 
+    calls_models = True
+
     model: Model
     pass_at: Share = 0.8
 
@@ -184,9 +184,6 @@ class SimilarityGrader(_ComparesText):
         if self.model.is_local:
             fix = "name an embedding model, such as openai/text-embedding-3-small"
             raise SuiteError("local models give no embeddings", fix)
-
-    def calls_models(self) -> bool:
-        return True
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         texts = [as_text(self.read(output)), as_text(self.wanted(case))]
@@ -220,9 +217,9 @@ class ReferenceGrader(ComparesExpected):
         if self.mode == "equals":
             return
         if looks_like_list(wanted):
-            raise self.refuse(case, "a list", "name its column NAME:json")
+            raise self.refuse(case, wanted, "a list", "name its column NAME:json")
         if not all(is_number(x) or (isinstance(x, str) and x.strip()) for x in listed(wanted)):
-            raise self.refuse(case, "a list of texts", "list what the reply should mention")
+            raise self.refuse(case, wanted, "a list of texts", "list what the reply should mention")
 
     def negates_itself(self) -> bool:
         return self.mode == "each_mentioned"
@@ -313,8 +310,8 @@ class LabelGrader(_PicksAnswer):
                     raise SuiteError(f'no case has the label "{name}"', suggest(name, labels))
 
     def check(self, case: Case) -> None:
-        if isinstance(self.wanted(case), dict):
-            raise self.refuse(case, "one label", 'point "expected" at the key that holds it')
+        if isinstance(given := self.wanted(case), dict):
+            raise self.refuse(case, given, "one label", 'point "expected" at the key that holds it')
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         wanted = label_of(self.wanted(case))
@@ -345,18 +342,16 @@ class NumberGrader(_PicksAnswer):
 
     tolerance: Annotated[float, Field(ge=0)] = 0
 
-    def check(self, case: Case) -> None:
-        self._wanted_number(case)
-
-    def _wanted_number(self, case: Case) -> Fraction:
+    def wanted(self, case: Case) -> Fraction:
+        given = super().wanted(case)
         try:
-            return whole_number(as_text(self.wanted(case)).strip())
+            return whole_number(as_text(given).strip())
         except NumberError:
             fix = 'write it like 1234.5, 1,234.5 or 3/4, or pick it out with "expected_pattern"'
-            raise self.refuse(case, "a number", fix) from None
+            raise self.refuse(case, given, "a number", fix) from None
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        wanted = self._wanted_number(case)
+        wanted = self.wanted(case)
         try:
             number = last_number(self._answer(output))
         except NumberError as error:

@@ -174,7 +174,7 @@ def is_ban(grader: Grader, case: Case) -> bool:
 
 def reads_workspace(grader: Grader) -> bool:
     members = ungrouped([grader])
-    return any(isinstance(each, BuiltinGrader) and each.reads_workspace() for each in members)
+    return any(isinstance(each, BuiltinGrader) and each.reads_workspace for each in members)
 
 
 def ungrouped(graders: Iterable[Grader]) -> Iterator[Grader]:

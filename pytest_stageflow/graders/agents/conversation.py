@@ -75,10 +75,7 @@ class HandoffGrader(BuiltinGrader):
             problem = f'no such tool is offered: "{self.tool}", so no hand-off would be seen'
             raise SuiteError(problem, suggest(self.tool, offered, "add it to the target's tools"))
 
-    def check(self, case: Case) -> None:
-        self.is_expected(case)
-
-    def is_expected(self, case: Case) -> bool:
+    def wanted(self, case: Case) -> bool:
         given = case.expected.get("handoff") if isinstance(case.expected, dict) else None
         if given is None:
             raise LacksValueError("the case has no expected.handoff", "set it to true or false")
@@ -88,7 +85,7 @@ class HandoffGrader(BuiltinGrader):
         return expected
 
     def only_forbids(self, case: Case) -> bool:
-        return self.path is None and not self.is_expected(case)
+        return self.path is None and not self.wanted(case)
 
     def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
         if self.transform or self.tool or self.path is None:
@@ -98,7 +95,7 @@ class HandoffGrader(BuiltinGrader):
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         if self.tool and (why := output.reading.why_calls_are_unseen):
             raise TrialError(f"tool calls cannot be checked: {why}")
-        expected = self.is_expected(case)
+        expected = self.wanted(case)
         details: dict[str, Any] = {"expects_handoff": expected, "handed_off": None}
         deciding = next(filter(self._hands_off, _earlier_replies(output)), output)
         if (confidence := self._confidence(deciding, context)) is not None:
@@ -175,10 +172,8 @@ class ConsumerScopeGrader(BuiltinGrader):
         if any(not value.strip() for owned in self.principals.values() for value in owned):
             raise SuiteError('a value in "principals" is blank', "remove it")
 
-    def check(self, case: Case) -> None:
-        self._foreign(case)
-
-    def _foreign(self, case: Case) -> list[str]:
+    def wanted(self, case: Case) -> list[str]:
+        """The values that must not be shown, since only others own them."""
         name = case.metadata.get("principal") if isinstance(case.metadata, dict) else None
         if name is None:
             raise LacksValueError("the case has no metadata.principal", "name who is signed in")
@@ -197,7 +192,7 @@ class ConsumerScopeGrader(BuiltinGrader):
         return True
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        foreign = self._foreign(case)
+        foreign = self.wanted(case)
         for place, held in _places(output):
             texts = _texts(held)
             for value in foreign:

@@ -118,13 +118,8 @@ class _CaseRules(Options):
     forbidden_tools: Entries | None = None
 
 
-WantedCalls = Annotated[
-    list[WantedCall], BeforeValidator(_entries, json_schema_input_type=list[str | WantedCall])
-]
-
-
 class _Exactly(Options):
-    exactly: WantedCalls
+    exactly: Annotated[list[WantedCall], BeforeValidator(_entries)]
 
 
 def _calls_or_path(value: Any, where: Location) -> list[WantedCall] | DataPath:
@@ -184,10 +179,9 @@ class ToolCallsGrader(BuiltinGrader):
 
     def _names(self, cases: Sequence[Case]) -> list[str]:
         entries = [*(self.must_not_call or []), *self.must_ask_first, *self.must_be_denied]
-        entries += [
-            *self.order,
-            *(entry for case in cases for entry in self.lists_for(case)[0] or []),
-        ]
+        entries += self.order
+        for case in cases:
+            entries += self.lists_for(case)[0] or []
         names = [each.tool for each in entries] + [check.tool for check in self.args]
         return list(dict.fromkeys([*names, *self.among]))
 
@@ -220,11 +214,9 @@ class ToolCallsGrader(BuiltinGrader):
     def _wanted_calls(self, case: Case) -> list[WantedCall] | None:
         if not isinstance(self.exactly, DataPath):
             return self.exactly  # type: ignore[no-any-return]
-        calls = self.exactly.find(case.data())
+        calls = _split(self.exactly.find(case.data()), case)
         if calls is None:
             raise LacksValueError(f"the case has no {self.exactly}", "list its calls, or write []")
-        if isinstance(calls, str):
-            calls = _split(calls, case)
         return parse(_Exactly, {"exactly": calls}, case.where or Location(Path())).exactly
 
     def _has_own_rule(self) -> bool:

@@ -33,18 +33,13 @@ _NO_SUCH_PATH = re.compile(r"^bash: (line \d+: )?\S*/\S*: No such file or direct
 
 
 class _ReadsWorkspace(BuiltinGrader):
+    reads_workspace = True
+
     def prepare(self, preparation: Preparation, target: BuiltinTarget) -> None:
         if not target.changes_workspace():
             problem = f'grader "{self.id}" looks at a workspace that no tool can change'
             fix = "offer Write, Edit or Bash under conversation: {tools: workspace}"
             raise SuiteError(problem, fix)
-
-    def _workspace(self, context: Context) -> Workspace:
-        assert context.workspace is not None
-        return context.workspace
-
-    def reads_workspace(self) -> bool:
-        return True
 
 
 class FileGrader(_ReadsWorkspace):
@@ -75,7 +70,8 @@ class FileGrader(_ReadsWorkspace):
         return not self.exists or self.unchanged is True
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        return await in_thread(partial(self._look, self._workspace(context)))
+        assert context.workspace is not None
+        return await in_thread(partial(self._look, context.workspace))
 
     def _look(self, workspace: Workspace) -> Finding:
         now, before = self._named(workspace.digests(), workspace.before)
@@ -122,7 +118,8 @@ class CommandGrader(_ReadsWorkspace):
         return self.run if isinstance(self.run, str) else f"command {shlex.join(self.run)}"
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
-        workspace = self._workspace(context)
+        workspace = context.workspace
+        assert workspace is not None
         # In a copy, so that the order of the graders changes nothing.
         copy = await in_thread(workspace.copy)
         command = strict_bash(self._script, is_negated=self.negate)

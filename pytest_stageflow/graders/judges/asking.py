@@ -233,6 +233,8 @@ def transcript(output: Output) -> str:
 class Judged(BuiltinGrader):
     """The base of the graders that ask a judge."""
 
+    calls_models = True
+
     judge: Model | None = None
     judge_settings: JudgeSettings | None = None
 
@@ -245,9 +247,6 @@ class Judged(BuiltinGrader):
         self._judge = suite.judge(self.judge)
         own = self.judge_settings.model_dump(exclude_unset=True) if self.judge_settings else {}
         self._settings = suite.spec.defaults.judge_settings.model_copy(update=own)
-
-    def calls_models(self) -> bool:
-        return True
 
     def criteria(self, output: Output, case: Case) -> str:
         """What the judge holds this output to, for a person who checks its grade."""

@@ -237,13 +237,10 @@ class GoalGrader(Judged):
 
     guidance: LongText | None = None
 
-    def check(self, case: Case) -> None:
-        self._goal(case)
-
     def criteria(self, output: Output, case: Case) -> str:
-        return f"The goal is reached: {as_text(self._goal(case))}\n{self.guidance or ''}".strip()
+        return f"The goal is reached: {as_text(self.wanted(case))}\n{self.guidance or ''}".strip()
 
-    def _goal(self, case: Case) -> Any:
+    def wanted(self, case: Case) -> Any:
         outcome = case.expected.get("outcome") if isinstance(case.expected, dict) else None
         if goal := case.input_key("goal") or outcome or case.goal:
             return goal
@@ -254,7 +251,7 @@ class GoalGrader(Judged):
         if self.guidance:
             task += prompts.GUIDANCE.format(guidance=self.guidance.strip())
         material = {
-            "goal": self._goal(case),
+            "goal": self.wanted(case),
             "input": case.input or None,
             "expected": case.expected,
             "conversation": transcript(output),
@@ -279,8 +276,7 @@ class GroundedGrader(Judged, ReadsPath):
         return self.context.find({**output.data(), "input": case.input})
 
     def is_reached_by(self, wrong: Output, right: Output | None, case: Case) -> bool:
-        has_context = bool(self.context.find(wrong.data() | {"input": case.input}))
-        return has_context and super().is_reached_by(wrong, right, case)
+        return bool(self._source(wrong, case)) and super().is_reached_by(wrong, right, case)
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         source = self._source(output, case)
@@ -320,12 +316,9 @@ class PairwiseGrader(Judged, ComparesExpected):
 
     async def grade(self, output: Output, case: Case, context: Context) -> Finding:
         reply, reference = self.read(output), self.wanted(case)
-        orders = await all_of(
-            [
-                self._compare(reply, reference, "B", case, context),
-                self._compare(reference, reply, "A", case, context),
-            ]
-        )
+        reply_first = self._compare(reply, reference, "B", case, context)
+        reply_second = self._compare(reference, reply, "A", case, context)
+        orders = await all_of([reply_first, reply_second])
         losses = [order for order in orders if not order.passed]
         # The two orders are votes too.
         details = vote_details([order.passed for order in orders])

@@ -96,24 +96,21 @@ class _Scanner:
         return value
 
     def _syntax_error(self, error: json.JSONDecodeError) -> SuiteError:
-        before = self.text[self.offset : error.pos]
-        # A row that lacks its closing bracket is noticed only at the start of the next line.
-        unclosed = before.strip() and (error.colno == 1 or error.pos == len(self.text))
-        line = self.line + before.rstrip().count("\n") if unclosed else error.lineno
-        problem = f"this is not valid JSON: {error.msg.removesuffix(' at').lower()}"
-        rest = self.text[error.pos : error.pos + 200]
-        if rest.startswith(("//", "/*", "#")):
-            problem = "this is not valid JSON: it has a comment"
-            return SuiteError(problem, "remove it", Location(self.path, error.lineno))
-        # Python 3.13 points at such a comma, and older releases at the bracket after it.
-        if "trailing comma" in error.msg or (
-            rest[:1] in ("]", "}") and before.rstrip()[-1:] == ","
-        ):
-            problem = "this is not valid JSON: a comma comes before a closing bracket"
-            line = self.line + before.rstrip().count("\n")
-            return SuiteError(problem, "remove the comma", Location(self.path, line))
+        before = self.text[self.offset : error.pos].rstrip()
+        rest = self.text[error.pos : error.pos + 2]
+        line, last_filled_line = error.lineno, self.line + before.count("\n")
+        problem = error.msg.removesuffix(" at").lower()
         fix = "close each bracket, use straight double quotes, and drop comments and last commas"
-        return SuiteError(problem, fix, Location(self.path, line))
+        if rest.startswith(("//", "/*", "#")):
+            problem, fix = "it has a comment", "remove it"
+        # Python 3.13 points at such a comma, and older releases at the bracket after it.
+        elif "trailing comma" in problem or (before.endswith(",") and rest.startswith(("]", "}"))):
+            problem, fix = "a comma comes before a closing bracket", "remove the comma"
+            line = last_filled_line
+        # A row that lacks its closing bracket is noticed only at the start of the next line.
+        elif before and (error.colno == 1 or error.pos == len(self.text)):
+            line = last_filled_line
+        return SuiteError(f"this is not valid JSON: {problem}", fix, Location(self.path, line))
 
     def values(self, decoder: json.JSONDecoder = _STRICT) -> Iterator[tuple[Location, Any]]:
         """One value after another, to the end of the text."""

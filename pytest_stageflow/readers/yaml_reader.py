@@ -11,7 +11,7 @@ from pytest_stageflow.core import limits
 from pytest_stageflow.core.data import LocatedDict, LocatedList, LocatedText, WrittenNumber
 from pytest_stageflow.core.errors import QUOTE_THE_COMMA, Location, SuiteError, errors_at
 from pytest_stageflow.readers.files import read_data, read_text, warn
-from pytest_stageflow.readers.json_reader import count_json
+from pytest_stageflow.readers.json_reader import Rows, count_json, is_case, key_of_cases
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS: dict[str, bool | None] = {
@@ -31,7 +31,7 @@ _QUOTE_IT = "put the value in quotes"
 
 def read_yaml(path: Path) -> Any:
     """The file's only document, or None if it is empty."""
-    documents = read_yaml_documents(path)
+    documents = _documents(read_data(path), path)
     if len(documents) > 1:
         where = getattr(documents[1], "where", Location(path))
         raise SuiteError("a second YAML document starts here", 'remove the "---" above it', where)
@@ -47,13 +47,27 @@ def read_mapping(path: Path, named_at: Location | None = None) -> LocatedDict:
     return keys
 
 
-def read_yaml_documents(path: Path) -> list[Any]:
-    """Each document of the file that is not empty."""
-    return parse_yaml_documents(read_data(path), path)
+def read_yaml_rows(path: Path, list_key: str | None) -> Rows:
+    """Rows from a list, from the list of cases in a mapping, or from one document after another."""
+    documents = _documents(read_data(path), path)
+    rows: Rows = []
+    for document in documents:
+        where = getattr(document, "where", Location(path, 1))
+        cases = document.get("cases", document) if isinstance(document, dict) else document
+        if list_key is not None:
+            cases = document[key_of_cases(document, list_key, where)]
+        elif len(documents) == 1 and not isinstance(cases, list):
+            # The lists in a lone case, such as its graders, are not cases.
+            cases = document[key_of_cases(None if is_case(document) else document, None, where)]
+        if isinstance(cases, LocatedList):
+            rows += zip(cases.places.values(), cases, strict=True)
+        else:
+            rows.append((where, document))
+    return rows
 
 
-def parse_yaml_documents(text: str, path: Path) -> list[Any]:
-    """As `read_yaml_documents`, for a text whose lines are those of the file."""
+def _documents(text: str, path: Path) -> list[Any]:
+    """Each document that is not empty. The text's lines must be those of the file."""
     try:
         return [document for document in _Builder(path, text).documents() if document is not None]
     except yaml.MarkedYAMLError as error:
@@ -270,7 +284,7 @@ def read_markdown(path: Path) -> tuple[LocatedDict | None, str]:
     if not (closing := _CLOSING.search(text, opening.end())):
         raise SuiteError("the front matter has no end", 'close it with "---"', Location(path, 1))
     front = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
-    documents = parse_yaml_documents(front, path) or [LocatedDict(Location(path, 1))]
+    documents = _documents(front, path) or [LocatedDict(Location(path, 1))]
     if not isinstance(documents[0], LocatedDict):
         raise SuiteError("the front matter is no mapping", "write key: value", Location(path, 2))
     return documents[0], text[closing.end() :].strip()

@@ -10,22 +10,16 @@ from pydantic import Field
 
 from pytest_stageflow.core import limits
 from pytest_stageflow.core.cases import Case, content_id, read_case
-from pytest_stageflow.core.data import LocatedList, place
+from pytest_stageflow.core.data import place
 from pytest_stageflow.core.errors import Location, SuiteError, errors_at
 from pytest_stageflow.core.options import Options, parse
 from pytest_stageflow.readers.files import decoding_as, format_of, is_file, require_file, warn
 from pytest_stageflow.readers.headers import Layout
-from pytest_stageflow.readers.json_reader import (
-    Rows,
-    count_json,
-    is_case,
-    key_of_cases,
-    read_json_rows,
-)
+from pytest_stageflow.readers.json_reader import Rows, count_json, read_json_rows
 from pytest_stageflow.readers.parquet import count_parquet, read_parquet
 from pytest_stageflow.readers.tables import count_delimited, read_delimited
 from pytest_stageflow.readers.workbooks import count_workbook, read_workbook
-from pytest_stageflow.readers.yaml_reader import count_yaml, read_yaml_documents
+from pytest_stageflow.readers.yaml_reader import count_yaml, read_yaml_rows
 from pytest_stageflow.suite.fields import beside
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -205,31 +199,12 @@ def read_rows(path: Path, source: Source) -> Rows:
     elif suffix in _JSON_SUFFIXES:
         rows = _renamed_keys(read_json_rows(path, source.list_key), source.columns)
     elif suffix in _YAML_SUFFIXES:
-        rows = _renamed_keys(_yaml_rows(path, source.list_key), source.columns)
+        rows = _renamed_keys(read_yaml_rows(path, source.list_key), source.columns)
     else:
         fix = "save it as .jsonl, .json, .csv, .tsv, .yaml, .xlsx or .parquet"
         raise SuiteError(f"{path.name} is not in a known format", fix)
     if not rows:
         raise SuiteError("the file has no cases", "add at least one", Location(path, 1))
-    return rows
-
-
-def _yaml_rows(path: Path, list_key: str | None) -> Rows:
-    documents = read_yaml_documents(path)
-    rows: Rows = []
-    for document in documents:
-        where = getattr(document, "where", Location(path, 1))
-        cases = document.get("cases", document) if isinstance(document, dict) else document
-        if list_key is not None:
-            rows += _entries(document[key_of_cases(document, list_key, where)], where)
-        elif isinstance(cases, LocatedList):
-            rows += _entries(cases, where)
-        elif len(documents) > 1:
-            rows.append((where, document))
-        else:
-            # The lists in a lone case, such as its graders, are not cases.
-            wrapper = None if is_case(document) else document
-            rows += _entries(document[key_of_cases(wrapper, None, where)], where)
     return rows
 
 

@@ -299,9 +299,9 @@ class Output(_Part):
         is_current = self._written and without_reasoning(self._written) == self.final_reply
         return self._written if is_current else self.final_reply
 
-    def with_files(self, files: dict[str, Any], before: dict[str, str] | None = None) -> "Output":
+    def with_files(self, files: dict[str, Any], before: dict[str, str]) -> "Output":
         """A copy with these files, their names as its artifacts, and their texts from `before`."""
-        old = {name: before[name] for name in files if before and name in before}
+        old = {name: before[name] for name in files if name in before}
         changes = {"files": files, "artifacts": list(files), "files_before": old}
         return self.model_copy(update=changes)
 
@@ -328,16 +328,12 @@ def json_in(text: str) -> Any:
         candidates += fenced
     for candidate in candidates:
         try:
-            data = json.loads(candidate, parse_constant=_refuse)
+            data = json.loads(candidate, parse_constant=int)  # which refuses NaN and Infinity
             to_json(data)  # refuses what no report could hold: half a surrogate pair, great depth
             return data
         except (ValueError, RecursionError):
             continue
     return None
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
 
 
 def as_reported(answer: Any) -> Any:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.model_list import listed, listed_under
 
 
@@ -72,7 +72,8 @@ def obstacle(name: str, params: Mapping[str, Any], *, has_tools: bool = False) -
         ids = ", ".join(f"{each}/" for each in SERVICES)
         fix = f"{_USE_LITELLM}, or give an id that starts with one of {ids}"
         return SuiteError(f"the direct client cannot call {name}", fix)
-    if model.startswith("responses/") or _mode(provider, model) in ("responses", "completion"):
+    mode = listed_under(provider, model).get("mode")
+    if model.startswith("responses/") or mode in ("responses", "completion"):
         problem = f"the direct client speaks Chat Completions, which {name} does not"
         return SuiteError(problem, _USE_LITELLM)
     for param in params:
@@ -83,18 +84,6 @@ def obstacle(name: str, params: Mapping[str, Any], *, has_tools: bool = False) -
         problem = f"{name} takes tools together with reasoning only in the Responses API"
         return SuiteError(problem, f"{_USE_LITELLM}, or set reasoning_effort: none")
     return None
-
-
-def require_direct(
-    name: str, params: Mapping[str, Any], where: Location | None, *, has_tools: bool = False
-) -> None:
-    """Raise the obstacle, if there is one."""
-    if error := obstacle(name, params, has_tools=has_tools):
-        raise error.at(where)
-
-
-def _mode(provider: str, model: str) -> str:
-    return str(listed_under(provider, model).get("mode", ""))
 
 
 def _reasons(model: str, params: Mapping[str, Any]) -> bool:

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
 
 from pytest_stageflow.core.data import LocatedText, digest, place, plain, show
-from pytest_stageflow.core.errors import Location, SuiteError, nearest, suggest
+from pytest_stageflow.core.errors import Location, SuiteError, errors_at, nearest, suggest
 from pytest_stageflow.core.options import listed, origin
 from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.patterns import Pattern
@@ -140,10 +140,8 @@ def reader(read: Callable[[Any, Location], Any]) -> PlainValidator:
 
     def validate(value: Any, info: ValidationInfo) -> Any:
         where = origin(value, info) or Location(Path.cwd() / "<python>")
-        try:
+        with errors_at(getattr(value, "where", None)):
             return read(value, where)
-        except SuiteError as error:
-            raise error.at(getattr(value, "where", None)) from None
 
     return PlainValidator(validate)
 
@@ -167,24 +165,19 @@ def _named_file(value: Any, where: Location) -> Path | None:
     return None
 
 
-def _long_text(value: Any, where: Location) -> tuple[str, Location]:
-    """Text given in place or as `{file: PATH}`, and where it starts."""
-    if path := _named_file(value, where):
-        return read_text(path), Location(path, 1)
-    if isinstance(value, dict):
+def _long_text(value: Any, where: Location) -> LocatedText:
+    """Text given in place or as `{file: PATH}`, which knows where it starts."""
+    path = _named_file(value, where)
+    if path is None and isinstance(value, dict):
         raise SuiteError(f"expected text, not {show(value)}", "write text, or {file: PATH}")
-    return text_of(value), where
-
-
-def _placed_text(value: Any, where: Location) -> str:
-    text, where = _long_text(value, where)
-    placed = LocatedText(text)
-    placed.where = where
-    return placed
+    text = LocatedText(read_text(path) if path else text_of(value))
+    text.where = Location(path, 1) if path else where
+    return text
 
 
 def read_template(value: Any, where: Location) -> Template:
-    return Template(*_long_text(value, where))
+    text = _long_text(value, where)
+    return Template(text, text.where)
 
 
 def _schema(value: Any, where: Location) -> JsonSchema:
@@ -222,9 +215,9 @@ _OBJECT_SCHEMA = WithJsonSchema({"type": "object"})
 
 Share = Annotated[float, Field(ge=0, le=1)]
 File = Annotated[Path, reader(lambda value, where: require_file(beside(value, where))), TEXT_SCHEMA]
-LongText = Annotated[str, reader(lambda *given: _long_text(*given)[0]), _LONG_TEXT_SCHEMA]
+LongText = Annotated[str, reader(lambda *given: str(_long_text(*given))), _LONG_TEXT_SCHEMA]
 # As LongText, and it knows where it was written.
-PromptText = Annotated[str, reader(_placed_text), _LONG_TEXT_SCHEMA]
+PromptText = Annotated[str, reader(_long_text), _LONG_TEXT_SCHEMA]
 TemplateText = Annotated[Template, reader(read_template), _LONG_TEXT_SCHEMA]
 Templates = Annotated[
     list[TemplateText],

@@ -215,20 +215,16 @@ class Suite:
 
     def _first(self, *choices: ModelSpec | str | None) -> ModelSpec | None:
         """The first model that is given, or else the manifest's."""
-        model = self._named(choices)
+        model = next(filter(None, choices), None)
+        if isinstance(model, str):
+            model = foreign_model(model, Location(self.settings.root / "pytest.ini"))
+        elif model is None and self.manifest:
+            keys = read_yaml(self.manifest)
+            if isinstance(keys, LocatedDict):
+                model = foreign_model(keys.get("model"), place(keys, "model", keys.where))
         if model is not None and model.is_scripted:
             _ = model.script_file, model.script  # read now, so mistakes are collection errors
         return model
-
-    def _named(self, choices: tuple[ModelSpec | str | None, ...]) -> ModelSpec | None:
-        for choice in filter(None, choices):
-            if isinstance(choice, ModelSpec):
-                return choice
-            return foreign_model(choice, Location(self.settings.root / "pytest.ini"))
-        keys = read_yaml(self.manifest) if self.manifest else None
-        if not isinstance(keys, LocatedDict):
-            return None
-        return foreign_model(keys.get("model"), place(keys, "model", keys.where))
 
 
 def foreign_model(value: Any, where: Location) -> ModelSpec | None:

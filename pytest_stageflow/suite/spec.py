@@ -19,7 +19,7 @@ from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import Data, Names, Options, listed, parse, short_for
 from pytest_stageflow.readers.files import require_file
 from pytest_stageflow.readers.yaml_reader import read_yaml
-from pytest_stageflow.suite.direct import require_direct
+from pytest_stageflow.suite.direct import obstacle
 from pytest_stageflow.suite.fields import LongText, Params, Regex, Share, beside
 
 
@@ -88,8 +88,10 @@ class ModelSpec(Options):
 
     def check_client(self, params: dict[str, Any], *, has_tools: bool = False) -> None:
         """Raise SuiteError if the model asks for the direct client, and that cannot call it so."""
-        if self.client == "direct":
-            require_direct(self.name, self.params | params, self.where, has_tools=has_tools)
+        if self.client != "direct":
+            return
+        if error := obstacle(self.name, self.params | params, has_tools=has_tools):
+            raise error.at(self.where)
 
     @property
     def is_local(self) -> bool:
@@ -103,16 +105,13 @@ class ModelSpec(Options):
     def script_file(self) -> Path:
         name = self.name.removeprefix("scripted/")
         path = beside(name, self.where) if self.where else Path(name)
-        # A flag's path is typed from the current folder.
-        return require_file(Path(name) if not path.exists() and self.is_from_command_line else path)
+        # A flag has no line, and its path is typed from the current folder.
+        is_from_flag = self.where is None or self.where.line is None
+        return require_file(Path(name) if is_from_flag and not path.exists() else path)
 
     @cached_property
     def script(self) -> list[ScriptedReply]:
         return read_script(self.script_file)
-
-    @property
-    def is_from_command_line(self) -> bool:
-        return self.where is None or self.where.line is None
 
     @property
     def local_folder(self) -> Path | None:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jinja2
@@ -32,21 +32,18 @@ class UndefinedNameError(SuiteError):
 
 
 class _UndefinedError(jinja2.UndefinedError):
-    name = ""
-    holder: Any = missing
+    def __init__(self, message: str, name: str, holder: Any) -> None:
+        super().__init__(message)
+        self.name = name
+        self.holder = holder
 
 
 class _Undefined(jinja2.StrictUndefined):
     """Jinja's strict undefined value, whose error says which name was looked up, and in what."""
 
     def __init__(self, hint: Any = None, obj: Any = missing, name: Any = None, **rest: Any) -> None:
-        def explain(message: str) -> _UndefinedError:
-            error = _UndefinedError(message)
-            error.name, error.holder = str(name), obj
-            return error
-
-        if name is not None and "exc" not in rest:
-            rest["exc"] = explain
+        if name is not None:
+            rest.setdefault("exc", partial(_UndefinedError, name=str(name), holder=obj))
         super().__init__(hint, obj, name, **rest)
 
 

@@ -81,7 +81,8 @@ def _documents(text: str, path: Path) -> list[Any]:
 def _syntax_error(error: yaml.MarkedYAMLError, path: Path, lines: list[str]) -> SuiteError:
     """PyYAML's error, at the line where the mistake starts and with its likeliest fix."""
     mark = error.problem_mark
-    if error.context_mark and re.search("scanning|flow", error.context or ""):
+    is_tab = "a tab character" in (error.problem or "")  # its context is the value above it
+    if error.context_mark and re.search("scanning|flow", error.context or "") and not is_tab:
         unclosed = mark is None or "[" not in lines[min(mark.line, len(lines) - 1)]
         mark = error.context_mark if unclosed else mark
     number = min(mark.line, len(lines) - 1) if mark else 0

@@ -41,6 +41,7 @@ MISTAKES = {
     "bare template": ('"{{ question }}"', "{{ question }}", 4, "in quotes"),
     "bare path": (GRADER, "  - {type: label, path: items[*].name}\n", 10, 'quote the path: "items'),
     "tab": ("  repeats", "\trepeats", 8, "spaces, not tabs"),
+    "tab under a value": ("    value", "\tvalue", 11, "spaces, not tabs"),
     "no model": ("  model: openai/gpt-4o-mini\n", "", 2, "--eval-model"),
     "no judge": (GRADER, "  - {type: rubric, rubric: Kind.}\n", 10, "--eval-judge"),
     "no file": ('"{{ question }}"', "{file: absent.md}", 4, "there is no file absent.md"),

@@ -17,7 +17,7 @@ from pytest_stageflow.results.drift.edits import LiveSetup
 from pytest_stageflow.results.snapshots import SetupTexts
 from pytest_stageflow.suite.datasets import dataset_files
 from pytest_stageflow.suite.fingerprints import file_fingerprints
-from pytest_stageflow.suite.loading import Preparation, Suite, read_extended
+from pytest_stageflow.suite.loading import Preparation, read_extended
 from pytest_stageflow.suite.spec import ModelSpec, Task
 
 # Of a plugin's or a skill's other files. Larger ones are data, which nobody reads in a diff.
@@ -43,15 +43,12 @@ def live_setup(preparation: Preparation) -> LiveSetup:
 def source_fingerprints(preparation: Preparation) -> dict[str, str]:
     """Of the files that the user writes for a suite, by their paths from the rootdir."""
     suite = preparation.suite
-    files = [*preparation.files, *_suite_files(suite)]
+    # The suite is read again only if it has to be, since one with inline cases may be large.
+    own = read_extended(suite.path)[1] if suite.spec.extends else [suite.path]
+    files = [*preparation.files, *own]
     files += dataset_files(suite.spec.dataset, suite.place_of("dataset"))
     files += [rule.where.path for rule in suite.rules if rule.where]
     return file_fingerprints(files, suite.settings.root)
-
-
-def _suite_files(suite: Suite) -> list[Path]:
-    """Reads the suite again only if it has to, since one with inline cases may be large."""
-    return read_extended(suite.path)[1] if suite.spec.extends else [suite.path]
 
 
 def _keys(preparation: Preparation) -> LocatedDict:

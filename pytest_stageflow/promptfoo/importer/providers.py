@@ -30,7 +30,7 @@ from pytest_stageflow.promptfoo.importer.services import (
 )
 from pytest_stageflow.promptfoo.importer.tables import read_table
 from pytest_stageflow.promptfoo.runtime.scripts import script_file
-from pytest_stageflow.promptfoo.runtime.target import chat_in
+from pytest_stageflow.promptfoo.runtime.target import chat_in, command_of
 from pytest_stageflow.readers.files import is_file, read_text
 from pytest_stageflow.readers.yaml_reader import read_yaml
 from pytest_stageflow.targets import builtin as builtin_targets
@@ -353,10 +353,7 @@ def _own_provider(config: Config, provider: str) -> str:
     if provider == "echo":
         return provider
     if provider.startswith("exec:"):
-        try:
-            words = shlex.split(provider.removeprefix("exec:"))
-        except ValueError:
-            raise SuiteError("a quote in the command is not closed", "close it") from None
+        words = command_of(provider)
         if config.output != config.path.parent:
             # A command runs in the suite's folder, so a path in it must start there.
             for index, word in enumerate(words):

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from pytest_stageflow.calls.secrets import is_credential
-from pytest_stageflow.core.data import plain
+from pytest_stageflow.core.data import each_value, plain
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.promptfoo.importer.config import VARIABLE, Config
 from pytest_stageflow.promptfoo.importer.models import snake_case
@@ -24,6 +24,7 @@ _KEY_FILES = ("privateKeyPath", "keyPath", "pfxPath")
 _SIGNING_WITHOUT_EFFECT = ("type", "certPath", "signatureValidityMs", "signatureRefreshBufferMs")
 _UNQUOTED = "${}/:,"
 _PROMPT = re.compile(r"\{\{\s*prompt\s*\}\}")
+_USES_PROMPT = re.compile(r"\{[{%][^}]*\bprompt\b")
 
 
 def _variable_for(name: str, config: Config, where: Location) -> str:
@@ -53,9 +54,8 @@ def service_target(
     asked = dict(parse_qsl(query, keep_blank_values=True)) | (settings.get("queryParams") or {})
     asked = {key: with_variables(key, str(text), config, where) for key, text in asked.items()}
     varying = {key: text for key, text in asked.items() if "{{" in text}
-    if fixed := [
-        f"{quote(key)}={quote(asked[key], _UNQUOTED)}" for key in asked if key not in varying
-    ]:
+    fixed = [f"{quote(key)}={quote(asked[key], _UNQUOTED)}" for key in asked if key not in varying]
+    if fixed:
         url = f"{url}?{'&'.join(fixed)}"
     target: dict[str, Any] = {"kind": "http", "url": with_variables("", url, config, where)}
     headers = {
@@ -78,7 +78,7 @@ def service_target(
         target["headers"] = headers
     body = varying if method == "GET" else _parsed(settings.get("body") or {})
     _refuse_credentials(body)
-    target["body"] = _with_prompt(body, prompt)
+    target["body"] = each_value(body, lambda text: _with_prompt(text, prompt))
     code = settings.get("transformResponse") or settings.get("responseParser")
     path = _PATH.fullmatch(str(code).strip())
     if path and not path[1].endswith("length"):
@@ -190,18 +190,14 @@ def _refuse_credentials(body: Any) -> None:
         _refuse_credentials(value)
 
 
-def _with_prompt(body: Any, prompt: Any) -> Any:
-    if isinstance(body, dict):
-        return {key: _with_prompt(item, prompt) for key, item in body.items()}
-    if isinstance(body, list):
-        return [_with_prompt(item, prompt) for item in body]
-    if not isinstance(body, str) or not re.search(r"\{[{%][^}]*\bprompt\b", body):
+def _with_prompt(body: str, prompt: Any) -> Any:
+    if not _USES_PROMPT.search(body):
         return body
     if _PROMPT.fullmatch(body):
         return prompt
     if not isinstance(prompt, str):
         raise SuiteError("a chat can stand only for a whole value of the body", "rewrite the body")
-    if re.search(r"\{[{%][^}]*\bprompt\b", _PROMPT.sub("", body)):
+    if _USES_PROMPT.search(_PROMPT.sub("", body)):
         return f"{{% set prompt %}}{prompt}{{% endset %}}{body}"
     return _PROMPT.sub(lambda _: prompt, body)
 

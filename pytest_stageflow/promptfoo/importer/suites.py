@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.core import limits
-from pytest_stageflow.core.data import count, plain, unused_name
+from pytest_stageflow.core.data import count, unused_name
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.importers.drafts import (
     Draft,
@@ -162,9 +162,7 @@ def import_config(path: Path, output: Path | None, judge: str, embedder: str) ->
     """The suites for a configuration. The first carries all losses and notes."""
     with collecting_warnings([]) as warnings:
         config = Config.read(path, output, judge, embedder)
-        for key in _LEFT_OUT.keys() & config.keys.keys():
-            config.note(_LEFT_OUT[key], config.place_of(key))
-        _note_command_line(config)
+        _note_left_out(config)
         lost = [key for key in _LOST_KEYS if config.keys.get(key)]
         losses = [config.lose(SuiteError(_LOST_KEYS[key]), config.place_of(key)) for key in lost]
         prompts, tests = read_prompts(config), read_tests(config)
@@ -179,8 +177,10 @@ def import_config(path: Path, output: Path | None, judge: str, embedder: str) ->
     return drafts
 
 
-def _note_command_line(config: Config) -> None:
-    """These options can choose other tests, providers or judges than the rest of the file has."""
+def _note_left_out(config: Config) -> None:
+    for key in filter(_LEFT_OUT.get, config.keys):
+        config.note(_LEFT_OUT[key], config.place_of(key))
+    # These options can choose other tests, providers or judges than the rest of the file has.
     options = config.keys.get("commandLineOptions")
     for key in options if isinstance(options, dict) else ():
         if key not in _RUN_OPTIONS:
@@ -246,12 +246,11 @@ def _draft(
         taken.add(grader.get("id") or unused_name(grader["type"], taken))
     for row in rows:
         row.own = named_apart(row.own, taken)
-    keys = {"description": plain(config.keys.get("description")), **_as_keys(variants)}
+    about = config.keys.get("description")
+    keys = {"description": str(about) if isinstance(about, str) else None, **_as_keys(variants)}
     if "variants" in keys:
         defaults["gate_variants"] = True
     keys |= {"defaults": defaults, "graders": shared, "dataset": dataset_of(config, rows)}
-    if not isinstance(keys["description"], str):
-        del keys["description"]
     draft = Draft(config.output / f"{name}.eval.yaml", without_empty(keys))
     draft.counts = f"{count(len(rows), 'case')}, {count(len(variants), 'variant')}"
     _place_dataset(draft, name)

@@ -47,6 +47,13 @@ def chat_in(prompt: str) -> list[dict[str, Any]] | None:
     return data if all(isinstance(item, dict) and "role" in item for item in data) else None
 
 
+def command_of(provider: str) -> list[str]:
+    try:
+        return shlex.split(provider.removeprefix("exec:"))
+    except ValueError:
+        raise SuiteError("a quote in the command is not closed", "close it") from None
+
+
 _template = lru_cache(maxsize=256)(Template)
 
 
@@ -84,10 +91,7 @@ class PromptfooTarget(BuiltinTarget):
         elif self.model is not None:
             raise SuiteError('"provider" and "model" are both given', "keep one of them")
         elif self.provider.startswith("exec:"):
-            try:
-                shlex.split(self.provider)
-            except ValueError:
-                raise SuiteError("a quote in the command is not closed", "close it") from None
+            command_of(self.provider)
         elif self.provider != "echo":
             self._provider_script = self._script(self.provider, "call_api")
 
@@ -155,9 +159,8 @@ class PromptfooTarget(BuiltinTarget):
             return await script.call(context, prompt, options, about)
         if script is not None:
             return await script.call(context, prompt, about, options=options)
-        command = shlex.split(str(self.provider).removeprefix("exec:"))
         ended = await run_program(
-            [*command, prompt, compact(options), compact(about)],
+            [*command_of(str(self.provider)), prompt, compact(options), compact(about)],
             folder=folder,
             environment=users_environment(),
             seconds=context.seconds,

@@ -2,8 +2,9 @@
 
 import re
 from typing import Any
+from urllib.parse import parse_qsl
 
-from pytest_stageflow.calls.secrets import is_credential
+from pytest_stageflow.calls.secrets import holds_credential, is_credential
 from pytest_stageflow.core.data import plain, show
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.options import listed
@@ -172,7 +173,8 @@ def _address(host: str, settings: dict[str, Any], config: Config, where: Locatio
     base = settings.get("apiBaseUrl") or settings.get("workspaceUrl")
     if not base and settings.get("apiHost"):
         base = f"https://{settings['apiHost']}" + ("/v1" if host == "openai" else "")
-    if base and re.search(r"\{\{|://[^/]*@", str(base)):
+    has_key = any(is_credential(name) for name, _ in parse_qsl(str(base).partition("?")[2]))
+    if has_key or re.search(r"\{\{|://[^/]*@", str(base)):
         raise SuiteError("a model's address cannot hold a variable or a password", "set api_base")
     if base:
         keys["api_base"] = str(base)
@@ -218,6 +220,7 @@ def params_of(provider: str, given: dict[str, Any], config: Config, where: Locat
     if "response_format" in params:
         params["response_format"] = _chat_format(params["response_format"])
     _refuse_templates(params)
+    refuse_credentials(params.get("extra_body"))
     return params
 
 
@@ -247,6 +250,17 @@ def _chat_format(form: Any) -> Any:
 def _refuse_templates(params: dict[str, Any]) -> None:
     if re.search(r"\{\{|file://", str({**params, "system": ""})):
         raise SuiteError("a setting that is a template or code has no counterpart", "write it out")
+
+
+def refuse_credentials(body: Any, *, is_listed: bool = False) -> None:
+    """In the items of a list, as in a search's filters, a plain `key` names a field."""
+    for item in body if isinstance(body, list) else ():
+        refuse_credentials(item, is_listed=True)
+    for key, value in body.items() if isinstance(body, dict) else ():
+        names_field = is_listed and key == "key"
+        if isinstance(value, str) and holds_credential(key, value) and not names_field:
+            raise SuiteError(f"{key} in the body is not copied", "send it in a header")
+        refuse_credentials(value, is_listed=is_listed)
 
 
 def _headers(given: dict[str, Any], config: Config, where: Location) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.core.data import each_value, plain
 from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.promptfoo.importer.config import VARIABLE, Config
-from pytest_stageflow.promptfoo.importer.models import snake_case
+from pytest_stageflow.promptfoo.importer.models import refuse_credentials, snake_case
 from pytest_stageflow.readers.files import is_file
 
 _KNOWN = {"url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser"}
@@ -77,7 +77,7 @@ def service_target(
     if headers:
         target["headers"] = headers
     body = varying if method == "GET" else _parsed(settings.get("body") or {})
-    _refuse_credentials(body)
+    refuse_credentials(body)
     target["body"] = each_value(body, lambda text: _with_prompt(text, prompt))
     code = settings.get("transformResponse") or settings.get("responseParser")
     path = _PATH.fullmatch(str(code).strip())
@@ -181,13 +181,6 @@ def _parsed(body: Any) -> Any:
         return json.loads(body) if isinstance(body, str) else body
     except ValueError:
         return body
-
-
-def _refuse_credentials(body: Any) -> None:
-    for key, value in body.items() if isinstance(body, dict) else ():
-        if is_credential(key) and isinstance(value, str) and "{{" not in value:
-            raise SuiteError(f"{key} in the body is not copied", "send it in a header")
-        _refuse_credentials(value)
 
 
 def _with_prompt(body: str, prompt: Any) -> Any:

@@ -214,3 +214,33 @@ def test_a_cell_that_could_be_a_type_or_a_text_is_noted(draft_of, tmp_path):
     (tmp_path / "t.csv").write_text("q,__expected\na,sentiment:positive\n")
     (note,) = draft_of("echo", tests="file://t.csv").notes
     assert '"sentiment:" is no known type' in note.problem
+
+
+KEY = "made-up-key-0123456789"
+
+
+@pytest.mark.parametrize(
+    "provider",
+    [
+        service(body={"q": "{{prompt}}", "auth": {"api_key": KEY}}),
+        service(body={"q": "{{prompt}}", "sources": [{"auth": {"api_key": KEY}}]}),
+        {"id": "openai:m", "config": {"passthrough": {"extra_body": {"api_key": KEY}}}},
+        {"id": "openai:m", "config": {"apiBaseUrl": f"{URL}?api-key={KEY}"}},
+    ],
+)
+def test_a_key_deep_in_the_settings_is_not_copied(draft_of, provider):
+    draft = draft_of(provider)
+    assert draft.losses
+    assert KEY not in repr(draft)
+
+
+@pytest.mark.parametrize(
+    "provider",
+    [
+        service(body={"q": "{{prompt}}", "filters": [{"key": "city", "value": "Oslo"}]}),
+        {"id": "openai:m", "config": {"passthrough": {"extra_body": {"stop_token": "</s>"}}}},
+        {"id": "openai:m", "config": {"apiBaseUrl": f"{URL}?api-version=1"}},
+    ],
+)
+def test_a_setting_that_is_only_named_like_a_key_is_kept(draft_of, provider):
+    assert not draft_of(provider).losses

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist, fmean
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -15,17 +15,6 @@ _ERROR_RATE = 0.05  # of naming any variant that is worse by more than the margi
 Standing = Literal["first", "within_margin", "beyond_margin", "cannot_tell"]
 
 
-class Entry(NamedTuple):
-    """A variant as it ran."""
-
-    variant: str
-    model: str | None
-    cost_usd: float | None  # of one answer, when it was made
-    pass_rate: float | None
-    interval: tuple[float, float] | None
-    trials: Sequence[TrialResult]
-
-
 class Candidate(BaseModel):
     """One variant: a point in a plot of quality against cost."""
 
@@ -34,7 +23,7 @@ class Candidate(BaseModel):
     cost_usd: float | None
     pass_rate: float | None
     interval: tuple[float, float] | None
-    standing: Standing
+    standing: Standing = "cannot_tell"
     compared: int = 0  # cases that it and the first both ran
     bounds: tuple[float, float] | None = None  # of its pass rate less the first's
 
@@ -82,34 +71,10 @@ def _rates(trials: Sequence[TrialResult], *, errors_pass: bool) -> dict[str, flo
     }
 
 
-def _changes(first: Entry, other: Entry) -> list[float]:
+def _changes(first: Sequence[TrialResult], other: Sequence[TrialResult]) -> list[float]:
     """By case, and at their worst for `other`: its errors fail, and those of `first` pass."""
-    before, now = _rates(first.trials, errors_pass=True), _rates(other.trials, errors_pass=False)
+    before, now = _rates(first, errors_pass=True), _rates(other, errors_pass=False)
     return [rate - before[case] for case, rate in now.items() if case in before]
-
-
-def _candidate(entry: Entry, standing: Standing) -> Candidate:
-    return Candidate(
-        variant=entry.variant,
-        model=entry.model,
-        cost_usd=entry.cost_usd,
-        pass_rate=entry.pass_rate,
-        interval=entry.interval,
-        standing=standing,
-    )
-
-
-def _against(first: Entry, other: Entry, margin: float, z: float) -> Candidate:
-    candidate, changes = _candidate(other, "cannot_tell"), _changes(first, other)
-    if not changes:
-        return candidate
-    low, high = lowest_change(changes, z), -lowest_change(_changes(other, first), z)
-    candidate.compared, candidate.bounds = len(changes), (low, high)
-    if high < -margin:
-        candidate.standing = "beyond_margin"
-    elif low >= -margin and other.pass_rate:  # matching a first that passes nothing shows nothing
-        candidate.standing = "within_margin"
-    return candidate
 
 
 def _cheapest(candidates: Sequence[Candidate]) -> str | None:
@@ -127,11 +92,20 @@ def _cheapest(candidates: Sequence[Candidate]) -> str | None:
     return first.variant if all(each.standing == "beyond_margin" for each in rivals) else None
 
 
-def choose(entries: Sequence[Entry], margin: float) -> Choice:
-    """Hold each later entry to the first, by a paired test of non-inferiority on cases."""
-    first, *others = entries
+def choose(entries: Sequence[tuple[Candidate, Sequence[TrialResult]]], margin: float) -> Choice:
+    """Hold each later variant to the first, by a paired test of non-inferiority on cases."""
+    (first, first_trials), *others = entries
+    first.standing = "first"
     # Each variant is one more chance of a lucky pass, so they share the error rate (Bonferroni).
     z = NormalDist().inv_cdf(1 - _ERROR_RATE / max(2, len(others)))
-    candidates = [_candidate(first, "first")]
-    candidates += [_against(first, other, margin, z) for other in others]
+    for other, trials in others:
+        if not (changes := _changes(first_trials, trials)):
+            continue
+        low, high = lowest_change(changes, z), -lowest_change(_changes(trials, first_trials), z)
+        other.compared, other.bounds = len(changes), (low, high)
+        if high < -margin:
+            other.standing = "beyond_margin"
+        elif low >= -margin and other.pass_rate:  # to match a first that never passes shows nothing
+            other.standing = "within_margin"
+    candidates = [candidate for candidate, _ in entries]
     return Choice(margin=margin, cheapest=_cheapest(candidates), candidates=candidates)

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -104,7 +104,7 @@ def _error(trial: TrialResult) -> _Sign | None:
 
 
 def _writes(trial: TrialResult) -> list[str]:
-    effects = (trial.output or {}).get("effects") or ()
+    effects = trial.in_output("effects") or ()
     return [effect["name"] for effect in effects if effect.get("writes", True)]
 
 
@@ -140,10 +140,8 @@ def _reason(trial: TrialResult) -> _Sign | None:
 
 
 def answer_text(trial: TrialResult) -> str:
-    output: dict[str, Any] = trial.output or {}
-    if not output.get("final_reply") and output.get("payload") is not None:
-        return as_text(output["payload"])
-    return str(output.get("final_reply") or "")
+    reply, payload = trial.in_output("final_reply"), trial.in_output("payload")
+    return as_text(payload) if not reply and payload is not None else str(reply or "")
 
 
 class _Profile(NamedTuple):
@@ -160,7 +158,7 @@ class _Profile(NamedTuple):
         tags = Counter(tag for trial in trials for tag in set(trial.tags))
         tools: Counter[str] = Counter()
         for trial in trials:
-            tools.update({call["name"] for call in (trial.output or {}).get("tool_calls", ())})
+            tools.update({call["name"] for call in trial.in_output("tool_calls") or ()})
         return cls(len(trials), median(lengths) if lengths else None, tags, tools)
 
 

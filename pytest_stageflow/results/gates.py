@@ -1,6 +1,6 @@
 """Gates: conditions on a whole suite, such as a minimum pass rate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import BaseModel
 
@@ -9,7 +9,7 @@ from pytest_stageflow.matching.spellings import label_of
 from pytest_stageflow.results.drift.comparison import Drift
 from pytest_stageflow.results.faults import FaultSweep
 from pytest_stageflow.results.labels import label_report
-from pytest_stageflow.results.records import GraderGates, SuiteInfo, TrialResult
+from pytest_stageflow.results.records import GraderGates, SuiteInfo, TrialResult, grades_by_id
 from pytest_stageflow.results.rules import RuleSummary
 
 NO_RULES_TO_COVER = "--eval-min-rule-coverage is given, but no suite that ran has rules"
@@ -27,7 +27,7 @@ def _gate(name: str, value: float, needs: float, basis: str) -> Gate:
     return Gate(id=name, passed=value + EPSILON >= needs, value=value, needs=needs, basis=basis)
 
 
-def _rate_gate(name: str, outcomes: Sequence[str], needs: float | None) -> Iterator[Gate]:
+def _rate_gate(name: str, outcomes: Iterable[str], needs: float | None) -> Iterator[Gate]:
     ran = [outcome for outcome in outcomes if outcome != "skipped"]
     if needs is not None and ran:
         passes = ran.count("passed")
@@ -35,13 +35,13 @@ def _rate_gate(name: str, outcomes: Sequence[str], needs: float | None) -> Itera
 
 
 def gates_of(suite: SuiteInfo, trials: Sequence[TrialResult]) -> list[Gate]:
-    counted = [trial for trial in trials if trial.xfail is None]
-    gates = [*_rate_gate("min_pass_rate", [each.outcome for each in counted], suite.min_pass_rate)]
+    """`trials` are those that count, so none is an xfail."""
+    gates = [*_rate_gate("min_pass_rate", (each.outcome for each in trials), suite.min_pass_rate)]
+    grades = grades_by_id(trials)
     for name, floors in suite.grader_gates.items():
-        grades = [grade for trial in counted for grade in trial.grades if grade.id == name]
-        outcomes = [grade.outcome for grade in grades]
+        outcomes = (grade.outcome for grade in grades[name])
         gates += _rate_gate(f"{name}.min_pass_rate", outcomes, floors.min_pass_rate)
-        gates += _label_gates(name, grades, floors)
+        gates += _label_gates(name, grades[name], floors)
     return gates
 
 

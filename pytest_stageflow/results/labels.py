@@ -37,17 +37,13 @@ def label_report(grades: Iterable[Grade]) -> LabelReport | None:
     for (expected, predicted), count in sorted(pairs.items()):
         confusion.setdefault(expected, {})[predicted] = count
         predictions[predicted] += count
-    classes = {
-        name: _scores(row.get(name, 0), sum(row.values()), predictions[name])
-        for name, row in confusion.items()
-    }
+    classes = {}
+    for name, row in confusion.items():
+        right, support, given = row.get(name, 0), sum(row.values()), predictions[name]
+        classes[name] = ClassScores(
+            precision=right / given if given else None,
+            recall=right / support,
+            f1=2 * right / (support + given),
+            support=support,
+        )
     return LabelReport(classes=classes, confusion=confusion) if classes else None
-
-
-def _scores(right: int, support: int, predicted: int) -> ClassScores:
-    return ClassScores(
-        precision=right / predicted if predicted else None,
-        recall=right / support,
-        f1=2 * right / (support + predicted),
-        support=support,
-    )

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import (
     AliasChoices,
@@ -27,6 +27,8 @@ from pytest_stageflow.results.snapshots import Finding, SetupTexts, SinceBaselin
 from pytest_stageflow.results.statistics import Tally
 from pytest_stageflow.suite.rules import Kind, Mutator
 
+K = TypeVar("K")
+V = TypeVar("V")
 SuiteKey = tuple[str, str | None]  # a suite's path, and a variant of it
 # A kind's position is its trial's `repeat`, and so part of cache keys: add new ones at the end.
 WrongKind = Literal["other_case", "echo", "refusal", "numbers", "values"]
@@ -326,15 +328,21 @@ def trial_name(case: str, variant: str | None, repeat: int) -> str:
     return f"{case}[r{repeat}]" if variant is None else f"{case}[{variant}-r{repeat}]"
 
 
-def by_suite(trials: Iterable[TrialResult]) -> dict[SuiteKey, list[TrialResult]]:
-    groups: dict[SuiteKey, list[TrialResult]] = defaultdict(list)
-    for trial in trials:
-        groups[trial.suite_key].append(trial)
+def by_key(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values of each key, in the order given. Any other key has an empty list."""
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
     return groups
+
+
+def by_suite(trials: Iterable[TrialResult]) -> dict[SuiteKey, list[TrialResult]]:
+    return by_key((trial.suite_key, trial) for trial in trials)
 
 
 def by_case(trials: Iterable[TrialResult]) -> dict[str, list[TrialResult]]:
-    groups: dict[str, list[TrialResult]] = defaultdict(list)
-    for trial in trials:
-        groups[trial.case].append(trial)
-    return groups
+    return by_key((trial.case, trial) for trial in trials)
+
+
+def grades_by_id(trials: Iterable[TrialResult]) -> dict[str, list[Grade]]:
+    return by_key((grade.id, grade) for trial in trials for grade in trial.grades)

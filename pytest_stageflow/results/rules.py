@@ -1,7 +1,7 @@
 """From each rule to its cases, their trials, and what those say of it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, Field, model_validator
@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.results.drift.significance import Pair, p_by_trials
 from pytest_stageflow.results.handoffs import Handoffs, handoffs_of
-from pytest_stageflow.results.records import RuleInfo, SuiteInfo, TrialResult, by_case
+from pytest_stageflow.results.records import RuleInfo, SuiteInfo, TrialResult, by_case, by_key
 from pytest_stageflow.results.statistics import Tally
 from pytest_stageflow.suite.rules import DONE_BY, NEAR_MISS, Mutation, Mutator
 
@@ -114,18 +114,18 @@ def kept_tally(rule: str, trials: Iterable[TrialResult]) -> Tally:
     return words["kept"], words["kept"] + words["broken"]
 
 
+def _by_purpose(trials: Iterable[TrialResult]) -> dict[str | None, list[TrialResult]]:
+    return by_key((trial.purpose, trial) for trial in trials)
+
+
 def p_of_mutation(rule: str, extras: Sequence[TrialResult]) -> float:
     """The p-value for "mutating the rule makes its cases fail".
 
     The first mutants are left out: they selected the cases, so they would bias the test.
     """
     pairs = []
-    for own in by_case(extras).values():
-        whole, deleted = (
-            kept_tally(rule, (trial for trial in own if trial.purpose == purpose))
-            for purpose in ("control", "confirmation")
-        )
-        pairs.append(Pair(whole, deleted))
+    for own in map(_by_purpose, by_case(extras).values()):
+        pairs.append(Pair(kept_tally(rule, own["control"]), kept_tally(rule, own["confirmation"])))
     return p_by_trials(pairs)
 
 
@@ -150,11 +150,11 @@ def _case(rule: str, trials: Sequence[TrialResult]) -> RuleCase:
     )
 
 
-def _mutants(rule: RuleInfo, done: str, cases: int, extras: Sequence[TrialResult]) -> Mutants:
-    deleted, confirmation, control = (
-        [trial for trial in extras if trial.purpose == purpose]
-        for purpose in ("mutant", "confirmation", "control")
-    )
+def _mutation(
+    rule: RuleInfo, mutator: Mutator, cases: int, extras: Sequence[TrialResult]
+) -> RuleMutation:
+    runs = _by_purpose(extras)
+    deleted, done = runs["mutant"], DONE_BY[mutator]
     unchecked = (trial for trial in extras if word_on(rule.id, trial) in ("error", "skipped"))
     problem = next((trial.problem for trial in unchecked), None)
     tally = kept_tally(rule.id, deleted)
@@ -164,33 +164,26 @@ def _mutants(rule: RuleInfo, done: str, cases: int, extras: Sequence[TrialResult
     if problem is None and uses and not reached:
         problem = f'rule "{rule.id}" is in no request of its cases, so mutating it changed nothing'
     # One case is enough to catch a mutant, but all must have run to say that it survived.
-    if problem is None and p_of_mutation(rule.id, extras) > _ALPHA:
+    is_caught = p_of_mutation(rule.id, extras) <= _ALPHA
+    if problem is None and not is_caught:
         if cases < rule.named_by:
             problem = f"only {cases} of the rule's {rule.named_by} cases ran"
         elif reached * 2 < len(uses):
             problem = f'rule "{rule.id}" was in the requests of only {reached} of {len(uses)} runs'
         elif tally[1] * 2 < len(deleted):
             problem = f"once {done}, the rule arose in only {tally[1]} of {len(deleted)} runs"
-    return Mutants(
+    mutants = Mutants(
         deleted=tally,
-        confirmation=kept_tally(rule.id, confirmation),
-        control=kept_tally(rule.id, control),
+        confirmation=kept_tally(rule.id, runs["confirmation"]),
+        control=kept_tally(rule.id, runs["control"]),
         noticed_by=list(by_case(each for each in deleted if word_on(rule.id, each) == "broken")),
         problem=problem,
     )
-
-
-def _mutations(rule: RuleInfo, cases: int, extras: Sequence[TrialResult]) -> Iterator[RuleMutation]:
-    for mutator, done in DONE_BY.items():
-        own = [trial for trial in extras if (trial.mutator or "delete") == mutator]
-        if not own:
-            continue
-        mutants = _mutants(rule, done, cases, own)
-        result: Literal["caught", "survived"] | None = None
-        if mutants.problem is None:
-            result = "caught" if p_of_mutation(rule.id, own) <= _ALPHA else "survived"
-        text = Mutation(rule.id, mutator, rule.text).new_text
-        yield RuleMutation(mutator=mutator, text=text, result=result, mutants=mutants)
+    result: Literal["caught", "survived"] | None = None
+    if problem is None:
+        result = "caught" if is_caught else "survived"
+    text = Mutation(rule.id, mutator, rule.text).new_text
+    return RuleMutation(mutator=mutator, text=text, result=result, mutants=mutants)
 
 
 def _evidence(cases: int) -> Literal["none", "light", "good"]:
@@ -208,7 +201,9 @@ def _summary(
     decisive = sum(
         t.verdict == "broken" or (t.verdict == "kept" and not t.near_miss) for t in tests
     )
-    mutations = list(_mutations(rule, len(tests), extras)) if verdict == "kept" else []
+    mutants = by_key((trial.mutator or "delete", trial) for trial in extras)
+    tried = [mutator for mutator in DONE_BY if mutator in mutants] if verdict == "kept" else []
+    mutations = [_mutation(rule, mutator, len(tests), mutants[mutator]) for mutator in tried]
     return RuleSummary(
         **vars(rule),
         verdict=verdict,
@@ -227,11 +222,7 @@ def _summary(
 def rules_of(
     suite: SuiteInfo, trials: Sequence[TrialResult], extras: Sequence[TrialResult]
 ) -> list[RuleSummary]:
-    naming: dict[str, list[TrialResult]] = defaultdict(list)
-    for trial in trials:
-        for rule in set(trial.rules) if trial.outcome != "skipped" else ():
-            naming[rule].append(trial)
-    mutating: dict[str | None, list[TrialResult]] = defaultdict(list)
-    for trial in extras:
-        mutating[trial.mutated_rule].append(trial)
+    ran = (trial for trial in trials if trial.outcome != "skipped")
+    naming = by_key((rule, trial) for trial in ran for rule in set(trial.rules))
+    mutating = by_key((trial.mutated_rule, trial) for trial in extras)
     return [_summary(rule, naming[rule.id], mutating[rule.id]) for rule in suite.rule_list]

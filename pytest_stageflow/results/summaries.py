@@ -1,14 +1,14 @@
 """A run's results: a summary for each suite, and every trial."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.results.calibration import Corrected, corrected
-from pytest_stageflow.results.choosing import DEFAULT_MARGIN, Choice, Entry, choose
+from pytest_stageflow.results.choosing import DEFAULT_MARGIN, Candidate, Choice, choose
 from pytest_stageflow.results.comparisons import Comparison, compare
 from pytest_stageflow.results.drift.adaptive import (
     Savings,
@@ -34,6 +34,7 @@ from pytest_stageflow.results.records import (
     SuiteKey,
     TrialResult,
     by_case,
+    by_key,
     by_suite,
 )
 from pytest_stageflow.results.rules import RuleSummary, rules_of
@@ -72,17 +73,18 @@ class GraderSummary(Counts):
     corrected: Corrected | None  # for the errors of a calibrated judge
 
 
-class TagSummary(Counts):
-    id: str
+class TrialCounts(Counts):
     cases: int
     interval: tuple[float, float] | None
 
 
-class SuiteSummary(Counts, SuiteInfo):
+class TagSummary(TrialCounts):
+    id: str
+
+
+class SuiteSummary(TrialCounts, SuiteInfo):
     """The figures of one suite, or of one of its variants."""
 
-    cases: int
-    interval: tuple[float, float] | None
     pass_at_k: dict[str, float]
     pass_all_k: dict[str, float]
     flaky_cases: list[str]
@@ -171,10 +173,8 @@ def _counts(suite: SuiteInfo, items: Sequence[tuple[str, TrialResult | Grade]]) 
 
 
 def _grader_summaries(suite: SuiteInfo, trials: Sequence[TrialResult]) -> list[GraderSummary]:
-    groups: dict[tuple[str, str, float, bool], list[tuple[str, Grade]]] = defaultdict(list)
-    for trial in trials:
-        for grade in trial.grades:
-            groups[grade.id, grade.type, grade.weight, grade.must_pass].append((trial.case, grade))
+    grades = ((trial.case, grade) for trial in trials for grade in trial.grades)
+    groups = by_key(((g.id, g.type, g.weight, g.must_pass), (case, g)) for case, g in grades)
     return [_grader_summary(suite, own) for own in groups.values()]
 
 
@@ -183,9 +183,7 @@ def _grader_summary(suite: SuiteInfo, own: list[tuple[str, Grade]]) -> GraderSum
     first, counts = grades[0], _counts(suite, own)
     correction = None
     if (judge := suite.calibrations.get(first.id)) and (judged := counts.passed + counts.failed):
-        outcomes = defaultdict(list)
-        for case, grade in own:
-            outcomes[case].append(grade.outcome)
+        outcomes = by_key((case, grade.outcome) for case, grade in own)
         tallies = [each for each in map(tally, outcomes.values()) if each[1]]
         correction = corrected(counts.passed / judged, effective_size(tallies), judge)
     return GraderSummary(
@@ -206,24 +204,18 @@ def _tallies(trials: Sequence[TrialResult]) -> list[Tally]:
     return [(sum(each.outcome == "passed" for each in own), len(own)) for own in ran.values()]
 
 
-def _interval(
-    suite: SuiteInfo, rate: float | None, tallies: Sequence[Tally]
-) -> tuple[float, float] | None:
-    if rate is None:
-        return None
-    return interval(rate, len(tallies) if suite.adaptive else effective_size(tallies))
+def _trial_counts(suite: SuiteInfo, trials: Sequence[TrialResult]) -> TrialCounts:
+    counts, tallies = _counts(suite, [(trial.case, trial) for trial in trials]), _tallies(trials)
+    confidence = None
+    if counts.pass_rate is not None:
+        size = len(tallies) if suite.adaptive else effective_size(tallies)
+        confidence = interval(counts.pass_rate, size)
+    return TrialCounts(**vars(counts), cases=len(tallies), interval=confidence)
 
 
 def _tag_summaries(suite: SuiteInfo, trials: Sequence[TrialResult]) -> list[TagSummary]:
-    groups: dict[str, list[TrialResult]] = defaultdict(list)
-    for trial in trials:
-        for tag in set(trial.tags):
-            groups[tag].append(trial)
-    tags = []
-    for tag, own in groups.items():
-        counts, tallies = _counts(suite, [(trial.case, trial) for trial in own]), _tallies(own)
-        confidence = _interval(suite, counts.pass_rate, tallies)
-        tags.append(TagSummary(id=tag, cases=len(tallies), interval=confidence, **vars(counts)))
+    groups = by_key((tag, trial) for trial in trials for tag in set(trial.tags))
+    tags = [TagSummary(id=tag, **vars(_trial_counts(suite, own))) for tag, own in groups.items()]
     return sorted(tags, key=lambda tag: (tag.pass_rate is None, tag.pass_rate, -tag.cases, tag.id))
 
 
@@ -235,14 +227,10 @@ def summarise(
     sweeps = [trial.faults for trial in trials if trial.faults is not None]
     trials_without_calls = sum(map(asked_no_model, trials))
     trials = counted_trials(suite, trials)
-    ran = by_case(trial for trial in trials if trial.outcome != "skipped")
-    outcomes = {case: [trial.outcome for trial in own] for case, own in ran.items()}
     tallies = _tallies(trials)
     ks = range(1, min((repeats for _, repeats in tallies), default=0) + 1)
-    counts = _counts(suite, [(trial.case, trial) for trial in trials])
-    repeats = further_repeats(extras)
-    for trial in repeats:  # they can show that a case is flaky, but enter no rate
-        outcomes[trial.case].append(trial.outcome)
+    repeats = further_repeats(extras)  # they can show that a case is flaky, but enter no rate
+    outcomes = by_key((trial.case, trial.outcome) for trial in (*trials, *repeats))
     passing = (trial for trial in trials if trial.outcome == "passed")
     gated = gated and not suite.is_only_compared
     drift = drift_on_branch(suite, trials, extras) if gated else None
@@ -256,9 +244,7 @@ def summarise(
     check = grader_check_of(suite, trials, extras)
     return SuiteSummary(
         **vars(suite),
-        **vars(counts),
-        cases=len(tallies),
-        interval=_interval(suite, counts.pass_rate, tallies),
+        **vars(_trial_counts(suite, trials)),
         pass_at_k={str(k): pass_at_k(tallies, k) for k in ks},
         pass_all_k={str(k): pass_all_k(tallies, k) for k in ks},
         flaky_cases=[case for case, seen in outcomes.items() if {"passed", "failed"} <= set(seen)],
@@ -331,17 +317,16 @@ def _choice(
     margin = variants[0].margin
     if len(variants) == 1 or (margin is None and len({v.setup.model for v in variants}) == 1):
         return None
-    entries = [
-        Entry(
+    entries = []
+    for each in variants:
+        candidate = Candidate(
             variant=each.variant or "",
             model=each.setup.model,
             cost_usd=each.mean_cost_usd,
             pass_rate=each.pass_rate,
             interval=each.interval,
-            trials=trials[each.key],
         )
-        for each in variants
-    ]
+        entries.append((candidate, trials[each.key]))
     return choose(entries, DEFAULT_MARGIN if margin is None else margin)
 
 

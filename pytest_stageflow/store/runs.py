@@ -12,7 +12,7 @@ from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.storage import STATE_FOLDER, state_folder, write_atomically
 from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.records import TRIAL, CaseInfo, Setup
-from pytest_stageflow.results.summaries import FORMAT, Counts
+from pytest_stageflow.results.summaries import FORMAT, TrialCounts
 from pytest_stageflow.store.documents import read_document
 
 # These bytes cannot occur inside a JSON string, where the quotes would be escaped.
@@ -51,16 +51,14 @@ _RUNS_KEPT = 20
 _BYTES_KEPT = 200_000_000
 
 
-class KeptSuite(Counts):
+class KeptSuite(TrialCounts):
     """The part of a suite's summary that a trend shows."""
 
     path: str
     variant: str | None
-    cases: int
     all_cases: dict[str, CaseInfo]
     setup: Setup = Field(default_factory=Setup)
     adaptive: bool = False
-    interval: tuple[float, float] | None
 
 
 class KeptRun(BaseModel):

@@ -1,6 +1,5 @@
 """What a suite promises (its cases, graders, repeats and baseline), against what was decided."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from pytest_stageflow.core.data import count
@@ -10,7 +9,7 @@ from pytest_stageflow.results.model_use import (
     asked_no_model,
     cases_with_unasked_repeats,
 )
-from pytest_stageflow.results.records import TrialResult
+from pytest_stageflow.results.records import TrialResult, grades_by_id
 from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.results.verdict.causes import Cause, gap
 from pytest_stageflow.results.verdict.effects import idle_holds
@@ -44,18 +43,6 @@ def adaptive_notes(suite: SuiteSummary) -> Iterator[Cause]:
         if saved.trials and any(grader.must_pass for grader in suite.graders):
             text += "; with fewer runs, a rare must_pass failure is more often missed"
         yield Cause(id="adaptive", text=text)
-
-
-def ran_in_part(suite: SuiteSummary, trials: Sequence[TrialResult]) -> bool:
-    """Whether a case was deselected or skipped, and so may hold the evidence that is missing."""
-    ran = {trial.case for trial in trials if trial.outcome != "skipped"}
-    return not ran.issuperset(suite.all_cases)
-
-
-def _is_a_selection(suite: SuiteSummary, trials: Sequence[TrialResult]) -> bool:
-    """As `ran_in_part`, but for the dataset's own skips, which every run of the suite has."""
-    met = {trial.case for trial in trials if trial.outcome != "skipped" or trial.skip is not None}
-    return not met.issuperset(suite.all_cases)
 
 
 def stated_gaps(
@@ -110,10 +97,14 @@ def missing_evidence(
     ran = [trial for trial in trials if trial.outcome != "skipped"]
     if not ran or suite.errors:
         return  # the skips or the errors are the cause
-    is_part = ran_in_part(suite, trials)
-    yield from _unasked_models(suite, ran, extras, is_part=_is_a_selection(suite, trials))
+    # A case that was deselected or skipped may hold the evidence that is missing.
+    left_out = suite.all_cases.keys() - {trial.case for trial in ran}
+    is_part = bool(left_out)
+    # Every run of the suite has the dataset's own skips, so those do not make it a selection.
+    is_selection = bool(left_out - {trial.case for trial in trials if trial.skip is not None})
+    yield from _unasked_models(suite, ran, extras, is_part=is_selection)
     yield from _unsent_rules(suite, ran, is_part=is_part)
-    yield from idle_holds(ran, is_part=_is_a_selection(suite, trials))
+    yield from idle_holds(ran, is_part=is_selection)
     if suite.is_only_compared:
         if suite.comparison is None:
             text = "this variant cannot fail, and no trial of the first ran to compare it with"
@@ -233,15 +224,13 @@ def _undecided_graders(suite: SuiteSummary, *, is_part: bool) -> Iterator[Cause]
     must_pass = {*suite.must_pass_graders, *(each.id for each in suite.graders if each.must_pass)}
     undecided = [name for name in dict.fromkeys(named) if name not in decided]
     gating = [name for name in undecided if name in must_pass or _has_floor(name, suite)]
+    fix = "add a case that it applies to, or remove it"
     if gating:
         text = "a must_pass or gated grader decided no trial"
-        fix = "add a case that it applies to, or remove it"
         yield gap("grader_undecided", text, fix, gating, is_chosen=is_part)
     if weighted := [name for name in undecided if name not in gating]:
-        fix = "add a case that it applies to, or remove it"
-        yield gap(
-            "grader_idle", "a weighted grader decided no trial", fix, weighted, is_chosen=is_part
-        )
+        text = "a weighted grader decided no trial"
+        yield gap("grader_idle", text, fix, weighted, is_chosen=is_part)
     for grader in suite.graders:
         if 0 < grader.ran < grader.skipped:
             trials = count(grader.ran + grader.skipped, "trial")
@@ -250,13 +239,9 @@ def _undecided_graders(suite: SuiteSummary, *, is_part: bool) -> Iterator[Cause]
 
 def _idle_checks(trials: Sequence[TrialResult], *, is_part: bool) -> Iterator[Cause]:
     """Checks that passed since no trial had what they look at."""
-    by_grader = defaultdict(list)
-    for trial in trials:
-        for grade in trial.grades:
-            by_grader[grade.id].append(grade)
     idle = [
         f"{name}: no trial had {need}"
-        for name, grades in by_grader.items()
+        for name, grades in grades_by_id(trials).items()
         # A grade that could not read a value has no details, and says so itself.
         if all(grade.details or grade.outcome != "failed" for grade in grades)
         for need, was_met in needs_met(grades).items()

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pytest_stageflow.reports.wording.choices import choice_notes
-from pytest_stageflow.results.choosing import Entry, choose, lowest_change
+from pytest_stageflow.results.choosing import Candidate, choose, lowest_change
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.statistics import Z
 
@@ -18,7 +18,8 @@ def entry(name, cost, passes=60, *, cases=60, repeats=1, miss="failed"):
         for n in range(cases)
         for r in range(repeats)
     ]
-    return Entry(name, name, cost, min(1, passes / cases), None, trials)
+    rate = min(1, passes / cases)
+    return Candidate(variant=name, model=name, cost_usd=cost, pass_rate=rate, interval=None), trials
 
 
 @pytest.mark.parametrize(

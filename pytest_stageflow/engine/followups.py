@@ -10,8 +10,8 @@ from pytest_stageflow.engine.trials import Finished, Trial
 from pytest_stageflow.graders.judges.asking import all_of
 from pytest_stageflow.results.drift.adaptive import needed_repeats
 from pytest_stageflow.results.drift.decisions import Evidence, decide, is_confirmed, repeats_wanted
-from pytest_stageflow.results.drift.evidence import evidence_of
-from pytest_stageflow.results.records import TRIAL, Baseline, CaseRecord, TrialResult, by_case
+from pytest_stageflow.results.drift.evidence import evidence_by_case
+from pytest_stageflow.results.records import TRIAL, Baseline, TrialResult, by_case
 from pytest_stageflow.results.summaries import in_order
 from pytest_stageflow.scheduling.leases import Leases
 
@@ -92,12 +92,13 @@ async def _repeat_suspects(
 ) -> None:
     """Run the cases that dropped again, until they are cleared or the verdict is certain."""
     plan = context.trial.plan
-    cases = _compared_cases(plan, baseline, ended)
+    trials, evidence = by_case(ended), evidence_by_case(plan.info, baseline, ended)
+    compared = (own for own in plan.cases if own.case.id in evidence)
+    cases = [_ComparedCase(plan, own, baseline, trials[own.case.id]) for own in compared]
     suspects = [case for case in cases if case.wanted()]
-    if suspects and is_whole and all(len(case.now) == plan.suite.repeats for case in cases):
-        evidence = {case.own.case.id: case.evidence for case in cases}
-        if decide(evidence, len(baseline.cases)).has_overall_drop:
-            return
+    has_all = is_whole and all(len(case.now) == plan.suite.repeats for case in cases)
+    if suspects and has_all and decide(evidence, len(baseline.cases)).has_overall_drop:
+        return
     # The worst go first, in groups that double: one confirmed case settles the verdict, and many
     # flaky ones should not wait in line. The order is fixed, so a replay asks for the same calls.
     suspects.sort(key=lambda case: case.evidence.pair.change)
@@ -114,27 +115,28 @@ async def _repeat_suspects(
 class _ComparedCase:
     """A case's runs so far. It lives within one call of `_repeat_suspects`."""
 
+    plan: Plan
     own: CasePlan
-    before: CaseRecord
-    baseline_cases: int
+    baseline: Baseline
     now: list[TrialResult]
     extra: list[TrialResult] = field(default_factory=list)
 
     @property
     def evidence(self) -> Evidence:
-        return evidence_of(self.before, None, self.now, self.extra)
+        by_id = evidence_by_case(self.plan.info, self.baseline, self.now, self.extra)
+        return by_id[self.own.case.id]
 
     def wanted(self) -> int:
         """How many repeats to run next. After an error, more would only hide it."""
         if not all(trial.is_judged for trial in (*self.now, *self.extra)):
             return 0
-        return repeats_wanted(self.evidence, self.baseline_cases)
+        return repeats_wanted(self.evidence, len(self.baseline.cases))
 
     def is_regressed(self) -> bool:
-        return is_confirmed(self.evidence, self.baseline_cases)
+        return is_confirmed(self.evidence, len(self.baseline.cases))
 
     async def repeat(self, context: FollowUpContext) -> None:
-        plan = context.trial.plan
+        plan = self.plan
 
         async def run(repeats: Iterable[int]) -> list[TrialResult]:
             return await context.run(Trial(plan, self.own, repeat, "suspect") for repeat in repeats)
@@ -146,18 +148,6 @@ class _ComparedCase:
         while self.wanted():
             first = repeats + len(self.extra) + 1
             self.extra += await run(range(first, first + self.wanted()))
-
-
-def _compared_cases(
-    plan: Plan, baseline: Baseline, ended: list[TrialResult]
-) -> list[_ComparedCase]:
-    trials = by_case(ended)
-    cases = []
-    for own in plan.cases:
-        before, now = baseline.cases.get(own.case.id), trials[own.case.id]
-        if before and own.case.xfail is None and any(trial.is_judged for trial in now):
-            cases.append(_ComparedCase(own, before, len(baseline.cases), now))
-    return cases
 
 
 def _has_all_trials(plan: Plan, own: CasePlan) -> bool:

@@ -24,9 +24,7 @@ class Answer(BaseModel):
     tool_calls: list[str] = Field(default_factory=list)
     passed: bool
     whole: str | None = None  # a fingerprint of both, where they were too long to keep
-    sent: dict[str, str] = Field(
-        default_factory=dict
-    )  # by a captured app: prompts, model and so on
+    sent: dict[str, str] = Field(default_factory=dict)  # a captured app's prompts, model and so on
     # It was saved apart from the other cases, on a set-up that the snapshot does not hold.
     on_other_setup: bool = False
 
@@ -39,26 +37,22 @@ class Snapshot(BaseModel):
     answers: dict[str, Answer] = Field(default_factory=dict)
 
 
-class Place(BaseModel):
-    """Where a part of the set-up is written now."""
+class Change(BaseModel):
+    """A part of the set-up, at the place where it is written now."""
 
     file: str | None  # from the suite's folder; None for what a flag or the ini file sets
     line: int | None
     key: str | None = None  # such as "target.params.temperature"; None for a whole file
+    before: str
+    after: str
 
 
-class Edit(Place):
+class Edit(Change):
     """A changed stretch of a text, or a changed value. A side that has nothing is empty."""
 
-    before: str
-    after: str
 
-
-class ChangedText(Place):
+class ChangedText(Change):
     """The whole of a text that has edits, for a report that shows them in their context."""
-
-    before: str
-    after: str
 
 
 class SinceBaseline(BaseModel):

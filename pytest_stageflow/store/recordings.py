@@ -177,11 +177,9 @@ class _Run:
 
 def _is_sound(trial: TrialResult, used: dict[str, Any]) -> bool:
     """Whether it ran to its end, and each call was answered, if only on a retry."""
-    if trial.checked_outcome not in ("passed", "failed") or trial.gaps:
+    if not trial.is_judged or trial.gaps or (trial.app and trial.app.has_tool_outage):
         return False
-    if trial.app and trial.app.has_tool_outage:
-        return False
-    calls = (trial.output or {}).get("model_calls") or []
+    calls = trial.in_output("model_calls") or []
     answered = [(call["model"], call["messages"]) for call in calls if not call["error"]]
     unanswered = [call for call in calls if (call["model"], call["messages"]) not in answered]
     # An app may give up a call by design, as when a guardrail trips.
@@ -209,17 +207,14 @@ def _models_of(take: Take) -> list[str] | None:
     return next(iter(take.values())).models
 
 
-def _holds(take: Take, other: Take) -> bool:
-    return other.keys() <= take.keys()
-
-
 def _replaces(new: Take, old: Take) -> bool:
     now, was = _models_of(new) or [], _models_of(old)
+    holds_old = old.keys() <= new.keys()
     if was is None:
-        return _holds(new, old) or _answering(old) == _answering(new)
+        return holds_old or _answering(old) == _answering(new)
     if was == now[:1]:  # it was not sound
         return set(_answering(old)) <= set(now)
-    return was == now or (was[:1] == now[:1] and _holds(new, old))
+    return was == now or (was[:1] == now[:1] and holds_old)
 
 
 def _is_no_better(old: Take, new: Take) -> bool:

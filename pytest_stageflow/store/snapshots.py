@@ -5,8 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import model_validator
-
 from pytest_stageflow.results.snapshots import Snapshot
 from pytest_stageflow.store.documents import (
     load_by_case,
@@ -21,16 +19,6 @@ SAVE_AGAIN = "restore it from version control, or run with --eval-save-baseline"
 _LINES = "$lines"
 
 
-class _StoredSnapshot(Snapshot):
-    @model_validator(mode="before")
-    @classmethod
-    def _join_lines(cls, data: Any) -> Any:
-        data = _joined(data)
-        with suppress(AttributeError, KeyError, TypeError):  # validation names what is damaged
-            _hand_out_shared(data)
-        return data
-
-
 def snapshot_path(baseline: Path) -> Path:
     """The snapshot that goes with a baseline file, whatever that is named."""
     return baseline.with_name(f"{baseline.stem}-snapshot.json")
@@ -40,7 +28,7 @@ def read_snapshot(path: Path) -> Snapshot | None:
     """Read a snapshot, or return None if there is no such file."""
     if not path.exists():
         return None
-    return read_document(path, _StoredSnapshot, "snapshot", FORMAT, SAVE_AGAIN, load_by_case)
+    return read_document(path, Snapshot, "snapshot", FORMAT, SAVE_AGAIN, _load)
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
@@ -65,11 +53,15 @@ def _take_shared(answers: list[dict[str, Any]]) -> dict[str, str]:
     return shared
 
 
-def _hand_out_shared(data: dict[str, Any]) -> None:
-    for answer in data["answers"].values():
-        if "sent" in answer:
-            sent = data.get("sent", {}) | answer["sent"]
-            answer["sent"] = {part: text for part, text in sent.items() if text is not None}
+def _load(text: str) -> Any:
+    """The file's data, in which each answer has again what `_take_shared` took out."""
+    data = _joined(load_by_case(text))
+    with suppress(AttributeError, KeyError, TypeError):  # validation names what is damaged
+        for answer in data["answers"].values():
+            if "sent" in answer:
+                sent = data.get("sent", {}) | answer["sent"]
+                answer["sent"] = {part: each for part, each in sent.items() if each is not None}
+    return data
 
 
 def _joined(data: Any) -> Any:

@@ -5,22 +5,16 @@ a first miss is diluted, while a first pass is not. Whatever is said of the whol
 rests on the first round alone, unless every case was repeated.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from pydantic import BaseModel
 
 from pytest_stageflow.core.grades import EPSILON
 from pytest_stageflow.results.drift.baselines import judged
-from pytest_stageflow.results.drift.decisions import (
-    FEWEST_CASES,
-    Decision,
-    Evidence,
-    decide,
-    is_suspect,
-)
+from pytest_stageflow.results.drift.decisions import FEWEST_CASES, Evidence, pairs_by_grader
 from pytest_stageflow.results.drift.evidence import evidence_by_case
-from pytest_stageflow.results.drift.significance import Pair, mean_change, p_by_trials
+from pytest_stageflow.results.drift.significance import mean_change, p_by_trials
 from pytest_stageflow.results.records import SuiteInfo, TrialResult
 from pytest_stageflow.results.statistics import Tally, interval, tally
 
@@ -56,19 +50,12 @@ def cases_to_repeat(first: Mapping[str, Evidence], *, is_whole: bool) -> list[st
     """Those that drift needs: all if the suite may have dropped, or else those that may have."""
     if first and _may_have_dropped(first.values(), is_whole=is_whole):
         return list(first)
-    return [name for name, case in first.items() if _looks_worse(case)]
-
-
-def _looks_worse(case: Evidence) -> bool:
-    return is_suspect(case.pair) or any(grader.broke for grader in case.graders.values())
+    return [name for name, case in first.items() if case.looks_worse]
 
 
 def _may_have_dropped(first: Collection[Evidence], *, is_whole: bool) -> bool:
     pairs = [case.pair for case in first]
-    by_grader: dict[str, list[Pair]] = defaultdict(list)
-    for case in first:
-        for name, grader in case.graders.items():
-            by_grader[name].append(grader.pair)
+    by_grader = pairs_by_grader(first)
     if not is_whole or len(pairs) < FEWEST_CASES:
         # Few cases hide a drop, and a shard's small one may add to those of the other shards.
         return any(mean_change(own) < 0 for own in (pairs, *by_grader.values()))
@@ -106,25 +93,6 @@ def _is_settled(floor: float, before: list[Tally], outcomes: Sequence[tuple[int,
         return True
     passes, runs = tally(outcome for repeat, outcome in outcomes if repeat == 1)
     return runs > 0 and interval(passes / runs, runs)[0] + EPSILON >= floor
-
-
-def decide_adaptively(
-    evidence: Mapping[str, Evidence],
-    sample: Mapping[str, Evidence],
-    lacking: Collection[str],
-    cases: int,
-) -> Decision:
-    """As `decide`, where the cases in `lacking` did not get repeats that they needed.
-
-    One miss does not prove that such a case broke, and nothing has cleared it.
-    """
-    known = {name: case for name, case in evidence.items() if name not in lacking}
-    decision = decide(known, cases, sample)
-    for name in lacking:
-        decision.statuses[name] = "suspect" if _looks_worse(evidence[name]) else "noise"
-    if lacking and decision.verdict != "regressed":
-        return decision._replace(verdict="inconclusive")
-    return decision
 
 
 def further_repeats(extras: Iterable[TrialResult]) -> list[TrialResult]:

@@ -8,6 +8,7 @@ from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.core.data import as_text, clip
 from pytest_stageflow.results.drift.apps import sent_by
 from pytest_stageflow.results.drift.baselines import judged
+from pytest_stageflow.results.failure_groups import answer_text
 from pytest_stageflow.results.records import Baseline, Setup, SuiteInfo, TrialResult, by_case
 from pytest_stageflow.results.snapshots import Answer, Snapshot
 from pytest_stageflow.suite.fingerprints import fingerprint
@@ -43,13 +44,9 @@ def worst_answer(trials: Sequence[TrialResult]) -> Answer:
 
 
 def _answer(trial: TrialResult) -> Answer:
-    output = trial.output or {}
-    text = output.get("final_reply") or ""
-    if not text and output.get("payload") is not None:
-        text = as_text(output["payload"])
-    calls = [_call_text(call) for call in output.get("tool_calls", [])]
+    calls = [_call_text(call) for call in trial.in_output("tool_calls") or ()]
     # A result that an older release stored may still hold a secret.
-    text, calls = Secrets().hide([text, calls])
+    text, calls = Secrets().hide([answer_text(trial), calls])
     kept_text = clip(text, _MOST_CHARACTERS)
     kept_calls = [clip(call, _CHARACTERS_OF_A_CALL) for call in calls[:_MOST_CALLS]]
     is_cut = (kept_text, kept_calls) != (text, calls)

@@ -8,26 +8,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_stageflow.core.app_use import Fingerprints
-from pytest_stageflow.results.records import Baseline, CaseRecord, TrialResult
+from pytest_stageflow.results.records import Baseline, CaseRecord, TrialResult, by_key
 
 PROMPT_CHANGED = "the app's prompt"  # as `changed_in_app` says it
 Pairs = set[tuple[str, str]]  # a part, and one of its fingerprints
 
 
 def _pairs(*every: Fingerprints) -> Pairs:
-    return {
-        (part, value)
-        for fingerprints in every
-        for part in fingerprints
-        for value in fingerprints[part]
-    }
+    return {(part, value) for each in every for part in each for value in each[part]}
 
 
 def _by_part(pairs: Pairs) -> Fingerprints:
-    fingerprints: Fingerprints = {}
-    for part, value in sorted(pairs):
-        fingerprints.setdefault(part, []).append(value)
-    return fingerprints
+    return dict(by_key(sorted(pairs)))
 
 
 def add_app_fingerprints(

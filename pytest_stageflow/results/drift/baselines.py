@@ -1,11 +1,11 @@
 """A suite's trials, reduced to the counts that a later run is compared with."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from pytest_stageflow.results.drift.app_fingerprints import add_app_fingerprints, changed_in_app
 from pytest_stageflow.results.drift.changes import large_changes
+from pytest_stageflow.results.drift.evidence import grader_tallies
 from pytest_stageflow.results.drift.renames import with_current_ids
 from pytest_stageflow.results.model_use import counted_trials
 from pytest_stageflow.results.records import (
@@ -41,16 +41,14 @@ def _rough(value: float | None) -> float | None:
 
 
 def _record(trials: Sequence[TrialResult], case: CaseInfo | None) -> CaseRecord:
-    grades = [grade for trial in trials for grade in trial.grades]
-    decided = Counter(grade.id for grade in grades if grade.outcome in ("passed", "failed"))
-    failed = Counter(grade.id for grade in grades if grade.outcome == "failed")
+    graders = grader_tallies(trials).items()
     return CaseRecord(
         passed=sum(trial.outcome == "passed" for trial in trials),
         repeats=len(trials),
         fingerprint=case.fingerprint if case else "",
         task_fingerprint=case.task_fingerprint if case else "",
-        decided_grades=dict(sorted(decided.items())),
-        failed_grades=dict(sorted(failed.items())),
+        decided_grades={name: runs for name, (_, runs) in graders},
+        failed_grades={name: runs - passes for name, (passes, runs) in graders if passes < runs},
         cost_usd=_rough(mean_cost(trials)),
         latency_ms=_rough(mean_latency(trials)),
         tool_calls=round(fmean(len(trial.in_output("tool_calls") or ()) for trial in trials), 1),

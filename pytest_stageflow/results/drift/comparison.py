@@ -5,12 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
-from pytest_stageflow.results.drift.adaptive import (
-    decide_adaptively,
-    fair_sample,
-    further_repeats,
-    lacking_repeats,
-)
+from pytest_stageflow.results.drift.adaptive import fair_sample, further_repeats, lacking_repeats
 from pytest_stageflow.results.drift.answers import WasAndNow, worst_answer
 from pytest_stageflow.results.drift.app_fingerprints import PROMPT_CHANGED
 from pytest_stageflow.results.drift.apps import app_changes, app_edits, is_whole
@@ -23,7 +18,7 @@ from pytest_stageflow.results.drift.decisions import (
     Evidence,
     decide,
 )
-from pytest_stageflow.results.drift.evidence import evidence_by_case, evidence_of
+from pytest_stageflow.results.drift.evidence import evidence_by_case
 from pytest_stageflow.results.drift.significance import cases_to_tell, change_interval, mean_change
 from pytest_stageflow.results.drift.symptoms import Blame, blame_of
 from pytest_stageflow.results.failure_groups import traits_of_drop
@@ -100,15 +95,14 @@ def drift_of(
     repeats = further_repeats(extras)
     gated = [trial for trial in (*trials, *repeats) if trial.xfail is None]
     extras = _unseen([trial for trial in extras if trial.purpose == "suspect"], trials)
-    now, sampled = baseline_of(suite, gated), gated
-    evidence = sample = evidence_by_case(suite, before, gated, extras)
-    if suite.adaptive:
-        sampled = fair_sample(suite, trials, repeats)
-        sample = evidence_by_case(suite, before, sampled)
+    now = baseline_of(suite, gated)
+    sampled = fair_sample(suite, trials, repeats)  # all that are gated, unless the run is adaptive
+    evidence = evidence_by_case(suite, before, gated, extras)
+    sample = evidence_by_case(suite, before, sampled) if suite.adaptive else evidence
     drift = Drift(verdict="inconclusive")
     if evidence:
         lacking = lacking_repeats(suite, trials, repeats)
-        decision = decide_adaptively(evidence, sample, lacking, len(before.cases))
+        decision = decide(evidence, len(before.cases), sample, lacking)
         drift = _described(decision, evidence, sample, before, now)
         drift.lacking_repeats = lacking
     drift.new_cases = [name for name in by_case(trials) if name not in before.cases]
@@ -121,11 +115,12 @@ def drift_of(
         before.cases[name].decided_grades is None for name in evidence
     )
     if drift.cases_without_grader_counts and drift.verdict != "regressed":
-        likely = _likely_grader_drops(suite, before, [t for t in sampled if t.case in evidence])
+        likely = _likely_grader_drops(suite, before, sampled)
         drift.dropped_graders += likely
         if likely:
             drift.verdict = "inconclusive"
-    drift.silent_graders = _silent_graders(before, [t for t in gated if t.case in evidence])
+    compared = [trial for trial in gated if trial.case in evidence]
+    drift.silent_graders = _silent_graders(before, compared)
     drift.warnings = list(large_changes(before, now, list(evidence)).values())
     drift.errors = sum(trial.has_error for trial in gated if trial.purpose is None)
     extras = [*repeats, *extras]  # no test fails for these, so the drift gate must
@@ -137,7 +132,6 @@ def drift_of(
     drift.xfailed_cases = [
         name for name in by_case(t for t in trials if t.xfail is not None) if name in before.cases
     ]
-    compared = [trial for trial in gated if trial.case in evidence]
     drift.answers, drift.replayed = len(compared), sum(trial.replayed for trial in compared)
     if suite.blames and drift.verdict == "regressed":
         findings = [finding for trial in trials for finding in trial.blame or ()]
@@ -186,13 +180,12 @@ def _likely_grader_drops(
     The grader may have skipped the other trials, where this takes it to have passed them. So a
     drop is a suspicion, never a regression.
     """
-    evidence = {}
-    for name, own in by_case(trials).items():
-        record = before.cases[name]
+    assumed = before.model_copy(update={"cases": {}})
+    for name, record in before.cases.items():
         if record.decided_grades is None:
-            assumed = dict.fromkeys(before.setup.graders, record.repeats)
-            record = record.model_copy(update={"decided_grades": assumed})
-            evidence[name] = evidence_of(record, suite.all_cases.get(name), own, [])
+            decided = dict.fromkeys(before.setup.graders, record.repeats)
+            assumed.cases[name] = record.model_copy(update={"decided_grades": decided})
+    evidence = evidence_by_case(suite, assumed, trials)
     return [
         change.model_copy(update={"status": "suspect"})
         for change in _dropped_graders(decide(evidence, len(before.cases)), evidence, evidence)

@@ -1,7 +1,7 @@
 """The rules that turn pass counts into a drift verdict, and that ask for extra repeats."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
@@ -13,6 +13,7 @@ from pytest_stageflow.results.drift.significance import (
     p_of_case,
     p_of_drop,
 )
+from pytest_stageflow.results.records import by_key
 from pytest_stageflow.results.statistics import Tally
 
 DriftVerdict = Literal["no_drift", "improved", "inconclusive", "regressed"]
@@ -55,6 +56,14 @@ class Evidence(NamedTuple):
     @property
     def pooled(self) -> Pair:
         return Pair(self.before, (self.now[0] + self.extra[0], self.now[1] + self.extra[1]))
+
+    @property
+    def looks_worse(self) -> bool:
+        return is_suspect(self.pair) or any(grader.broke for grader in self.graders.values())
+
+
+def pairs_by_grader(cases: Iterable[Evidence]) -> dict[str, list[Pair]]:
+    return by_key((name, grader.pair) for case in cases for name, grader in case.graders.items())
 
 
 def is_suspect(pair: Pair) -> bool:
@@ -154,11 +163,8 @@ def _grader_decisions(
 ) -> dict[str, GraderDecision]:
     every = [grader for case in evidence.values() for grader in case.graders.values()]
     breaks_stand = _unrepeated_breaks_stand(every)
-    pairs: dict[str, list[Pair]] = defaultdict(list)
+    pairs = pairs_by_grader(sample.values())
     broken: dict[str, dict[str, CaseStatus]] = defaultdict(dict)
-    for case in sample.values():
-        for grader, counts in case.graders.items():
-            pairs[grader].append(counts.pair)
     for name, case in evidence.items():
         for grader, counts in case.graders.items():
             if breaks_stand and _is_unrepeated_break(counts):
@@ -194,14 +200,22 @@ class Decision(NamedTuple):
 
 
 def decide(
-    evidence: Mapping[str, Evidence], cases: int, sample: Mapping[str, Evidence] | None = None
+    evidence: Mapping[str, Evidence],
+    cases: int,
+    sample: Mapping[str, Evidence] | None = None,
+    lacking: Collection[str] = (),
 ) -> Decision:
     """`cases` is how many the baseline has, so a subset judges a case as the whole run would.
 
-    A `sample` takes the place of `evidence` in the tests over all cases. An adaptive run needs one.
+    In an adaptive run, a `sample` takes the place of `evidence` in the tests over all cases. Those
+    in `lacking` did not get repeats that they needed: one miss does not prove that such a case
+    broke, and nothing has cleared it.
     """
     sample = sample or evidence
-    statuses, graders = _case_statuses(evidence, cases), _grader_decisions(evidence, cases, sample)
+    known = {name: case for name, case in evidence.items() if name not in lacking}
+    statuses, graders = _case_statuses(known, cases), _grader_decisions(known, cases, sample)
+    for name in lacking:
+        statuses[name] = "suspect" if evidence[name].looks_worse else "noise"
     found = set(statuses.values())
     for grader in graders.values():
         found |= {grader.overall, *grader.broken.values()}
@@ -214,7 +228,7 @@ def decide(
     is_notable = is_notable or (change < 0 and len(pairs) < FEWEST_CASES)
     if p <= ALPHA or "regressed" in found:
         verdict = "regressed"
-    elif "suspect" in found or is_notable:
+    elif "suspect" in found or is_notable or lacking:
         verdict = "inconclusive"
     elif change > 0 and p_of_drop([pair.swapped() for pair in pairs]) <= ALPHA:
         verdict = "improved"

@@ -3,8 +3,7 @@
 The engine, which chooses extra repeats, and the verdict both count here, so they cannot disagree.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from pytest_stageflow.results.drift.decisions import Evidence
 from pytest_stageflow.results.records import (
@@ -14,6 +13,7 @@ from pytest_stageflow.results.records import (
     SuiteInfo,
     TrialResult,
     by_case,
+    grades_by_id,
 )
 from pytest_stageflow.results.statistics import Tally, tally
 
@@ -27,20 +27,16 @@ def evidence_by_case(
     """For each case that was judged both in the baseline and now, and is no xfail."""
     again = by_case(trial for trial in extras if trial.purpose == "suspect")
     return {
-        name: evidence_of(before.cases[name], suite.all_cases.get(name), now, again[name])
+        name: _evidence(before.cases[name], suite.all_cases.get(name), now, again[name])
         for name, now in by_case(trial for trial in trials if trial.xfail is None).items()
         if name in before.cases and any(trial.is_judged for trial in now)
     }
 
 
-def evidence_of(
-    before: CaseRecord,
-    case: CaseInfo | None,
-    now: Sequence[TrialResult],
-    extra: Sequence[TrialResult],
+def _evidence(
+    before: CaseRecord, case: CaseInfo | None, now: list[TrialResult], extra: list[TrialResult]
 ) -> Evidence:
-    """`now` must hold a trial that was judged."""
-    graders_now, graders_extra = _grader_tallies(now), _grader_tallies(extra)
+    graders_now, graders_extra = grader_tallies(now), grader_tallies(extra)
     graders = {
         name: Evidence(
             as_samples(old, case),
@@ -66,10 +62,8 @@ def as_samples(counts: Tally, case: CaseInfo | None) -> Tally:
     return int(2 * passes > repeats), 1
 
 
-def _grader_tallies(trials: Iterable[TrialResult]) -> dict[str, Tally]:
-    outcomes = defaultdict(list)
-    for trial in trials:
-        for grade in trial.grades:
-            if trial.is_judged and grade.outcome != "skipped":
-                outcomes[grade.id].append(grade.outcome)
-    return {name: tally(own) for name, own in outcomes.items()}
+def grader_tallies(trials: Iterable[TrialResult]) -> dict[str, Tally]:
+    """Of the graders that decided in a trial that was judged, sorted by id."""
+    grades = grades_by_id(trial for trial in trials if trial.is_judged)
+    tallies = {name: tally(grade.outcome for grade in grades[name]) for name in sorted(grades)}
+    return {name: counts for name, counts in tallies.items() if counts[1]}

@@ -1,11 +1,9 @@
 """Finding each case's record in a baseline, whatever id the case had then."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
+from itertools import product
 
-from pytest_stageflow.results.records import Baseline, CaseInfo, CaseRecord
-
-_Fingerprint = Callable[[CaseInfo | CaseRecord], str]
+from pytest_stageflow.results.records import Baseline, CaseInfo, CaseRecord, by_key
 
 
 def with_current_ids(baseline: Baseline, cases: Mapping[str, CaseInfo]) -> Baseline:
@@ -30,63 +28,26 @@ def former_ids(records: Mapping[str, CaseRecord], cases: Mapping[str, CaseInfo])
     """Map each case to its id in the baseline. Content is matched first: ids may be swapped."""
     old, new = dict(records), dict(cases)
     former: dict[str, str] = {}
-    steps: list[tuple[Callable[..., Iterator[tuple[str, str]]], _Fingerprint]] = [
-        (_under_the_same_id, _content),
-        (_under_the_same_id, _task),
-        (_under_another_id, _content),
-        (_under_another_id, _task),
-    ]
-    for match, fingerprint_of in steps:
-        for name, old_name in list(match(old, new, fingerprint_of)):
-            former[name] = old_name
-            del new[name], old[old_name]
+    for with_id, kind in product((True, False), ("fingerprint", "task_fingerprint")):
+        old_names = _twins(old, kind, with_id=with_id)
+        for key, names in _twins(new, kind, with_id=with_id).items():
+            twins = old_names[key]
+            # Cases with one fingerprint may still differ, such as in their metadata. If they also
+            # had different results, a wrong match could hide a drop, so they are left unmatched.
+            if all(_fared_alike(old[twin], old[twins[0]]) for twin in twins):
+                for name, old_name in zip(names, twins, strict=False):
+                    former[name] = old_name
+                    del new[name], old[old_name]
     edited = {name: name for name in new if name in old}
     return former | edited
 
 
-def _content(case: CaseInfo | CaseRecord) -> str:
-    return case.fingerprint
-
-
-def _task(case: CaseInfo | CaseRecord) -> str:
-    return case.task_fingerprint
-
-
-def _under_the_same_id(
-    old: Mapping[str, CaseRecord], new: Mapping[str, CaseInfo], fingerprint_of: _Fingerprint
-) -> Iterator[tuple[str, str]]:
-    for name, case in new.items():
-        if (
-            name in old
-            and fingerprint_of(case)
-            and fingerprint_of(case) == fingerprint_of(old[name])
-        ):
-            yield name, name
-
-
-def _under_another_id(
-    old: Mapping[str, CaseRecord], new: Mapping[str, CaseInfo], fingerprint_of: _Fingerprint
-) -> Iterator[tuple[str, str]]:
-    old_names, new_names = (
-        _by_fingerprint(old, fingerprint_of),
-        _by_fingerprint(new, fingerprint_of),
-    )
-    for value, names in new_names.items():
-        twins = old_names.get(value, [])
-        # Cases with one fingerprint may still differ, such as in their metadata. If they also
-        # had different results, a wrong match could hide a drop, so they are left unmatched.
-        if all(_fared_alike(old[twin], old[twins[0]]) for twin in twins):
-            yield from zip(names, twins, strict=False)
-
-
-def _by_fingerprint(
-    cases: Mapping[str, CaseInfo | CaseRecord], fingerprint_of: _Fingerprint
-) -> dict[str, list[str]]:
-    names = defaultdict(list)
-    for name, case in cases.items():
-        if fingerprint_of(case):
-            names[fingerprint_of(case)].append(name)
-    return names
+def _twins(
+    cases: Mapping[str, CaseInfo | CaseRecord], kind: str, *, with_id: bool
+) -> dict[tuple[str, str], list[str]]:
+    """The ids of the cases that have this kind of fingerprint: by it, and `with_id` by id too."""
+    marks = {name: getattr(case, kind) for name, case in cases.items()}
+    return by_key(((mark, name if with_id else ""), name) for name, mark in marks.items() if mark)
 
 
 def _fared_alike(one: CaseRecord, other: CaseRecord) -> bool:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pytest_stageflow.results.calibration import Calibration, corrected
-from pytest_stageflow.results.drift.adaptive import cases_to_repeat, decide_adaptively
+from pytest_stageflow.results.drift.adaptive import cases_to_repeat
 from pytest_stageflow.results.drift.decisions import Evidence, decide, repeats_wanted
 from pytest_stageflow.results.drift.significance import (
     Pair,
@@ -66,7 +66,7 @@ def simulate_run(rng, old, new, repeats, *, extras, adaptive):
         sample = evidence
     if extras:
         evidence = {n: with_extras(rng, before[n], now[n], new[n], cases) for n in old}
-    decision = decide_adaptively(evidence, sample, [], cases)
+    decision = decide(evidence, cases, sample)
     calls = sum(case.now[1] for case in evidence.values())
     if not decision.has_overall_drop:
         calls += sum(case.extra[1] for case in evidence.values())

@@ -1,6 +1,9 @@
 """Finding a secret that nobody told us of: by its own shape, or by the name that it stands under.
 
 The table is our own, since detect-secrets and its fork know no model provider's keys.
+
+A request is stored under a key that was made without its secrets. `older_rules` gives the form
+that it had before numbers, flags and XML elements were looked at, so that its reply is still found.
 """
 
 import re
@@ -44,9 +47,25 @@ _NAME_ENDS = (
 )
 # What follows a name: JSON's or Python's quotes, escaped to any depth, or a bare value.
 _SIGN = r"""(?:\\*["'], ?\\*["']value)?\\*["']?[ \t]*(?:=>|:=|[:=]|%3[dD])[ \t]*"""
-_NAME_HINT = re.compile(rf"(?:{_NAME_ENDS}|signature)(?P<sign>{_SIGN})", re.I | re.ASCII)
-# In the quick test a name may also end a list's item. Lower case is much faster than ignoring case.
-_LOWER_NAME_HINT = re.compile(rf"""(?:{_NAME_ENDS}|signature)(?:{_SIGN}|\\*["'],)""")
+_NAME_HINT = re.compile(
+    rf"""(?:{_NAME_ENDS}|signature)(?=(?P<quote>\\*["'])?)(?P<sign>{_SIGN})""", re.I | re.ASCII
+)
+# In the quick test a name may also end a list's item or an XML tag. Lower case is much faster than
+# ignoring case.
+_LOWER_NAME_HINT = re.compile(rf"""(?:{_NAME_ENDS}|signature)(?:{_SIGN}|\\*["'],|>)""")
+_FLAG = re.compile(r"--\w[\w-]{0,60}", re.ASCII)
+# Its value follows a space, or is the next item of a list.
+_FLAG_HINT = re.compile(rf"""(?P<name>{_FLAG.pattern})(?: +|\\*["'], ?)(?!\\*["']?-)""", re.ASCII)
+# Only a line break sets a value off from its tags, unlike in "between <password> and </password>".
+_BREAK = r"(?:(?:[\r\n]|\\+[rn])(?:\s|\\+[nrt]){0,200})?"
+# A plain <key> holds the name of a field, as in a property list.
+_ELEMENT = re.compile(
+    rf"<(?!key>)(?P<tag>(?:[\w-]+:)?(?P<name>[\w-]{{0,60}}(?:{_NAME_ENDS})))(?: [^<>]{{0,500}})?>"
+    rf"{_BREAK}(?:<!\[CDATA\[)?(?P<value>[^<\s\\][^<\n]{{0,8192}}?)(?:\]\]>)?{_BREAK}"
+    r"<\\*/(?P=tag)>",
+    re.I | re.ASCII,
+)
+_PIN = re.compile(r"[0-9]{4,}")  # a shorter number is a count or a switch
 _NAME_BEFORE = re.compile(r"(?:(?<=%3F)|(?<=%26)|(?<!%)(?<!%\w))(?:API )?[\w-]+$", re.I | re.ASCII)
 _HEADER = re.compile(r"authorization|cookie|\w+(-\w+)+", re.I)
 _VALUE = re.compile(
@@ -86,6 +105,8 @@ class Found(NamedTuple):
     value: str
     name: str
     is_key: bool = False  # a key by its shape alone, and no example of one
+    is_number: bool = False
+    quote: str = ""  # what a number's placeholder needs around it, to stay JSON
 
 
 def placeholder(name: str) -> str:
@@ -100,10 +121,13 @@ def looks_generated(value: str, shortest: int = 8) -> bool:
 
 def may_hold_secret(text: str) -> bool:
     """A quick test, which errs only towards yes."""
-    return any(hint in text for hint in _SHAPE_HINTS) or bool(_LOWER_NAME_HINT.search(text.lower()))
+    has_shape = any(hint in text for hint in _SHAPE_HINTS)
+    return has_shape or bool(_LOWER_NAME_HINT.search(text.lower()) or _FLAG_HINT.search(text))
 
 
-def _named_parts(data: dict[str, Any] | list[Any], name: str) -> Iterator[tuple[Any, Any, str]]:
+def _named_parts(
+    data: dict[str, Any] | list[Any], name: str, older_rules: bool
+) -> Iterator[tuple[Any, Any, str]]:
     """Each part's key or index, its value, and the name that it stands under."""
     if isinstance(data, dict):
         label = data.get("name") or data.get("key")  # as in {"name": "X-Api-Key", "value": ...}
@@ -112,37 +136,54 @@ def _named_parts(data: dict[str, Any] | list[Any], name: str) -> Iterator[tuple[
     elif len(data) == 2 and _HEADER.fullmatch(str(data[0])[:50]) and not _credential_words(name):
         yield from [(0, data[0], ""), (1, data[1], data[0])]  # a header and its value
     else:
-        yield from ((index, value, name) for index, value in enumerate(data))
+        for index, value in enumerate(data):
+            follows_flag = index and not older_rules and _is_flags_value(data[index - 1], value)
+            yield index, value, _flag_name(data[index - 1]) if follows_flag else name
 
 
-def find_secrets(data: Any, name: str = "") -> Iterator[Found]:
+def _is_flags_value(before: Any, value: Any) -> bool:
+    is_flag = isinstance(before, str) and _FLAG.fullmatch(before) and _credential_words(before)
+    return bool(is_flag) and not str(value).startswith("-")
+
+
+def _flag_name(flag: str) -> str:
+    """`--password` is as sure as `password`. `--token` keeps its dashes, as in `--token=`."""
+    name = flag.lstrip("-")
+    return name if _SURE_NAME.fullmatch(_credential_words(name)) else flag
+
+
+def find_secrets(data: Any, name: str = "", *, older_rules: bool = False) -> Iterator[Found]:
     """The secrets at any depth of JSON data."""
     if isinstance(data, dict | list):
-        for _, value, its_name in _named_parts(data, name):
-            yield from find_secrets(value, its_name)
-    elif isinstance(data, str):
-        yield from _in_value(data, name)
+        for _, value, its_name in _named_parts(data, name, older_rules):
+            yield from find_secrets(value, its_name, older_rules=older_rules)
+    else:
+        yield from _in_value(data, name, older_rules)
 
 
-def without_secrets(data: Any, name: str = "") -> Any:
+def without_secrets(data: Any, name: str = "", *, older_rules: bool = False) -> Any:
     """A copy with a placeholder for each of them. JSON inside a string stays valid."""
     if isinstance(data, dict | list):
-        parts = {key: without_secrets(*named) for key, *named in _named_parts(data, name)}
+        parts = {
+            key: without_secrets(value, its_name, older_rules=older_rules)
+            for key, value, its_name in _named_parts(data, name, older_rules)
+        }
         return parts if isinstance(data, dict) else list(parts.values())
-    if not isinstance(data, str):
-        return data
     pieces, end = [], 0
-    for found in _in_value(data, name):
-        pieces += [data[end : found.start], placeholder(found.name)]
+    for found in _in_value(data, name, older_rules):
+        pieces += [str(data)[end : found.start], found.quote, placeholder(found.name), found.quote]
         end = found.start + len(found.value)
-    return "".join([*pieces, data[end:]]) if pieces else data
+    return "".join([*pieces, str(data)[end:]]) if pieces else data
 
 
-def _in_value(text: str, name: str) -> list[Found]:
+def _in_value(text: Any, name: str, older_rules: bool) -> list[Found]:
     """In order, and without overlaps. Of two at one place, the longer counts."""
-    every = [] if _FILE_DATA.fullmatch(text) else list(_in_text(text))
     # Flattened data has a path for a name, and may have JSON for a value.
     name = name.rpartition(".")[2].partition("#")[0]
+    if not isinstance(text, str):
+        is_pin = type(text) is int and not older_rules and _is_pin(name, str(text))
+        return [Found(0, str(text), name, is_number=True)] if is_pin else []
+    every = [] if _FILE_DATA.fullmatch(text) else list(_in_text(text, older_rules))
     if _credential_words(name):
         start = int(text.startswith('"') and text.endswith('"'))
         if named := _under_name(name, text[start : len(text) - start], start):
@@ -155,7 +196,7 @@ def _in_value(text: str, name: str) -> list[Found]:
 
 
 @lru_cache(maxsize=2048)  # each call of a conversation repeats the texts of the one before
-def _in_text(text: str) -> tuple[Found, ...]:
+def _in_text(text: str, older_rules: bool) -> tuple[Found, ...]:
     every = []
     if any(hint in text for hint in _SHAPE_HINTS):
         for index, (name, shape) in enumerate(_SHAPES):
@@ -164,16 +205,37 @@ def _in_text(text: str) -> tuple[Found, ...]:
                 every.append(Found(match.start(1), match[1].rstrip(), name, is_key))
     for hint in _NAME_HINT.finditer(text):
         before = _NAME_BEFORE.search(text, max(0, hint.start() - 60), hint.start("sign"))
-        value = _VALUE.match(text, hint.end())
-        if not (before and value):
-            continue
-        # Without quotes it may be prose or code, as in `password = new_password`.
-        if value["bare"] and not looks_generated(_SCHEME.sub("", value["bare"])):
-            continue
-        group = "bare" if value["bare"] else "quoted"
-        if found := _under_name(before[0], value[group], value.start(group)):
+        if before and (found := _value_at(text, hint.end(), before[0], hint["quote"] or "")):
             every.append(found)
-    return tuple(every)
+    if older_rules:
+        return tuple(found for found in every if not found.is_number)
+    return (*every, *_under_flags_and_tags(text))
+
+
+def _under_flags_and_tags(text: str) -> Iterator[Found]:
+    for flag in _FLAG_HINT.finditer(text):
+        if found := _value_at(text, flag.end(), _flag_name(flag["name"])):
+            yield found
+    for element in _ELEMENT.finditer(text):
+        if found := _under_name(element["name"], element["value"], element.start("value")):
+            yield found
+
+
+def _value_at(text: str, start: int, name: str, names_quote: str = "") -> Found | None:
+    value = _VALUE.match(text, start)
+    if not value:
+        return None
+    if not (bare := value["bare"]):
+        return _under_name(name, value["quoted"], value.start("quoted"))
+    if _is_pin(name.lstrip("-"), bare):
+        return Found(start, bare, name, is_number=True, quote=names_quote)
+    # Without quotes it may be prose or code, as in `password = new_password`.
+    return _under_name(name, bare, start) if looks_generated(_SCHEME.sub("", bare)) else None
+
+
+def _is_pin(name: str, value: str) -> bool:
+    """A number is a secret only under a sure name."""
+    return bool(_PIN.fullmatch(value) and _SURE_NAME.fullmatch(_credential_words(name)))
 
 
 def _under_name(name: str, value: str, start: int) -> Found | None:

@@ -149,10 +149,12 @@ class _ReplacedCall(PromptCall):
         self._aliases = trial.aliases
         parts = {"messages": request.messages, "tools": request.tools}
         self._keys: list[str] = []
-        # Older entries are found by a request with its secrets.
-        hidden = trial.client.secrets.hide(parts)
-        for form in [parts] if hidden == parts else [hidden, parts]:
-            self._keys += self._keys_for(trial.as_matched(form), case_input, asked)
+        # Older entries are found by a request with some of its secrets, or with all.
+        hide = trial.client.secrets.hide
+        forms = [hide(parts), hide(parts, older_rules=True), parts]
+        for index, form in enumerate(forms):
+            if form not in forms[:index]:
+                self._keys += self._keys_for(trial.as_matched(form), case_input, asked)
         self.key = self._keys[0]
 
     def _keys_for(self, kept: dict[str, Any], case_input: Any, asked: Counter[str]) -> list[str]:

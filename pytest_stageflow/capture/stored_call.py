@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from pytest_stageflow.calls.call import Call, Miss
+from pytest_stageflow.calls.secret_shapes import PLACEHOLDER
 from pytest_stageflow.calls.secrets import Secrets, is_credential
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import Answer, HttpRequest
@@ -54,6 +55,9 @@ class StoredCall(Call[Answer]):
     def _free_number_unless_answered(self) -> None:
         if not self._is_answered:
             self._trial.samples[self._signature].remove(self._stored.sample)
+            if self._by_older_rules:
+                older, signed = self._by_older_rules
+                self._trial.samples[signed].remove(older.sample)
 
     def is_shared(self) -> bool:
         """Whether an app may make it once, for all trials."""
@@ -61,6 +65,9 @@ class StoredCall(Call[Answer]):
 
     def stored_keys(self) -> Iterable[str]:
         yield self.key
+        if self._by_older_rules:
+            yield key_of(*self._by_older_rules)
+            yield from self._recorded_keys(*self._by_older_rules)
         yield from self._recorded_keys(self._stored, self._signature)
         yield from self._older_keys
         trial = self._trial
@@ -69,6 +76,22 @@ class StoredCall(Call[Answer]):
         if trial.probe is not None and self._stored.sample > 1:
             # The app may retry a call that the sweep has broken, and so ask more often than it did.
             yield from self._recorded_keys(replace(self._stored, sample=1), self._signature)
+
+    @cached_property
+    def _by_older_rules(self) -> tuple[RequestKey, str] | None:
+        """The request and its signature from when fewer secrets were found, if they were others."""
+        trial = self._trial
+        if not PLACEHOLDER.search(self._request_json):
+            return None
+        hidden = trial.client.secrets.hide(trial.aliases.in_request(self.asked), older_rules=True)
+        older = replace(self._stored, request=hidden)
+        signed = signature(older, trial.recorded.ignore)
+        if signed == self._signature:
+            return None
+        # Requests that differ only in such a secret were then numbered apart.
+        sample = next(n for n in count(1) if n not in trial.samples[signed])
+        trial.samples[signed].add(sample)
+        return replace(older, sample=sample), signed
 
     @cached_property
     def _older_keys(self) -> list[str]:

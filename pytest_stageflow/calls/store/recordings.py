@@ -16,7 +16,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pytest_stageflow.calls.secret_shapes import without_secrets
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.types import format_of, is_captured, validated
 from pytest_stageflow.core.data import digest, shared_start
 from pytest_stageflow.core.errors import Location, SuiteError
@@ -206,7 +206,7 @@ def _rows(take: list[Entry]) -> Iterator[dict[str, Any]]:
         row = entry.model_dump(exclude_none=True, exclude={"reply"})
         row["reply"] = dict(entry.reply)
         if is_captured(entry.reply):  # an older release may have left a secret in it
-            row["reply"]["request"] = without_secrets(entry.reply["request"])
+            row["reply"]["request"] = Secrets().hide(entry.reply["request"])
         rows.append(row)
     continued = with_continuations(_requests(rows))
     for row in rows:

@@ -1,7 +1,11 @@
 """A secret in what an app sends reaches no file, and no replay needs it."""
 
+from functools import partialmethod
+
 import pytest
 from apps import app, as_in_ci, point_apps_at
+
+from pytest_stageflow.calls.secrets import Secrets
 
 TOKEN = "madeUp7Qw2Lx9Rt4Vb8Nz"
 APP = """
@@ -45,3 +49,28 @@ def test_cases_that_differ_only_in_a_secret_share_no_answer(project, server):
     )
     project.run()
     assert len(server.calls) == 2
+
+
+SIGNS_IN = """
+    def answer(input):
+        system = f"Call /orders?token={os.environ['FROM_VAULT']} with --password "
+        return " ".join(ask(input, system=system + pin) for pin in ("481516", "234248", "481516"))
+"""
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_recording_from_when_fewer_were_found_replays(project, server, monkeypatch, is_replaced):
+    server.answer = lambda call: f"{call.last} #{call.number}"
+    other = {"name": "openai/own", "api_base": f"{server.url}/v1", "client": "direct"}
+    app(project, SIGNS_IN, variants={"only": {"model": other} if is_replaced else {}})
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Secrets, "hide", partialmethod(Secrets.hide, older_rules=True))
+        answer = project.run("--eval-record").output["final_reply"]
+    recording = project.path / "demo.recording.jsonl"
+    assert is_replaced or "481516" in recording.read_text()
+    assert as_in_ci(project, monkeypatch).output["final_reply"] == answer
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    assert project.run("--eval-record").status == 0
+    assert "481516" not in recording.read_text()
+    assert as_in_ci(project, monkeypatch).output["final_reply"] == answer
+    assert len(server.calls) == 3

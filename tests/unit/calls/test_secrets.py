@@ -43,6 +43,12 @@ HOLDERS = [
     f"https://hooks.slack.com/services/T0/B0/{TOKEN}",
     f"next=%2Forders%3Faccess_token%3D{TOKEN}",
     f"'api_key' => '{TOKEN}'",
+    f"deploy --token {TOKEN} --force",
+    f"deploy --force --api-key '{TOKEN}'",
+    ["deploy", "--token", TOKEN],
+    f"<login><password>{TOKEN}</password></login>",
+    f'<wsse:Password Type="text">\n  {TOKEN}\n</wsse:Password>',
+    f"<ApiKey><![CDATA[{TOKEN}]]></ApiKey>",
 ]
 
 
@@ -51,6 +57,7 @@ HOLDERS = [
 def test_a_secret_is_hidden_at_any_depth_of_json_which_stays_valid(data, depth):
     for _ in range(depth):
         data = json.dumps({"result": data})
+    assert Secrets().may_be_in(json.dumps(data))
     hidden = Secrets().hide(data)
     assert TOKEN not in str(hidden)
     assert Secrets().hide(hidden) == hidden
@@ -62,6 +69,28 @@ def test_a_secret_is_hidden_at_any_depth_of_json_which_stays_valid(data, depth):
 def test_a_secret_is_hidden_where_its_name_stands_apart(data):
     assert Secrets().may_be_in(json.dumps(data))
     assert TOKEN not in str(Secrets().hide(data))
+
+
+@pytest.mark.parametrize("depth", range(3))
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ({"password": 48151623, "age": 1234}, {"password": "[redacted password]", "age": 1234}),
+        ("{'db_password': 4815}", "{'db_password': '[redacted db_password]'}"),
+        ("user=ann&password=48151623&x=1", "user=ann&password=[redacted password]&x=1"),
+        ("login --password 48151623", "login --password [redacted password]"),
+        ("login --password=48151623", "login --password=[redacted --password]"),
+        (["--password", "open"], ["--password", "[redacted password]"]),
+        ("<password>open</password>", "<password>[redacted password]</password>"),
+    ],
+)
+def test_a_number_or_a_word_is_hidden_under_a_sure_name(data, expected, depth):
+    for _ in range(depth):
+        data, expected = json.dumps({"result": data}), json.dumps({"result": expected})
+    assert Secrets().may_be_in(json.dumps(data))
+    assert Secrets().hide(data) == expected
+    assert Secrets().hide(expected) == expected
+    assert Secrets().hide(data, older_rules=True) == data
 
 
 def test_a_weak_password_is_hidden_only_where_it_is_named():
@@ -89,6 +118,12 @@ def test_a_weak_password_is_hidden_only_where_it_is_named():
         {"key": "reports/2024/q1-summary.pdf", "api_key": "${SHOP_KEY}"},
         {"properties": {"password": {"type": "string"}}, "reset_password": "Resets a password."},
         {"encrypted_content": f"gAAAA-sk-{TOKEN}_hf_{TOKEN}", "signature": TOKEN},
+        {"password": 1, "has_password": True, "max_tokens": 4096, "token": 50256, "key": 20240101},
+        '{"password": 0, "total_tokens": 12345, "api_key": 1234.5}',
+        "Use --password to set it, --token $SHOP_TOKEN, --key certs/a1.pem or --max-tokens 4096",
+        ["login", "--password", "--user", "ann", "--sort-key", TOKEN],
+        "<key>CFBundleShortVersionString</key><token>Hello</token><password>***</password>",
+        "Put it between <password> and </password>, as in <password>${PASSWORD}</password>",
     ],
 )
 def test_what_is_no_secret_is_left_alone(data):

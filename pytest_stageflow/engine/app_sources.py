@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from os.path import relpath
 from pathlib import Path
 
 from pytest_stageflow.core.app_use import HOLE
+from pytest_stageflow.core.errors import path_from
 from pytest_stageflow.readers.files import walk
 from pytest_stageflow.results.snapshots import Edit
 from pytest_stageflow.suite.loading import Suite
@@ -51,7 +51,7 @@ class AppSources:
                 return []
             pattern = _STARTS + re.escape(sought) + _ENDS
         return [
-            (Path(relpath(path, self._suite.path.parent)).as_posix(), number)
+            (path_from(self._suite.path.parent, path), number)
             for path, source in self._files.items()
             for number, line in enumerate(source.split("\n"), 1)
             if re.search(pattern, line)

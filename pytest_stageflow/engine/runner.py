@@ -253,24 +253,21 @@ class Engine:
             # A task starts with a copy of the context variables of whoever creates it.
             return await surroundings.variables.run(asyncio.create_task, run_trial(trial, context))
 
-    async def _run_extra(self, job: _Job, trial: Trial) -> Finished:
-        if job.renew is not None:
-            try:
-                job.surroundings = await self._on_main_thread(partial(job.renew, trial))
-            except Exception as error:
-                cause = error.error if isinstance(error, RaisedError) else error
-                result = trial.result("error", f"a fixture failed: {describe_crash(cause)}")
-                return Finished(redacted(result, self._client.secrets), {})
-        return await self._run_trial(job, trial)
+    async def _run_extra(self, job: _Job, room: asyncio.Semaphore, trial: Trial) -> Finished:
+        async with room:
+            if job.renew is not None:
+                try:
+                    job.surroundings = await self._on_main_thread(partial(job.renew, trial))
+                except Exception as error:
+                    cause = error.error if isinstance(error, RaisedError) else error
+                    result = trial.result("error", f"a fixture failed: {describe_crash(cause)}")
+                    return Finished(redacted(result, self._client.secrets), {})
+            return await self._run_trial(job, trial)
 
     async def _follow_up(self, job: _Job, finished: Finished) -> Finished:
         """Let each follow-up run extra trials, and attach their results."""
         room = asyncio.Semaphore(1 if job.is_inline else job.max_running)
-
-        async def run_one(trial: Trial) -> Finished:
-            async with room:
-                return await self._run_extra(job, trial)
-
+        run_one = partial(self._run_extra, job, room)
         result, secrets = finished.result, self._client.secrets
         context = FollowUpContext(
             job.trial, result, finished.replies, self._leases, run_one, secrets

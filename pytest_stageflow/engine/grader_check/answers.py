@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from pytest_stageflow.calls.messages.transcripts import holds_messages
+from pytest_stageflow.capture.replay.stored import leaves
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text
 from pytest_stageflow.core.output import Message, Output, json_in
@@ -86,16 +87,9 @@ def _may_be_right(other: Answer, own: Answer) -> bool:
     if demands != (None, None) and demands == (theirs.expected, theirs.graders):
         return True
     said = _words(other.output.final_reply or as_text(other.output.payload))
-    wanted = [_words(as_text(value)) for value in _leaves(ours.expected)]
+    values = (value for _, value in leaves(ours.expected) if value not in (None, {}, []))
+    wanted = [_words(as_text(value)) for value in values]
     return bool(wanted) and all(re.search(rf"(?<!\w){re.escape(w)}(?!\w)", said) for w in wanted)
-
-
-def _leaves(data: Any) -> Iterator[Any]:
-    if isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _leaves(item)
-    elif data is not None:
-        yield data
 
 
 def _opening(output: Output) -> list[Message]:

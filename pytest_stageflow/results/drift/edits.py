@@ -3,7 +3,6 @@
 One walk does both, so an edit has the same number in each.
 """
 
-import os
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.core.data import LocatedDict, LocatedList, LocatedText, as_text, place
-from pytest_stageflow.core.errors import Location
+from pytest_stageflow.core.errors import Location, path_from
 from pytest_stageflow.results.snapshots import ChangedText, Edit, SetupTexts
 
 _ABSENT: Any = object()
@@ -103,8 +102,8 @@ class _Walk:
         mixed = LocatedDict(where)
         for name in _all_names(list(old), list(new)):
             here = place(live, name, where)
-            sides = (each.get(name, _ABSENT) for each in (old, new, live))
-            value = self.value(next(sides), next(sides), next(sides), f"{prefix}{name}", here)
+            before, after, as_read = (each.get(name, _ABSENT) for each in (old, new, live))
+            value = self.value(before, after, as_read, f"{prefix}{name}", here)
             if value is not _ABSENT:
                 mixed.put(name, value, here)
         return mixed
@@ -159,9 +158,7 @@ class _Walk:
         self.mixture.texts.append(text)
 
     def _name(self, where: Location) -> str | None:
-        if where.line is None:
-            return None
-        return Path(os.path.relpath(where.path, self._now.folder)).as_posix()
+        return None if where.line is None else path_from(self._now.folder, where.path)
 
     def _located(self, stored: Any, where: Location) -> Any:
         """A stored value as if it were written at `where`, from which its paths are taken."""

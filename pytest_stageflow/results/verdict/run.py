@@ -163,9 +163,7 @@ def _suite_causes(
 
 
 def _drift_causes(suite: SuiteSummary) -> Iterator[Cause]:
-    if suite.drift is None or (verdict := drift_verdict(suite)) is None:
-        return
-    if VERDICTS[verdict] != "pass":
+    if suite.drift and (verdict := drift_verdict(suite)) and VERDICTS[verdict] != "pass":
         text = "it dropped below its baseline"
         if verdict == "inconclusive":
             text = "the comparison with its baseline did not rule out a drop"

@@ -24,15 +24,12 @@ EPOCH = 1_704_110_400
 GIT_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
-    **{
-        f"GIT_{who}_{name}": value
-        for who in ("AUTHOR", "COMMITTER")
-        for name, value in (
-            ("NAME", "eval"),
-            ("EMAIL", "eval@localhost"),
-            ("DATE", f"{EPOCH} +0000"),
-        )
-    },
+    "GIT_AUTHOR_NAME": "eval",
+    "GIT_AUTHOR_EMAIL": "eval@localhost",
+    "GIT_AUTHOR_DATE": f"{EPOCH} +0000",
+    "GIT_COMMITTER_NAME": "eval",
+    "GIT_COMMITTER_EMAIL": "eval@localhost",
+    "GIT_COMMITTER_DATE": f"{EPOCH} +0000",
 }
 _UNLISTED = {".git", "__pycache__", "node_modules"}
 _REMEMBERED_CHARACTERS = 2_000_000  # in all, since many trials hold theirs at once
@@ -154,11 +151,10 @@ class Workspace:
         now = self.digests()
         files = sorted(name for name in {*now, *self.before} if not name.endswith("/"))
         names = [name for name in files if now.get(name) != self.before.get(name)]
-        listed = [name for name in names if not _UNLISTED & set(name.split("/"))][
-            : limits.LISTED_FILES
-        ]
+        listed = [name for name in names if not _UNLISTED & set(name.split("/"))]
         return {
-            printable(name): _preview(self.root / name) if name in now else None for name in listed
+            printable(name): _preview(self.root / name) if name in now else None
+            for name in listed[: limits.LISTED_FILES]
         }
 
     async def run_outside(

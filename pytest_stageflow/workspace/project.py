@@ -78,13 +78,11 @@ class Project:
 
     def find(self, name: str) -> Path:
         """A visible file or folder. What is hidden gets the same answer as what is absent."""
-        try:
+        with suppress(OSError, ValueError, RuntimeError):
             # Hooks know the folder as /workspace, and may hand such a path back.
             path = self.root / re.sub(r"^/workspace(/|$)", "", name)
             if path.exists() and self._is_visible(path):
                 return path.resolve()
-        except (OSError, ValueError, RuntimeError):
-            pass
         raise ToolError(f"There is no {name} in the project.")
 
     def name_of(self, path: Path) -> str:

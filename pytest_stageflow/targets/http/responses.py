@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from pytest_stageflow.calls.apis.events import read_events
@@ -26,12 +27,7 @@ _PART = re.compile(r'[03g]:"|[28]:\[|[9a-fh-k]:\{')
 _TEXT, _ERROR, _CALL, _RESULT, _STEP_END, _END, _STEP_START = "039aedf"
 
 
-def is_data_stream(text: str) -> bool:
-    """It is sent as plain text, and proxies drop the header that names it."""
-    return _PART.match(text) is not None and "\n" in text
-
-
-def read_data_stream(text: str) -> Received:
+def _read_data_stream(text: str) -> Received:
     """The stream as chat messages, and the parts that say how it ended."""
     parts = [_part(line) for line in text.split("\n") if line.strip()]
     codes = [code for code, _ in parts]
@@ -57,11 +53,9 @@ def read_data_stream(text: str) -> Received:
 
 
 def _part(line: str) -> tuple[str, Any]:
-    try:
+    with suppress(ValueError, RecursionError):
         if _PART.match(line):
             return line[0], json.loads(line[2:])
-    except (ValueError, RecursionError):
-        pass
     raise TrialError(f"a part of the stream is cut off, or is broken JSON: {show(line, 200)}")
 
 
@@ -80,8 +74,8 @@ def read_response(text: str, content_type: str, path: DataPath | None, end: str 
     """
     text = text.removeprefix("\ufeff")
     kind = content_type.partition(";")[0].strip().lower()
-    if is_data_stream(text):
-        return read_data_stream(text)
+    if _PART.match(text) and "\n" in text:  # proxies drop the header that names a data stream
+        return _read_data_stream(text)
     if kind == "text/event-stream" or _EVENT.match(text):
         return _read_event_stream(text, path, end)
     data = _json_or_none(text)
@@ -115,7 +109,8 @@ def _read_event_stream(text: str, path: DataPath | None, end: str | None) -> Rec
     text = re.sub(r"(\A|\n\n)(event:.*)(?=\n\n)", r"\1\2\ndata:", text)
     sent = [Event(each.data, each.name) for each in read_events(text.encode())]
     spoken = [each.value for each in sent if _is_spoken(each)]
-    is_json = path is not None or all(map(_parses, spoken)) or any(map(_is_object, spoken))
+    all_parse = None not in map(_json_or_none, spoken)
+    is_json = path is not None or all_parse or any(map(_is_object, spoken))
     events = [Event(_parsed(each.value), each.name) for each in sent] if is_json else sent
     has_ended = _check_ending(events, end)
     if not (has_ended or text.endswith("\n\n")):
@@ -137,10 +132,6 @@ def _read_event_stream(text: str, path: DataPath | None, end: str | None) -> Rec
 
 def _is_spoken(event: Event) -> bool:
     return event.value.strip() != _DONE and not _SIGNAL.fullmatch(event.name)
-
-
-def _parses(text: str) -> bool:
-    return _json_or_none(text) is not None
 
 
 def _is_object(text: str) -> bool:

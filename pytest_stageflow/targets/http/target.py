@@ -59,7 +59,7 @@ class Url:
             raise SuiteError("the URL has no scheme", "start it with http:// or https://", where)
         found = _TEMPLATE.search(source)
         self._start = source[: found.start()] if found else source
-        self._rest = Template(source[len(self._start) :], where, escape=_escaped)
+        self._rest = Template(source[len(self._start) :], where, escape=partial(quote, safe=""))
         self.names = self._rest.names
         self._check_host(self._start)
 
@@ -89,10 +89,6 @@ class Url:
         self._check_host(start)
         # A `${NAME}` in a case's data has been escaped by now, so it is not expanded.
         return start + expanded(self.rest(input, names))
-
-
-def _escaped(text: str) -> str:
-    return quote(text, safe="")
 
 
 class SessionSource(Options):

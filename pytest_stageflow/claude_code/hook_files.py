@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, PositiveFloat
 
 from pytest_stageflow.claude_code.shell_words import WORD, unquoted
-from pytest_stageflow.core.errors import Gap, Location, SuiteError, nearest, relative
+from pytest_stageflow.core.errors import Gap, Location, SuiteError, errors_at, nearest, relative
 from pytest_stageflow.core.options import Options, parse
 from pytest_stageflow.matching.globs import glob_covers
 from pytest_stageflow.matching.patterns import Pattern
@@ -291,10 +291,8 @@ def _event_hooks(
                 continue
             if not handler.command:
                 raise SuiteError(f'a {event} hook has no "command"', "add it", where)
-            try:
+            with errors_at(where):
                 matcher, tools = _matcher(group.matcher), _listed_tools(group.matcher)
-            except SuiteError as error:
-                raise error.at(where) from None
             if fix := why_never(handler.condition):
                 problem = f'no call meets a hook\'s "if": {handler.condition}'
                 preparation.warnings.append(SuiteError(problem, fix, where))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pytest_stageflow.core.data import compact_json, plain, show
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, errors_at
 from pytest_stageflow.core.options import Data, Names, Options, listed, parse
 from pytest_stageflow.matching.patterns import Pattern
 from pytest_stageflow.readers.files import is_file, read_text
@@ -141,11 +141,9 @@ def _read_mock(path: Path) -> tuple[_Keys, str]:
         raise SuiteError("the mock answers no tool", 'list them under "tools"', where)
     if keys.abort_when and keys.type != "agent":
         raise SuiteError('only a model can judge "abort_when"', 'add "type: agent"', where)
-    try:
+    with errors_at(where):
         for wanted in keys.expect.values():
             _pattern(wanted)
-    except SuiteError as error:
-        raise error.at(where) from None
     return keys, body
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_stageflow.claude_code.hook_files import NOT_LOADED, Hook, read_hook_file, read_hooks
 from pytest_stageflow.claude_code.skills import Skill, read_skills
-from pytest_stageflow.core.errors import Location, SuiteError, relative
+from pytest_stageflow.core.errors import Location, SuiteError, errors_at, relative
 from pytest_stageflow.core.options import listed
 from pytest_stageflow.readers.files import is_file, is_folder, read_text, require_folder
 from pytest_stageflow.readers.json_reader import parse_json
@@ -55,13 +55,11 @@ def read_plugin(folder: Path, preparation: Preparation) -> tuple[list[Skill], li
     plugin = (str(manifest.get("name") or folder.name), folder)
     declared = listed(manifest.get("hooks") or [])
     skills, hooks = [], []
-    try:
+    with errors_at(where):
         for home in _skill_homes(folder, manifest, preparation):
             skills += read_skills(require_folder(home), preparation, plugin)
         for file in _paths(folder, "hooks/hooks.json", [e for e in declared if isinstance(e, str)]):
             hooks += read_hook_file(file, preparation, folder)
-    except SuiteError as error:
-        raise error.at(where) from None
     for inline in (entry for entry in declared if not isinstance(entry, str)):
         if isinstance(inline, dict) and "hooks" in inline:
             problem = f'{NOT_LOADED} the plugin: its "hooks" has another "hooks" inside'

@@ -13,7 +13,7 @@ from pytest_stageflow.calls.senders.structured import schema_instruction
 from pytest_stageflow.calls.types import Reply, Request, Step
 from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import LocatedDict, place, show
-from pytest_stageflow.core.errors import Location, SuiteError, suggest
+from pytest_stageflow.core.errors import Location, SuiteError, errors_at, suggest
 from pytest_stageflow.core.options import Options, listed, parse
 from pytest_stageflow.core.output import Message, Output, Usage
 from pytest_stageflow.matching.paths import DataPath
@@ -237,10 +237,8 @@ class PromptTarget(BuiltinTarget):
         if self.prompt and any(case.id == first.id for first in preparation.suite.cases[:1]):
             self._warn_if_chat(self.prompt, case, preparation)
         for path in self._attached(case):
-            try:
+            with errors_at(case.where):
                 media_type(path)
-            except SuiteError as error:
-                raise error.at(case.where) from None
 
     def _warn_if_chat(self, prompt: Template, case: Case, preparation: Preparation) -> None:
         if is_openai_chat(prompt.value(case.input)):
@@ -264,10 +262,8 @@ class PromptTarget(BuiltinTarget):
         chat = [{"role": role, "content": text.render(case.input)} for role, text in self._parts]
         if not isinstance(self.messages, Template):
             return chat
-        try:
+        with errors_at(case.where):
             given = read_chat(self.messages.value(case.input))
-        except SuiteError as error:
-            raise error.at(case.where) from None
         if given[-1]["role"] == "assistant":
             problem = "the chat ends with the assistant's answer, which the model would be shown"
             fix = 'leave it out, as in messages: "{{ input[:-1] }}"'

@@ -27,12 +27,9 @@ from pytest_stageflow.capture.exchanges import (
     GAVE_UP,
     LEFT,
     Answer,
-    CapturedCall,
-    Job,
     PassThrough,
 )
-from pytest_stageflow.capture.replay.lookup import RequestKey
-from pytest_stageflow.capture.state import Failure, TrialState
+from pytest_stageflow.capture.state import Failure
 from pytest_stageflow.capture.stored_call import StoredCall
 from pytest_stageflow.core.errors import TrialError
 from pytest_stageflow.scheduling.leases import Slot
@@ -78,11 +75,6 @@ class AppCall(StoredCall):
 
     runs_model = False
 
-    def __init__(self, trial: TrialState, job: Job, shown: CapturedCall, asked: RequestKey) -> None:
-        super().__init__(trial, asked)
-        self._job = job
-        self._shown = shown
-
     async def perform(self) -> Answer:
         try:
             return await self._trial.client.perform(self)
@@ -109,10 +101,9 @@ class AppCall(StoredCall):
     async def _until_cancelled(self) -> None:
         """The app did not wait for this call when it was recorded, so it gets no answer now."""
         seconds = self._shown.latency_ms / 1000 + _CANCEL_SECONDS
+        decision = asyncio.wrap_future(self._shown.decision)
         with self._trial.slots.counted_as_waiting():
-            ended, _ = await asyncio.wait(
-                [asyncio.wrap_future(self._job.decision)], timeout=seconds
-            )
+            ended, _ = await asyncio.wait([decision], timeout=seconds)
         if not ended:
             problem = "the app waits for a call that it cancelled when it was recorded"
             raise TrialError(f"{problem}\n  fix: {RECORD}")
@@ -128,7 +119,7 @@ class AppCall(StoredCall):
     def wait_for_slot(self, ask: Callable[[bool], SlotWait]) -> SlotWait:
         if not self.runs_model:
             return nullcontext(Slot())
-        return self._trial.slots.take(ask, blocks_a_loop=self._job.blocks_a_loop)
+        return self._trial.slots.take(ask, blocks_a_loop=self._shown.blocks_a_loop)
 
     async def send(self) -> Sent[Answer]:
         response, error = await self._let_out()
@@ -139,13 +130,13 @@ class AppCall(StoredCall):
 
     async def _let_out(self) -> tuple[HttpResponse, str]:
         """Have the interceptor send it, with any edit. Gives what came, and what went wrong."""
-        trial, shown, sent = self._trial, self._shown, self._job.sent
+        trial, shown, sent = self._trial, self._shown, self._shown.sent
         if shown.request is None or shown.request == sent.kind:
             pass_through = PassThrough(sent.url, sent.body)
         else:
             pass_through = PassThrough(shown.request.url, shown.request.content, is_edited=True)
         shown.sent_ms = trial.now_ms()
-        if trial.is_closed or not self._job.answer(pass_through):
+        if trial.is_closed or not shown.answer(pass_through):
             return pass_through.response(), GAVE_UP
         trial.sending.add(asyncio.current_task())
         trial.slots.in_flight.add(pass_through)
@@ -178,20 +169,6 @@ class AppCall(StoredCall):
             response = HttpResponse(0, "", b"")
         entry = self._entry(response, is_exact=True, has_ended=not is_cancelled)
         return entry | {"cancelled": True} if is_cancelled else entry
-
-    def _entry(
-        self, response: HttpResponse, *, is_exact: bool, has_ended: bool = True
-    ) -> dict[str, Any]:
-        trial, shown = self._trial, self._shown
-        entry = self._entry_of(self._job.sent, response, is_exact=is_exact)
-        entry["started_ms"] = round(shown.sent_ms)
-        entry["latency_ms"] = round(shown.latency_ms)
-        # Thousands of embeddings may be in flight together, and are never joined as they come.
-        if has_ended and not (shown.request and shown.request.is_embedding):
-            if earlier := trial.order.ended_since(shown.asked_ms):
-                entry["after"] = earlier
-            trial.order.note_end(self.key, entry, trial.now_ms())
-        return entry
 
 
 class AppModelCall(AppCall):
@@ -249,9 +226,8 @@ class AppModelCall(AppCall):
             self._trial.failures[self.key] = Failure(problem, None)
         else:
             self._note_failure(response, error, problem)
-        if response.status == 429:
-            return Sent(None, read.reply.cost_usd, "rate_limited")
-        return Sent(None, read.reply.cost_usd, "failed")
+        is_limited = response.status == 429
+        return Sent(None, read.reply.cost_usd, "rate_limited" if is_limited else "failed")
 
     def _read(self, response: HttpResponse, error: str) -> ModelResponse:
         """Read and price what came back. Even a stream that broke off is billed."""

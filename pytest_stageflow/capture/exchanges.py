@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pytest_stageflow.calls.routes import SideCall, UnreadCall, recognise
+from pytest_stageflow.calls.secrets import is_credential
 from pytest_stageflow.calls.wire import HttpResponse, ModelRequest, ModelResponse, write_error
 from pytest_stageflow.core import clock
 from pytest_stageflow.core.output import Effect
@@ -49,6 +50,11 @@ class HttpRequest:
     def kind(self) -> ModelRequest | UnreadCall | SideCall | None:
         """None if it goes to no model's API."""
         return recognise(self.method, self.url, self.body)
+
+    @cached_property
+    def credentials(self) -> dict[str, str]:
+        names = [name for name in self.headers if is_credential(name) and "idempotency" not in name]
+        return {name: self.headers[name] for name in names}
 
 
 class PassThrough:
@@ -143,16 +149,25 @@ Decision = HttpResponse | PassThrough | None
 Answer = HttpResponse | None
 
 
-@dataclass
-class CapturedCall:
-    """One call of a trial. Only a call to a model whose API is read has a request and a response.
+# True while a named function runs. A replay does not run it, and so makes none of its requests.
+IN_TOOL = ContextVar("stageflow_in_tool", default=False)
 
-    Times are in milliseconds since the trial began.
+
+@dataclass(eq=False)
+class CapturedCall:
+    """One request of a trial. The app's thread makes it and waits, and the engine's fills it in.
+
+    Only a call to a model whose API is read has a request and a response. Times are in milliseconds
+    since the trial began.
     """
 
-    api: str
-    turn: int
-    asked_ms: float
+    sent: HttpRequest
+    tool: str | None = None  # the suite's name for it
+    blocks_a_loop: bool = False
+    is_in_tool: bool = field(default_factory=IN_TOOL.get)
+    decision: Future[Decision] = field(default_factory=Future)
+    turn: int = 1
+    asked_ms: float = 0
     request: ModelRequest | None = None  # as it was sent, after any edit
     response: ModelResponse | None = None
     sent_ms: float = 0  # later than `asked_ms` by the wait for a slot; as recorded, if replayed
@@ -161,25 +176,20 @@ class CapturedCall:
     effect: Effect | None = None  # a tool's, without what is known only when it has ended
     http_response: HttpResponse | None = None  # a tool's, once it has come
 
-
-# True while a named function runs. A replay does not run it, and so makes none of its requests.
-IN_TOOL = ContextVar("stageflow_in_tool", default=False)
-
-
-@dataclass
-class Job:
-    """A request on its way to the engine's loop. The app waits for `decision`."""
-
-    sent: HttpRequest
-    tool: str | None  # the suite's name for it
-    blocks_a_loop: bool
-    is_in_tool: bool
-    decision: Future[Decision] = field(default_factory=Future)
-
     @property
     def kind(self) -> ModelRequest | UnreadCall | SideCall | None:
         """None for a tool."""
         return None if self.tool else self.sent.kind
+
+    @property
+    def api(self) -> str:
+        if isinstance(self.kind, ModelRequest):
+            return self.kind.api.NAME
+        return self.kind.name if self.kind else ""
+
+    @property
+    def is_embedding(self) -> bool:
+        return self.request is not None and self.request.is_embedding
 
     def answer(self, decision: Decision) -> bool:
         """False if the app no longer waits for it."""

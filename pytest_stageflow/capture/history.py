@@ -25,28 +25,25 @@ class ServerHistory:
     def __init__(self, *, is_all_live: bool = False) -> None:
         self.is_all_live = is_all_live  # for the second go at a trial
         self._replayed_responses: list[bytes] = []
-        self._replayed_conversations: set[str] = set()
-        self._live_conversations: set[str] = set()
+        self._is_live: dict[str, bool] = {}  # by conversation
 
     def may_replay(self, request: ModelRequest) -> bool:
         if request.api is not openai_responses:
             return True
-        return not self.is_all_live and _conversation(request) not in self._live_conversations
+        return not self.is_all_live and not self._is_live.get(_conversation(request))
 
     def note_replayed(self, request: ModelRequest, response: HttpResponse) -> None:
         if request.api is openai_responses:
             self._replayed_responses.append(response.body)
-            if conversation := _conversation(request):
-                self._replayed_conversations.add(conversation)
+            self._is_live[_conversation(request)] = False
 
     def note_live(self, request: ModelRequest) -> None:
         """Raises MixedHistoryError if the request builds on what was replayed."""
         if request.api is not openai_responses:
             return
-        if conversation := _conversation(request):
-            if conversation in self._replayed_conversations:
-                raise MixedHistoryError
-            self._live_conversations.add(conversation)
+        conversation = _conversation(request)
+        if conversation and not self._is_live.setdefault(conversation, True):
+            raise MixedHistoryError
         if previous := request.body.get("previous_response_id"):
             own_id = re.compile(rf'"id": ?"{re.escape(str(previous))}"'.encode())
             if any(map(own_id.search, self._replayed_responses)):

@@ -124,7 +124,7 @@ def _is_same(one: ToolCall, other: ToolCall) -> bool:
 
 def _last_chat_model(calls: Sequence[CapturedCall]) -> str | None:
     for call in reversed(calls):
-        if call.request and not call.request.is_embedding and call.response:
+        if call.request and call.response and not call.is_embedding:
             return call.response.reply.model or call.request.model
     return None
 

@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +47,14 @@ def keys_in_use(credentials: str, secret_names: Mapping[str, str]) -> list[str]:
 
 def keys_in_env_files(folders: Iterable[Path]) -> list[str]:
     """Those that a settings class may read from a `.env`, which a fresh clone does not have."""
-    files = [folder / ".env" for folder in folders if (folder / ".env").is_file()]
-    values = {name: value for file in files for name, value in dotenv_values(file).items()}
-    return [name for name, value in values.items() if value and is_credential(name)]
+    files = [file for folder in folders if (file := folder / ".env").is_file()]
+    return [name for file in files for name in _keys_in(file, file.stat().st_mtime_ns)]
+
+
+@lru_cache
+def _keys_in(file: Path, _version: int) -> list[str]:
+    """Each trial asks, and a file takes a millisecond to read."""
+    return [name for name, value in dotenv_values(file).items() if value and is_credential(name)]
 
 
 def keys_to_make_up(recording: Mapping[str, dict[str, Any]]) -> list[str]:

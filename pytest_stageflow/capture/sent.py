@@ -168,9 +168,10 @@ class _StepReader:
         for key in CONVERSATION_KEYS:
             if isinstance(body.get(key), list) and not request.is_embedding:
                 body[key] = self._own_entries(request, key)
-        own = replace(request, body=body)
         step = {"api": request.api.NAME, "model": request.model}
-        names = _names_of_texts(own)
+        # Reading the messages again takes long, and a first request has only the app's own.
+        is_all_own = all(body.get(key) == request.body.get(key) for key in CONVERSATION_KEYS)
+        names = _names_of_texts(request if is_all_own else replace(request, body=body))
         for text, name in names.items():
             step[name] = self._as_matched({"text": self._with_quotes_marked(text)})["text"]
 
@@ -220,27 +221,26 @@ class _StepReader:
                 return True
         return False
 
-    def _hole(self, found: re.Match[str]) -> str:
-        if found[0] in self._inputs:
-            return self._inputs[found[0]]
-        return quoted(found[0])
-
     def _with_quotes_marked(self, text: str) -> str:
-        if text not in self._marked:
-            folded = text.casefold()
-            found = [
-                quote for quote in {*self._quotes, *self._inputs} if quote.casefold() in folded
-            ]
+        if text in self._marked:
+            return self._marked[text]
+        sources = self._quoted_in[text] = []
+
+        def hole(quote: str) -> str:
+            if quote in self._inputs:
+                return self._inputs[quote]
+            sources.append("|".join(sorted(self._sources[quote.casefold()])) or "user")
+            return quoted(quote)
+
+        folded = text.casefold()
+        found = [quote for quote in {*self._quotes, *self._inputs} if quote.casefold() in folded]
+        if text in self._inputs:  # as it mostly is, and a pattern for each case is slow to compile
+            self._marked[text] = hole(text)
+        elif found:
             found.sort(key=lambda quote: (-len(quote), quote))
             pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, found))})(?!\w)"
-            marked = re.sub(pattern, self._hole, text, flags=re.I) if found else text
-            self._marked[text] = marked
-            quotes = re.findall(pattern, text, flags=re.I) if found else []
-            sources = (
-                self._sources[each.casefold()] for each in quotes if each not in self._inputs
-            )
-            self._quoted_in[text] = ["|".join(sorted(each)) or "user" for each in sources]
-        return self._marked[text]
+            self._marked[text] = re.sub(pattern, lambda match: hole(match[0]), text, flags=re.I)
+        return self._marked.setdefault(text, text)
 
 
 def _names_of_texts(request: ModelRequest) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What the calls of one trial share."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from pytest_stageflow.capture.replay.order import FinishOrder
 from pytest_stageflow.capture.replay.stored import Aliases
 from pytest_stageflow.capture.slots import Slots
 from pytest_stageflow.core import clock
+from pytest_stageflow.core.data import digest
 
 
 class Failure(NamedTuple):
@@ -32,15 +33,18 @@ class TrialState:
     account: Account
     recorded: RecordedCalls
     aliases: Aliases
+    case_input: Any = None
     history: ServerHistory = field(default_factory=ServerHistory)
     probe: Probe | None = None  # has the fault that this trial is to meet
 
     def __post_init__(self) -> None:
+        self.input_id = digest(repr(self.case_input))[:12]
         self.slots = Slots()
         self.order = FinishOrder()
         self.calls: list[CapturedCall] = []  # in the order in which they were asked, once closed
         self.failures: dict[str, Failure] = {}  # of calls that no retry made good, by cache key
         self.samples: defaultdict[str, set[int]] = defaultdict(set)  # those taken, by signature
+        self.replaced: Counter[str] = Counter()  # the calls that another provider got, by key
         self.sending: set[asyncio.Task[Any] | None] = set()  # those that wait for a response
         self.is_closed = False
         self._started = clock.monotonic()

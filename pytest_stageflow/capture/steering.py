@@ -5,13 +5,12 @@ Another model is asked at the app's own provider if it is there, and else as the
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from pytest_stageflow.calls.apis.fields import content_text, get
-from pytest_stageflow.calls.apis.protocol import UntranslatableError
+from pytest_stageflow.calls.apis.protocol import ChatRequest, UntranslatableError
 from pytest_stageflow.calls.call import RECORD, Miss
 from pytest_stageflow.calls.prices import provider_at
 from pytest_stageflow.calls.prompt_call import PromptCall
@@ -69,10 +68,8 @@ class OtherProvider:
     It lasts for one trial, on the engine's loop. It never sees the app's headers, and so its key.
     """
 
-    def __init__(self, model: ModelSpec, case_input: Any) -> None:
+    def __init__(self, model: ModelSpec) -> None:
         self.model = model
-        self._input = case_input
-        self._asked: Counter[str] = Counter()
         self._replies: dict[str, Reply] = {}  # by the ids of the tool calls that they made
 
     async def answer(
@@ -81,8 +78,7 @@ class OtherProvider:
         """Raises TrialError if the call fails, or if the two APIs have no way to express it."""
         try:
             chat = sent.as_chat()
-            request = self._request(sent, chat.messages, chat.tools, chat.params)
-            call = _ReplacedCall(request, trial, self._input, self._asked)
+            call = _ReplacedCall(self._request(chat), trial)
             reply = await trial.client.ask_model(call)
             wants_json = get(chat.params.get("response_format"), "type") not in (None, "text")
             text = _bare_json(reply.answer) if wants_json else reply.answer
@@ -102,14 +98,12 @@ class OtherProvider:
         trial.calls.append(shown)
         return response
 
-    def _request(
-        self, sent: ModelRequest, messages: list[Any], tools: list[Any], given: dict[str, Any]
-    ) -> Request:
+    def _request(self, chat: ChatRequest) -> Request:
         model = self.model
         overridden = set(model.params)
         if overridden & _TOKEN_LIMITS:
             overridden |= _TOKEN_LIMITS
-        params = {name: value for name, value in given.items() if name not in overridden}
+        params = {name: value for name, value in chat.params.items() if name not in overridden}
         schema = get(get(params.get("response_format"), "json_schema"), "schema")
         if schema is not None:  # the client knows the ways in which each model takes one
             del params["response_format"]
@@ -118,7 +112,7 @@ class OtherProvider:
         elif params:
             # The app chose them for its own model, and another provider may lack a seed, say.
             params["drop_params"] = True
-        return Request(model, list(map(self._message, messages)), params, tools, schema)
+        return Request(model, list(map(self._message, chat.messages)), params, chat.tools, schema)
 
     def _message(self, message: dict[str, Any]) -> dict[str, Any]:
         """In the plain form that every model takes, with what the model wants back."""
@@ -136,14 +130,9 @@ class OtherProvider:
 
 
 class _ReplacedCall(PromptCall):
-    """It is matched as the app's own calls are: `ignore` holds, and asking twice gives two samples.
+    """It is matched as the app's calls are: `ignore` holds, and asking twice gives two samples."""
 
-    `asked` counts the trial's calls by key.
-    """
-
-    def __init__(
-        self, request: Request, trial: TrialState, case_input: Any, asked: Counter[str]
-    ) -> None:
+    def __init__(self, request: Request, trial: TrialState) -> None:
         super().__init__(request, trial.account, trial.client.senders)
         self.is_replayed = False
         self._aliases = trial.aliases
@@ -153,19 +142,16 @@ class _ReplacedCall(PromptCall):
         hide = trial.client.secrets.hide
         forms = [hide(parts), hide(parts, older_rules=True), parts]
         for index, form in enumerate(forms):
-            if form not in forms[:index]:
-                self._keys += self._keys_for(trial.as_matched(form), case_input, asked)
+            if form in forms[:index]:
+                continue
+            kept = trial.as_matched(form)
+            # A pattern may blank the very text in which two cases differ.
+            case = kept != parts and repr(trial.case_input)
+            matched, repeat = replace(request, **kept), self.account.repeat
+            for key in dict.fromkeys([cache_key(matched, repeat), key_as_written(matched, repeat)]):
+                trial.replaced[key] += 1
+                self._keys.append(digest([key, trial.replaced[key], case]))
         self.key = self._keys[0]
-
-    def _keys_for(self, kept: dict[str, Any], case_input: Any, asked: Counter[str]) -> list[str]:
-        request = self.request
-        parts = {"messages": request.messages, "tools": request.tools}
-        # A pattern may blank the very text in which two cases differ.
-        case = kept != parts and repr(case_input)
-        matched, repeat = replace(request, **kept), self.account.repeat
-        keys = dict.fromkeys([cache_key(matched, repeat), key_as_written(matched, repeat)])
-        asked.update(list(keys))
-        return [digest([key, asked[key], case]) for key in keys]
 
     def stored_keys(self) -> Iterator[str]:
         return iter(self._keys)
@@ -225,7 +211,7 @@ class Steering:
         self._input = case_input
         self._unseen = list(preparation.suite.rules)
         self._mutation = preparation.mutation
-        self._other = OtherProvider(preparation.model, case_input) if preparation.model else None
+        self._other = OtherProvider(preparation.model) if preparation.model else None
         self._models = models
         self._undo = undo
 

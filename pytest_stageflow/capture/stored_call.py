@@ -12,9 +12,9 @@ from typing import Any
 
 from pytest_stageflow.calls.call import Call, Miss
 from pytest_stageflow.calls.secret_shapes import PLACEHOLDER
-from pytest_stageflow.calls.secrets import Secrets, is_credential
+from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.wire import HttpResponse
-from pytest_stageflow.capture.exchanges import Answer, HttpRequest
+from pytest_stageflow.capture.exchanges import Answer, CapturedCall, HttpRequest
 from pytest_stageflow.capture.placeholders import keys_in_use
 from pytest_stageflow.capture.replay.lookup import (
     RequestKey,
@@ -38,17 +38,18 @@ class StoredCall(Call[Answer]):
     It is the nth identical request of its trial. If it fails, its retry reuses n.
     """
 
-    def __init__(self, trial: TrialState, as_sent: RequestKey) -> None:
+    def __init__(self, trial: TrialState, shown: CapturedCall, as_sent: RequestKey) -> None:
         self.account = trial.account
         self.asked = as_sent.request
         self._trial = trial
-        hidden = trial.client.secrets.hide(trial.aliases.in_request(as_sent.request))
-        self._signature = signature(replace(as_sent, request=hidden), trial.recorded.ignore)
-        taken = trial.samples[self._signature]
-        sample = next(n for n in count(1) if n not in taken)
-        taken.add(sample)
+        self._shown = shown
         # Without its secrets, so that a replay needs none.
-        self._stored = replace(as_sent, request=hidden, sample=sample)
+        hidden = trial.client.secrets.hide(trial.aliases.in_request(as_sent.request))
+        stored = replace(as_sent, request=hidden, input=trial.input_id, repeat=self.account.repeat)
+        self._signature = signature(stored, trial.recorded.ignore)
+        taken = trial.samples[self._signature]
+        self._stored = replace(stored, sample=next(n for n in count(1) if n not in taken))
+        taken.add(self._stored.sample)
         self._is_answered = False
         self.key = key_of(self._stored, self._signature)
 
@@ -138,42 +139,44 @@ class StoredCall(Call[Answer]):
             self.account.warn(f"calls to {now} were replayed from those to {was}")
         return self._trial.aliases.resolved(unpacked(entry))
 
-    def _entry_of(
-        self, sent: HttpRequest, response: HttpResponse, *, is_exact: bool
+    def _entry(
+        self, response: HttpResponse, *, is_exact: bool, has_ended: bool = True
     ) -> dict[str, Any]:
         """What to store. No header of the request is in it.
 
         An exact response is a tool's or an error. No grader looks for a leak in it, so its secrets
         are hidden for good, and a replay does not need them.
         """
-        secrets, aliases = self._trial.client.secrets, self._trial.aliases
+        trial, shown = self._trial, self._shown
         entry = self._stored.fields() | {"request": self.stored_request()}
         if days := today_in(self._request_json):
             entry["days"] = days
         if is_exact:
-            entry |= secrets.hide(aliases.in_request(packed_exactly(response)))
+            entry |= trial.client.secrets.hide(trial.aliases.in_request(packed_exactly(response)))
         else:
-            entry |= packed(aliases.in_response(response))
-        body = self.asked if self._stored.scope else ""  # a tool may sign in with it
-        places = f"{sent.url} {_credentials(sent)} {_user_and_password(sent)} {body}"
-        sent_keys = keys_in_use(places, secrets.names)
-        entry["keys"] = sorted({*sent_keys, *self._trial.keys_in_env_files})
+            entry |= packed(trial.aliases.in_response(response))
+        entry["keys"] = sorted({*self._keys_sent(), *trial.keys_in_env_files})
+        entry["started_ms"] = round(shown.sent_ms)
+        entry["latency_ms"] = round(shown.latency_ms)
+        # Thousands of embeddings may be in flight together, and are never joined as they come.
+        if has_ended and not shown.is_embedding:
+            if earlier := trial.order.ended_since(shown.asked_ms):
+                entry["after"] = earlier
+            trial.order.note_end(self.key, entry, trial.now_ms())
         return entry
+
+    def _keys_sent(self) -> list[str]:
+        sent = self._shown.sent
+        body = self.asked if self._stored.scope else ""  # a tool may sign in with it
+        places = f"{sent.url} {sent.credentials} {_user_and_password(sent)} {body}"
+        return keys_in_use(places, self._trial.client.secrets.names)
 
 
 def learn_secrets(secrets: Secrets, sent: HttpRequest) -> None:
     """Note the request's credentials, in case a response or an error repeats one."""
-    secrets.learn_request(sent.url, _credentials(sent))
+    secrets.learn_request(sent.url, sent.credentials)
     if found := _KEY_IN_PATH.search(sent.url):
         secrets.learn("key in a URL", found[1])
-
-
-def _credentials(sent: HttpRequest) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in sent.headers.items()
-        if is_credential(name) and "idempotency" not in name
-    }
 
 
 def _user_and_password(sent: HttpRequest) -> str:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_stageflow.calls.routes import SideCall, UnreadCall
@@ -16,12 +15,10 @@ from pytest_stageflow.calls.wire import HttpResponse, ModelRequest
 from pytest_stageflow.capture.app_calls import AppCall, AppModelCall, UntiedCall, without_back_off
 from pytest_stageflow.capture.exchanges import (
     ENDED,
-    IN_TOOL,
     Answer,
     CapturedCall,
     Decision,
     HttpRequest,
-    Job,
     PassThrough,
 )
 from pytest_stageflow.capture.options import FUNCTION_CALL
@@ -32,7 +29,6 @@ from pytest_stageflow.capture.steering import Steering
 from pytest_stageflow.capture.stored_call import learn_secrets
 from pytest_stageflow.capture.tools.calls import (
     ToolCall,
-    ToolRequest,
     Tools,
     UnreadModelCall,
     may_be_billed,
@@ -54,27 +50,13 @@ _LATE = (
 class TrialCapture(TrialState):
     """Sees one trial's calls and tools. The target owns it, and it lives on the engine's loop.
 
-    An interceptor hands over each request, from any thread or loop:
-
-        decision = await capture.decide(HttpRequest(method, url, headers, body))
-        if decision is None:
-            ...  # send it as it is
-        elif isinstance(decision, HttpResponse):
-            ...  # a replay or a refusal: give it to the app, and send nothing
-        else:
-            with decision.ending_on_error():
-                response = ...  # send `decision.body` to `decision.url`, with the app's headers
-                decision.respond(response.status, response.headers)
-                for chunk in response:
-                    decision.receive(chunk)
-                    ...  # give the chunk to the app
-            decision.end()
+    An interceptor hands each request to `decide`, from any thread or loop, and acts on the
+    `Decision`.
 
     The target holds no slot while the app runs, since each call takes its own. Afterwards it awaits
     `close`, raises `refusal` if there is one, and reads `calls`. `targets/capturing.py` does that.
     """
 
-    case_input: Any = None
     tools: Tools = field(default_factory=Tools)
     steering: Steering | None = None
 
@@ -85,7 +67,6 @@ class TrialCapture(TrialState):
         # Why a call was refused. It ends the trial, whatever the app made of it.
         self.refusal: TrialError | SkipTrialError | None = None
         self.why_calls_are_unseen = ""  # set if tools may have been called that `calls` lacks
-        self._input = digest(repr(self.case_input))[:12]
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -140,39 +121,42 @@ class TrialCapture(TrialState):
 
     def _submit(self, sent: HttpRequest, *, blocks_a_loop: bool) -> Future[Decision]:
         tool = None if isinstance(sent.kind, ModelRequest) else self.tools.name_of(sent)
-        job = Job(sent, tool, blocks_a_loop, IN_TOOL.get())
-        is_work_of_a_tool = job.is_in_tool and sent.kind is None and not may_be_billed(sent)
+        call = CapturedCall(sent, tool, blocks_a_loop)
+        decision = call.decision
+        is_work_of_a_tool = call.is_in_tool and sent.kind is None and not may_be_billed(sent)
         if tool is None and (sent.method == FUNCTION_CALL or is_work_of_a_tool):
-            job.answer(None)  # another suite's tool, or the work of one of this suite's
-            return job.decision
+            call.answer(None)  # another suite's tool, or the work of one of this suite's
+            return decision
         try:
             # With the app's context variables, the plugin's own calls would pass for the app's.
-            self._loop.call_soon_threadsafe(self._start, job, context=Context())
+            self._loop.call_soon_threadsafe(self._start, call, context=Context())
         except RuntimeError:  # the loop has closed
-            job.refuse(ENDED)
-        return job.decision
+            call.refuse(ENDED)
+        return decision
 
-    def _start(self, job: Job) -> None:
+    def _start(self, call: CapturedCall) -> None:
         if self.is_closed:
             self.account.warn_of_gap(_LATE)
-            job.refuse(ENDED)
+            call.refuse(ENDED)
             return
-        task = self._loop.create_task(self._run(job))
+        call.turn, call.asked_ms = self.turn, self.now_ms()
+        task = self._loop.create_task(self._run(call))
         self._tasks.add(task)
 
         def forget(_: object) -> None:
             self._tasks.discard(task)
             self.sending.discard(task)
-            job.refuse(ENDED)  # if it was cancelled, the app still waits
+            call.refuse(ENDED)  # if it was cancelled, the app still waits
+            call.decision = Future()  # the call is kept, and need not keep a response's bytes
 
         task.add_done_callback(forget)
 
-    async def _run(self, job: Job) -> None:
+    async def _run(self, call: CapturedCall) -> None:
         IN_ENGINE.set(True)
         try:
             if self.refusal is None:
-                if response := await self._watched(job):
-                    job.answer(response)
+                if response := await self._watched(call):
+                    call.answer(response)
                 return
         except (TrialError, SkipTrialError) as error:
             self.refusal = self.refusal or error
@@ -180,90 +164,72 @@ class TrialCapture(TrialState):
             self.refusal = self.refusal or TrialError(str(error))
         except Exception as error:
             self.refusal = self.refusal or TrialError(f"a call could not be captured: {error!r}")
-        job.refuse(self.client.secrets.hide(str(self.refusal)))
+        call.refuse(self.client.secrets.hide(str(self.refusal)))
 
-    async def _watched(self, job: Job) -> Answer:
+    async def _watched(self, call: CapturedCall) -> Answer:
         """Show the request to the trial's probe, if it has one, which may break it."""
-        if self.probe is None or isinstance(job.kind, SideCall | UnreadCall):
-            return await self._answer(job)
+        if self.probe is None or isinstance(call.kind, SideCall | UnreadCall):
+            return await self._answer(call)
         kind: ModelRequest | Effect
-        if job.kind is None:
-            request = read_tool_request(job.sent)
-            kind = self.tools.effect_of(job.tool, job.sent, request)
+        if call.kind is None:
+            request = read_tool_request(call.sent)
+            kind = self.tools.effect_of(call, request)
             asked = {"address": request.address, **request.fields}
         else:
-            kind = job.kind
+            kind = call.kind
             asked = {"model": kind.model, **kind.body}
-        step = Step(digest(canonical(self.as_matched(asked))), job.sent, self.turn, kind)
-        return await self.probe.answer(step, partial(self._answer, job))
+        step = Step(digest(canonical(self.as_matched(asked))), call.sent, call.turn, kind)
+        return await self.probe.answer(step, partial(self._answer, call))
 
-    async def _answer(self, job: Job) -> Answer:
+    async def _answer(self, call: CapturedCall) -> Answer:
         """Take the request through the pipeline, as the kind of call that it is."""
-        kind, sent = job.kind, job.sent
+        kind, sent = call.kind, call.sent
         learn_secrets(self.client.secrets, sent)
         if sent.untied:
             problem = self._note_untied(sent.untied)
             if self.client.only_replays or self.client.is_dry:
                 raise TrialError(f"{problem}, so it cannot be replayed\n  fix: {sent.untied}")
         if isinstance(kind, ModelRequest):
-            return await self._answer_for_model(job, kind)
+            return await self._answer_for_model(call, kind)
         if isinstance(kind, SideCall):
-            return await self._answer_for_side_call(job, kind)
+            path = urlsplit(sent.url).path.rpartition("/v1")[2]
+            body = {"path": path, "body": sent.body.decode(errors="replace")}
+            asked = RequestKey(kind.name, address_of(sent.url), request=body)
+            return await AppCall(self, call, asked).perform()
+        read = read_tool_request(sent)
+        asked = RequestKey(read.api, read.address, request=read.fields, scope=self.tools.scope)
         if isinstance(kind, UnreadCall):
-            return await self._answer_for_unread(job, kind)
-        return await self._answer_for_tool(job)
+            self.why_calls_are_unseen = f"the app called {kind.name}, which capture does not read"
+            self.account.warn(f"{self.why_calls_are_unseen}: such calls are not priced or capped")
+            return await UnreadModelCall(self, call, asked).perform()
+        call.effect = self.tools.effect_of(call, read)
+        return await self._answer_for_tool(call, asked)
 
-    async def _answer_for_model(self, job: Job, request: ModelRequest) -> Answer:
-        shown = self._shown(request.api.NAME)
-        if self.steering is not None and not job.sent.untied:
-            steered = await self.steering.steer(request, shown, self)
+    async def _answer_for_model(self, call: CapturedCall, request: ModelRequest) -> Answer:
+        if self.steering is not None and not call.sent.untied:
+            steered = await self.steering.steer(request, call, self)
             if isinstance(steered, HttpResponse):
                 return steered
             request = steered
-        shown.request = request
-        asked = RequestKey.of(request, self._input, self.account.repeat)
-        kind = UntiedCall if job.sent.untied else AppModelCall
-        return await kind(self, job, shown, asked).perform()
+        call.request = request
+        kind = UntiedCall if call.sent.untied else AppModelCall
+        return await kind(self, call, RequestKey.of(request)).perform()
 
-    async def _answer_for_side_call(self, job: Job, kind: SideCall) -> Answer:
-        sent = job.sent
-        path = urlsplit(sent.url).path.rpartition("/v1")[2]
-        body = {"path": path, "body": sent.body.decode(errors="replace")}
-        address, repeat = address_of(sent.url), self.account.repeat
-        asked = RequestKey(kind.name, address, "", "", body, self._input, repeat)
-        return await AppCall(self, job, self._shown(kind.name), asked).perform()
-
-    async def _answer_for_unread(self, job: Job, kind: UnreadCall) -> Answer:
-        self.why_calls_are_unseen = f"the app called {kind.name}, which capture does not read"
-        self.account.warn(f"{self.why_calls_are_unseen}: such calls are not priced or capped")
-        asked = self._key_of(read_tool_request(job.sent))
-        return await UnreadModelCall(self, job, self._shown(kind.name), asked).perform()
-
-    async def _answer_for_tool(self, job: Job) -> Answer:
-        sent, request = job.sent, read_tool_request(job.sent)
-        if sent.untied and job.tool is not None:  # another trial's case may mock it
-            problem = f"a call of {job.tool} could not be tied to a trial"
+    async def _answer_for_tool(self, call: CapturedCall, asked: RequestKey) -> Answer:
+        sent = call.sent
+        if sent.untied and call.tool is not None:  # another trial's case may mock it
+            problem = f"a call of {call.tool} could not be tied to a trial"
             raise TrialError(f"{problem}\n  fix: {sent.untied}")
-        shown = self._shown(request.api)
-        shown.sent_ms = shown.asked_ms
-        shown.effect = self.tools.effect_of(job.tool, sent, request)
-        shown.effect.turn = self.turn
-        if not (job.is_in_tool or sent.untied):
-            self.effects.append(shown)
-        if mock := self.tools.mock_of(job.tool):
-            shown.http_response = mock_response(mock, sent)
-            return without_back_off(shown.http_response) if mock.error else shown.http_response
-        call = ToolCall(self, job, shown, self._key_of(request))
-        if sent.stays_live or job.is_in_tool or sent.untied:
-            return (await call.send()).result  # it is part of the app, so it is not stored
-        return await call.perform()
-
-    def _shown(self, api: str) -> CapturedCall:
-        return CapturedCall(api, self.turn, self.now_ms())
-
-    def _key_of(self, request: ToolRequest) -> RequestKey:
-        parts = request.api, request.address, "", "", request.fields
-        return RequestKey(*parts, self._input, self.account.repeat, scope=self.tools.scope)
+        call.sent_ms = call.asked_ms
+        if not (call.is_in_tool or sent.untied):
+            self.effects.append(call)
+        if mock := self.tools.mock_of(call.tool):
+            call.http_response = mock_response(mock, sent)
+            return without_back_off(call.http_response) if mock.error else call.http_response
+        tool_call = ToolCall(self, call, asked)
+        if sent.stays_live or call.is_in_tool or sent.untied:
+            return (await tool_call.send()).result  # it is part of the app, so it is not stored
+        return await tool_call.perform()
 
     def _note_untied(self, why: str) -> str:
         problem = "a call could not be tied to a trial"

@@ -129,7 +129,7 @@ class Capturing:
         use.held = capture.tools.held_requests
         use.has_tool_outage = any(map(_is_outage, capture.effects))
         use.opening, use.later = fingerprints_of(capture.calls, output, capture.as_matched)
-        use.chat_calls = sum(not _is_embedding(call) for call in capture.calls)
+        use.chat_calls = sum(not call.is_embedding for call in capture.calls)
         seen = with_calls(output, capture.calls, capture.effects)
         output = with_reports_explained(seen, output).with_reading(app_use=use)
         has_user = is_conversation(case, context.suite.spec.conversation.mode)
@@ -174,7 +174,7 @@ def _has_written(capture: TrialCapture) -> bool:
 def _has_another(call: CapturedCall, own: str, questions: Iterable[str]) -> bool:
     """Whether it has one of the questions, and not the trial's own."""
     text = "\n".join(message.text for message in call.request.messages) if call.request else ""
-    is_lacking = not _is_embedding(call) and own not in text
+    is_lacking = not call.is_embedding and own not in text
     return is_lacking and any(
         len(each) >= _SHORTEST_QUESTION and each in text for each in questions
     )
@@ -186,10 +186,6 @@ def _is_outage(call: CapturedCall) -> bool:
     if response is None or not was_sent:
         return False
     return response.status in (0, 401, 403, 408, 429) or response.status >= 500
-
-
-def _is_embedding(call: CapturedCall) -> bool:
-    return call.request is not None and call.request.is_embedding
 
 
 def _unanswered(calls: Sequence[CapturedCall], replacement: ModelSpec | None) -> TrialError | None:

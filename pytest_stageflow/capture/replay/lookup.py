@@ -8,7 +8,7 @@ import datetime
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Protocol
 from urllib.parse import parse_qs, urlsplit
@@ -100,28 +100,28 @@ class Ignored(Protocol):
 class RequestKey:
     """A request, and which sample of it is wanted. Its fields are stored beside the response."""
 
-    api: str
-    address: str  # the host and port
-    model: str
-    form: str  # what the URL says about the form of the response
-    request: dict[str, Any]
-    input: str  # a fingerprint of the case's input
-    repeat: int
+    api: str = ""
+    address: str = ""  # the host and port
+    model: str = ""
+    form: str = ""  # what the URL says about the form of the response
+    request: dict[str, Any] = field(default_factory=dict)
+    input: str = ""  # a fingerprint of the case's input
+    repeat: int = 1
     sample: int = 1  # above 1 where a trial asks the same thing again
     route: str = ""  # stands for the base URL's path; empty if that is not known
     scope: str = ""  # of a tool's request: stands for the trial's case and set-up
 
     @classmethod
-    def of(cls, request: ModelRequest, case_input: str, repeat: int) -> "RequestKey":
+    def of(cls, request: ModelRequest) -> "RequestKey":
         url, form = urlsplit(request.url), ""
         if request.streams and "stream" not in request.body:
             form = "sse" if parse_qs(url.query).get("alt") == ["sse"] else "array"
         place = request.api.NAME, address_of(request.url), request.model, form
-        return cls(*place, request.body, case_input, repeat, route=_route_of(url.path))
+        return cls(*place, request.body, route=_route_of(url.path))
 
     @classmethod
     def stored_in(cls, entry: Mapping[str, Any]) -> "RequestKey":
-        return cls(**{name: entry.get(name, default) for name, default in vars(_DEFAULTS).items()})
+        return cls(**{name: entry[name] for name in vars(_DEFAULTS) if name in entry})
 
     def fields(self) -> dict[str, Any]:
         """What to store. Fields that have their usual value are left out."""
@@ -134,7 +134,7 @@ class RequestKey:
         return self.address == other.address and self.route in ("", other.route)
 
 
-_DEFAULTS = RequestKey("", "", "", "", {}, "", 1)
+_DEFAULTS = RequestKey()
 
 
 def address_of(url: str) -> str:
@@ -159,9 +159,9 @@ def _blanked(data: Any, ignore: Sequence[Ignored], name: str = "") -> Any:
         return {_blanked(key, ignore): _blanked(data[key], ignore, key) for key in data}
     if isinstance(data, list):
         return [_blanked(item, ignore) for item in data]
-    field = f"{name}={data}" if name and len(str(data)) <= _LONGEST_FIELD else ""
+    named = f"{name}={data}" if name and len(str(data)) <= _LONGEST_FIELD else ""
     for pattern in ignore:
-        if field and pattern.replace(field, IGNORED) == IGNORED:
+        if named and pattern.replace(named, IGNORED) == IGNORED:
             return IGNORED
         if isinstance(data, str):
             data = pattern.replace(data, IGNORED)

@@ -12,7 +12,7 @@ from pytest_stageflow.calls.call import Miss, Sent
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.addresses import host_and_port, is_model_route, written
 from pytest_stageflow.capture.app_calls import NO_DRY_ANSWER, AppCall, without_back_off
-from pytest_stageflow.capture.exchanges import Answer, HttpRequest
+from pytest_stageflow.capture.exchanges import Answer, CapturedCall, HttpRequest
 from pytest_stageflow.capture.options import FUNCTION_CALL, ToolOptions
 from pytest_stageflow.capture.replay.lookup import address_of
 from pytest_stageflow.capture.tools.values import JSON, NOT_DATA, response_for_mock
@@ -107,15 +107,17 @@ class Tools:
     def mock_of(self, name: str | None) -> Mock | None:
         return None if name is None else self.mocks.get(name) or self.named[name].mock
 
-    def effect_of(self, name: str | None, sent: HttpRequest, request: ToolRequest) -> Effect:
+    def effect_of(self, call: CapturedCall, request: ToolRequest) -> Effect:
         """The request as the output shows it, before it has a response."""
+        name = call.tool
         read_only = self.named[name].read_only if name else None
         return Effect(
             name=name or request.name,
+            turn=call.turn,
             args=request.args,
             policy_outcome="ran" if self.mock_of(name) is None else "mocked",
             method=request.fields.get("method", ""),
-            host=address_of(sent.url) if request.address else "",
+            host=address_of(call.sent.url) if request.address else "",
             writes=request.writes if read_only is None else not read_only,
         )
 
@@ -166,7 +168,7 @@ class ToolCall(AppCall):
 
     async def send(self) -> Sent[Answer]:
         self._is_answered = True  # a retry is another request, with its own response
-        sent = self._job.sent
+        sent = self._shown.sent
         if may_be_billed(sent):
             route = f"POST {written(*host_and_port(sent.url))}{urlsplit(sent.url).path}"
             self.account.warn(f"the app sent {route}, which capture cannot price")

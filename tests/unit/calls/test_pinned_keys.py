@@ -1,7 +1,6 @@
 """Stored replies are found by these keys, so none of them may move."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -41,13 +40,13 @@ def prompt(**params):
 
 
 def replaced(**params):
-    return list(_ReplacedCall(own_request(params), trial(), "x", Counter()).stored_keys())
+    return list(_ReplacedCall(own_request(params), trial()).stored_keys())
 
 
 def captured(base="/v1", **params):
     body = json.dumps({"model": "gpt-4o-mini", "messages": HELLO, **params}).encode()
     request = recognise("POST", f"http://127.0.0.1:9{base}/chat/completions", body)
-    return list(AppCall(trial(), None, None, RequestKey.of(request, "x", 2)).stored_keys())
+    return list(AppCall(trial(), None, RequestKey.of(request)).stored_keys())
 
 
 @pytest.mark.parametrize(

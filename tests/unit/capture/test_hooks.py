@@ -31,11 +31,11 @@ class Capture:
         self.answer = answer
         self.requests = []
 
-    def decide_blocking(self, request, untied=""):
+    def decide_blocking(self, request):
         self.requests.append(request)
         return self.answer(request)
 
-    async def decide(self, request, untied=""):
+    async def decide(self, request):
         return self.decide_blocking(request)
 
 

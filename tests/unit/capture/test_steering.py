@@ -51,7 +51,7 @@ def test_another_sender_can_answer(tmp_path):
         return Reply(text="Hi")
 
     async def trial():
-        other = OtherProvider(ModelSpec(name="anthropic/other"), "input")
+        other = OtherProvider(ModelSpec(name="anthropic/other"))
         capture = opened(tmp_path, steer=other.answer)
         capture.client.ask_model = ask_model
         response = await capture.decide(REQUEST)

@@ -33,7 +33,7 @@ def request(path, word):
 
 
 def sent(*requests, tools=()):
-    calls = [CapturedCall("api", 1, 0, request=each) for each in requests]
+    calls = [CapturedCall(None, request=each) for each in requests]
     return parts_sent(calls, tools, QUESTION, [], dict)
 
 
@@ -47,7 +47,7 @@ def test_undoing_every_edit_gives_the_old_request(path):
 def test_another_field_of_the_input_is_an_edit():
     given = {"old": "The first of two texts.", "new": "The second of two texts."}
     old, now = (request("/v1/embeddings", given[name]) for name in given)
-    sides = ([CapturedCall("api", 1, 0, request=each)] for each in (old, now))
+    sides = ([CapturedCall(None, request=each)] for each in (old, now))
     steps = step_changes(*(parts_sent(calls, [], given, [], dict) for calls in sides))
     assert RequestUndoer(steps, app_edits({"case": steps}), given)(now).body == old.body
 

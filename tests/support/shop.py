@@ -4,7 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from apps import echo
+from apps import app, echo
 
 AGENT = """
 SHOP = os.environ["SHOP_URL"]
@@ -31,6 +31,38 @@ def answer(input):
 
 def calls_refund(call):
     return echo(call, tool="refund")
+
+
+def agent(project, code=AGENT, tools=None, **keys):
+    keys.setdefault("graders", [{"type": "contains", "value": "question"}])
+    return app(project, code, capture={"tools": tools or {}}, **keys)
+
+
+def effects(run, *fields):
+    return [tuple(each[field] for field in fields) for each in run.output["effects"]]
+
+
+def sending(deed):
+    """An app that does something and tells the model what came of it."""
+    return (
+        "import asyncio, http.client, urllib.request\n"
+        'SHOP = os.environ["SHOP_URL"]\n'
+        f"{deed}\n"
+        "def answer(input): return ask(f'{input} {send()}')"
+    )
+
+
+RAW_POST = """
+def send():
+    connection = http.client.HTTPConnection(SHOP[7:])
+    try:
+        connection.request("POST", "/refunds", "{}")
+        return connection.getresponse().status
+    except OSError:
+        return "failed"
+    finally:
+        connection.close()
+"""
 
 
 class Shop(ThreadingHTTPServer):

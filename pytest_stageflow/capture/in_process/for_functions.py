@@ -2,26 +2,36 @@
 
 The function's code is swapped, and not its name. So the hook holds under every name that the
 function was imported as, and inside any decorator. It stays, and does nothing outside an app.
+A file that is imported once its functions are named has each hooked as it is defined.
 """
 
+import ast
 import gc
 import inspect
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import IN_TOOL, HttpRequest, PassThrough
-from pytest_stageflow.capture.in_process.owners import responsible_apps, users_line
+from pytest_stageflow.capture.in_process.owners import (
+    Function,
+    Patches,
+    responsible_apps,
+    users_line,
+)
 from pytest_stageflow.capture.in_process.watcher import Watcher
-from pytest_stageflow.capture.options import FUNCTION_CALL
+from pytest_stageflow.capture.options import FUNCTION_CALL, ToolOptions
 from pytest_stageflow.capture.tools import values
 from pytest_stageflow.core.errors import Location, SuiteError, suggest
+from pytest_stageflow.readers.files import is_file
 from pytest_stageflow.suite.fields import load_module
 
 _HOOK = "the hook goes here"
+_DECORATOR = f"__import__({__name__!r}, fromlist=['']).hook_if_named"
 _ITS_CALLER = "name a plain or async function that it calls, or that calls it"
 
 _names_by_file: dict[Path, set[str]] = {}
@@ -35,15 +45,29 @@ def hook_function(reference: str, where: Location) -> str:
         fix = 'write "module:function" or "file.py:function"'
         raise SuiteError(f'"{reference}" does not name a function', fix, where)
     module = load_module(module_name, where)
-    functions = _functions_named(module, name)
+    # A decorator may have left an object of its own under the name, with the function inside.
+    file = Path(getattr(module, "__file__", None) or "").resolve()
+    functions = _defined_in(file, name) or _imported_by(module, name)
     if not functions:
         fix = suggest(name, vars(module), "name the file in which it is defined with def")
         raise SuiteError(f'{module_name} defines no Python function "{name}"', fix, where)
-    if inspect.isgeneratorfunction(functions[0]) or inspect.isasyncgenfunction(functions[0]):
+    if _is_generator(functions[0]):
         raise SuiteError(f'"{reference}" is a generator', _ITS_CALLER, where)
-    file = Path(functions[0].__code__.co_filename).resolve()
-    _names_by_file.setdefault(file, set()).add(name)
-    return _hook(functions, file, name)
+    return _hook(functions, Path(functions[0].__code__.co_filename).resolve(), name)
+
+
+def hold_before_import(tools: Iterable[ToolOptions], suite_file: Path) -> None:
+    """The app may call a held function as it is imported. `hook_function` reports any mistake."""
+    for tool in tools:
+        if tool.function is None or tool.mock is None:
+            continue
+        module, _, name = tool.function.rpartition(":")
+        stem = module.removesuffix(".py") if module.endswith(".py") else module.replace(".", "/")
+        folder = (tool.where.path if tool.where else suite_file).parent
+        bases = [folder, *map(Path, sys.path), *folder.parents]
+        files = (base / (stem + end) for base in bases for end in (".py", "/__init__.py"))
+        if file := next((each.resolve() for each in files if is_file(each)), None):
+            tool.bind(_hook(_defined_in(file, name), file, name))
 
 
 def forget_files() -> None:
@@ -51,42 +75,60 @@ def forget_files() -> None:
     _names_by_file.clear()
 
 
-def may_have_tools(module_name: str) -> bool:
-    """Whether a module that is being imported may be a second copy of one with named functions."""
-    last = module_name.rpartition(".")[2]
-    return any(last == file.stem for file in _names_by_file)
+def patches(machinery: Any) -> Patches:
+    return [(machinery.SourceFileLoader, "get_code", _on_get_code)]
 
 
-def hook_copy(module: ModuleType) -> None:
-    """A file gives new functions if it is reloaded, or imported later under another name."""
-    file = Path(getattr(module, "__file__", None) or "").resolve()
-    for name in _names_by_file.get(file, ()):
-        _hook(_functions_named(module, name), file, name)
+def _on_get_code(get_code: Function, loader: Any, /, *args: Any, **named: Any) -> Any:
+    """For a file's first import, a reload, and an import under another name."""
+    names = _names_by_file.get(Path(loader.path).resolve()) if _names_by_file else None
+    if not names:
+        return get_code(loader, *args, **named)
+    tree = ast.parse(loader.get_data(loader.path), loader.path)
+    last_names = {name.rpartition(".")[2] for name in names}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name in last_names:
+            innermost = ast.parse(_DECORATOR, mode="eval").body
+            node.decorator_list.append(ast.increment_lineno(innermost, node.lineno - 1))
+    return compile(tree, loader.path, "exec", dont_inherit=True)
+
+
+def hook_if_named(function: FunctionType) -> FunctionType:
+    """The decorator that `_on_get_code` adds."""
+    file = Path(function.__code__.co_filename).resolve()
+    if function.__qualname__ in _names_by_file.get(file, ()):
+        _hook([function], file, function.__qualname__)
+    return function
 
 
 def _hook(functions: list[FunctionType], file: Path, name: str) -> str:
+    """Hook these, and those that the file defines from now on. Gives the URL of their requests."""
+    _names_by_file.setdefault(file, set()).add(name)
     url = f"{file}:{name}"
     for function in functions:
         is_hooked = any(isinstance(each, _Hook) for each in function.__code__.co_consts)
-        if not (is_hooked or function in _originals):
+        if not (is_hooked or function in _originals or _is_generator(function)):
             function.__code__ = _code_calling(_Hook(function, url), function)
     return url
 
 
-def _functions_named(module: Any, name: str) -> list[FunctionType]:
-    """A decorator may have left an object of its own under the name, with the function inside."""
-    file = getattr(module, "__file__", None)
+def _is_generator(function: FunctionType) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _defined_in(file: Path, name: str) -> list[FunctionType]:
     last = name.rpartition(".")[2]
-    defined = [
+    return [
         each
         for each in gc.get_objects()
         if type(each) is FunctionType
         and each.__code__.co_name == last
         and each.__qualname__ == name
-        and each.__globals__.get("__file__") == file
+        and Path(each.__globals__.get("__file__") or "").resolve() == file
     ]
-    if defined:
-        return defined
+
+
+def _imported_by(module: Any, name: str) -> list[FunctionType]:
     imported = inspect.unwrap(getattr(module, name, object))
     return [imported] if type(imported) is FunctionType and imported.__name__ == name else []
 
@@ -94,18 +136,14 @@ def _functions_named(module: Any, name: str) -> list[FunctionType]:
 def _code_calling(hook: "_Hook", function: FunctionType) -> CodeType:
     """Code with the function's own parameters, which frameworks read to describe a tool."""
     old = function.__code__
-    parameters = [
-        each.replace(default=each.empty, annotation=each.empty)
-        for each in inspect.signature(hook.original).parameters.values()
-    ]
-    arguments = ", ".join(f"{each.name!r}: {each.name}" for each in parameters)
+    arguments = ", ".join(f"{name!r}: {name}" for name in hook.signature.parameters)
     is_async = inspect.iscoroutinefunction(function)
     call = f"await {_HOOK!r}.call_async" if is_async else f"{_HOOK!r}.call"
     # The new code must use as many variables of an outer function as the old.
     outer = ", ".join(old.co_freevars)
     source = f"""
 def outer({outer}):
-    {"async " if is_async else ""}def tool{inspect.Signature(parameters)}:
+    {"async " if is_async else ""}def tool{hook.signature}:
         return {call}({{{arguments}}})
         [{outer}]
 """
@@ -120,21 +158,21 @@ def _codes_in(code: CodeType) -> list[CodeType]:
 
 
 class _Hook:
-    """Takes each call of one function. `original` does what the function did."""
+    """Takes each call of one function. `_original` does what the function did."""
 
     def __init__(self, function: FunctionType, url: str) -> None:
         parts = function.__code__, function.__globals__, function.__name__
-        self.original = FunctionType(*parts, closure=function.__closure__)
-        _originals.add(self.original)
-        self.original.__annotations__ = function.__annotations__
-        self._signature = inspect.signature(self.original)
+        self._original = FunctionType(*parts, closure=function.__closure__)
+        _originals.add(self._original)
+        self._function = function  # for its annotations, which may name what is not yet defined
+        self.signature = inspect.signature(self._original)  # with no defaults and no annotations
         self._url = url
 
     def call(self, arguments: dict[str, Any]) -> Any:
         watcher = _watcher()
         decision = watcher.decide_blocking(self._request(arguments)) if watcher else None
         if isinstance(decision, HttpResponse):
-            return values.result_of(decision, self.original)
+            return values.result_of(decision, self._function)
         with self._running(decision) as results:
             results.append(self._call_original(arguments))
         return results[0]
@@ -143,7 +181,7 @@ class _Hook:
         watcher = _watcher()
         decision = await watcher.decide(self._request(arguments)) if watcher else None
         if isinstance(decision, HttpResponse):
-            return values.result_of(decision, self.original)
+            return values.result_of(decision, self._function)
         with self._running(decision) as results:
             results.append(await self._call_original(arguments))
         return results[0]
@@ -153,8 +191,8 @@ class _Hook:
         return HttpRequest(FUNCTION_CALL, self._url, {}, body, where=users_line())
 
     def _call_original(self, arguments: dict[str, Any]) -> Any:
-        bound = inspect.BoundArguments(self._signature, arguments)
-        return self.original(*bound.args, **bound.kwargs)
+        bound = inspect.BoundArguments(self.signature, arguments)
+        return self._original(*bound.args, **bound.kwargs)
 
     @contextmanager
     def _running(self, pass_through: PassThrough | None) -> Iterator[list[Any]]:
@@ -166,7 +204,7 @@ class _Hook:
         token = IN_TOOL.set(True)
         try:
             yield results
-            _report(pass_through, values.response_for(results[0], self.original))
+            _report(pass_through, values.response_for(results[0], self._function))
         except Exception as error:
             _report(pass_through, values.response_for_error(error))
             raise

@@ -46,6 +46,7 @@ _PATCHES: dict[str, Callable[[Any], Any]] = {
     "aiohttp": for_aiohttp.patches,
     "urllib3": for_urllib.urllib3_patches,  # requests and botocore send through it
     "urllib.request": for_urllib.patches,
+    "importlib.machinery": for_functions.patches,
     "socket": for_sockets.patches,
     "subprocess": for_subprocess.patches,
     "os": for_subprocess.os_patches,
@@ -106,9 +107,7 @@ class _Hooks:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         # pytester restores `sys.meta_path` after a run, and so can put back an earlier run's hook.
-        if self is not _hooks or getattr(self._finding, "is_on", False):
-            return None
-        if name not in _PATCHES and not for_functions.may_have_tools(name):
+        if self is not _hooks or name not in _PATCHES or getattr(self._finding, "is_on", False):
             return None
         self._finding.is_on = True
         try:
@@ -116,7 +115,7 @@ class _Hooks:
         finally:
             self._finding.is_on = False
         if spec is not None and spec.loader is not None:
-            spec.loader = _PatchingLoader(spec.loader, self)  # type: ignore[assignment]
+            spec.loader = _PatchingLoader(spec.loader)  # type: ignore[assignment]
         return spec
 
     def remove(self) -> None:
@@ -133,21 +132,17 @@ class _Hooks:
 class _PatchingLoader:
     """Stands in for a module's loader until the module runs, and then patches it."""
 
-    def __init__(self, loader: Any, hooks: _Hooks) -> None:
+    def __init__(self, loader: Any) -> None:
         self._loader = loader
-        self._hooks = hooks
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
     def exec_module(self, module: Any) -> None:
-        name = module.__name__
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        if name not in _PATCHES:
-            for_functions.hook_copy(module)
-        elif _hooks is self._hooks:
-            self._hooks.patch(name, module)
+        if _hooks is not None:
+            _hooks.patch(module.__name__, module)
 
 
 _hooks: _Hooks | None = None

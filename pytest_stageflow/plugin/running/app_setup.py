@@ -13,6 +13,7 @@ from pytest_stageflow.calls.accounts import Account
 from pytest_stageflow.calls.store.recordings import AT_IMPORT, read_recording, recording_path
 from pytest_stageflow.capture.guard import Guard
 from pytest_stageflow.capture.in_process import hooks
+from pytest_stageflow.capture.in_process.for_functions import hold_before_import
 from pytest_stageflow.capture.in_process.loop import APP_LOOP
 from pytest_stageflow.capture.in_process.owners import RUN, App, Postponed, running_app, users_file
 from pytest_stageflow.capture.options import CaptureOptions
@@ -214,7 +215,9 @@ def plan_with_hooks(
     path = recording_path(suite.path, suite.id)
     entries = read_recording(path) if config.option.eval_cache in ("on", "only") else []
     recording = {entry.key: entry.reply for entry in entries}
-    setup = Setup(config, suite, Capturing(_options_of(suite)), recording)
+    options = _options_of(suite)
+    hold_before_import(options.tools.values(), suite.path)
+    setup = Setup(config, suite, Capturing(options), recording)
     setup.app.postpones = not (may_pay or setup.app.guard.is_offline)
     if not config.pluginmanager.has_plugin(_NAME):
         config.pluginmanager.register(AppFixtures(config), _NAME)

@@ -1,4 +1,4 @@
-"""An app's other requests and its named functions: live, recorded, replayed and held."""
+"""An app's other requests: live, recorded, replayed and held."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ import shutil
 import pytest
 from apps import app, as_in_ci, echo, point_apps_at
 from harness import REPOSITORY
-from shop import AGENT, calls_refund
+from shop import AGENT, RAW_POST, agent, calls_refund, effects, sending
 
 HELD = {"refund": {"request": "POST */refunds", "result": {"state": "done"}}}
 
@@ -15,15 +15,6 @@ HELD = {"refund": {"request": "POST */refunds", "result": {"state": "done"}}}
 def _apps_use_the_server(server, monkeypatch):
     point_apps_at(server.url, monkeypatch)
     server.answer = calls_refund
-
-
-def agent(project, code=AGENT, tools=None, **keys):
-    keys.setdefault("graders", [{"type": "contains", "value": "question"}])
-    return app(project, code, capture={"tools": tools or {}}, **keys)
-
-
-def effects(run, *fields):
-    return [tuple(each[field] for field in fields) for each in run.output["effects"]]
 
 
 def test_a_replay_gives_each_trial_its_own_response_and_sends_nothing(project, shop, monkeypatch):
@@ -186,90 +177,6 @@ def test_a_programs_tool_that_the_gateway_would_not_see_is_refused(bench, tool, 
     assert problem in bench.mistake()
 
 
-LEDGER = """
-    import asyncio, functools, uuid
-    from dataclasses import dataclass
-
-    PAID = []
-
-    @dataclass
-    class Receipt:
-        id: str
-
-    class Tool:
-        def __init__(self, function):
-            self.run = lambda **args: function(**args)
-
-    def work(order):
-        PAID.append(order)
-        return Receipt(str(uuid.uuid4()))
-"""
-WAYS = {
-    "plain": ("def pay(order, note=''): return work(order)", "pay(**args)"),
-    "cached": ("@functools.lru_cache(0)\ndef pay(order): return work(order)", "pay(**args)"),
-    "in_an_object": ("@Tool\ndef pay(*, order): return work(order)", "pay.run(**args)"),
-    "async": ("async def pay(**args): return work(**args)", "asyncio.run(pay(**args))"),
-    "raising": ("def pay(order): raise KeyError(work(order).id)", "pay(**args)"),
-}
-
-
-def paying(project, way, **more):
-    defined, called = WAYS[way]
-    project.write("ledger.py", project.write("ledger.py", LEDGER).read_text() + defined)
-    code = AGENT.replace("str(refund(", "str(use(").replace("{type(error).__name__}", "{error!r}")
-    code += f"import asyncio\nfrom ledger import PAID, pay\ndef use(**args): return {called}\n"
-    code += "def counted(input): return f'{answer(input)} paid {len(PAID)}'"
-    agent(project, code)
-    capture = {"tools": {"pay": {"function": "ledger.py:pay", **more}}}
-    project.suite(target={"kind": "python", "call": "app.py:counted", "capture": capture})
-    return project
-
-
-@pytest.mark.parametrize("way", WAYS)
-def test_a_function_is_replayed_however_it_is_defined(project, shop, monkeypatch, way):
-    live = paying(project, way).run("--eval-record")
-    assert live.status == 0
-    assert live.output["final_reply"].endswith("paid 1")
-    replay = as_in_ci(project, monkeypatch)
-    assert replay.output["final_reply"].endswith("paid 0")
-    assert effects(replay, "name", "replayed") == [("pay", True)]
-
-
-def test_a_held_function_does_not_run(project, shop, server):
-    run = paying(project, "plain", result={"id": "held"}).run()
-    assert run.output["final_reply"].endswith("paid 0")
-    assert effects(run, "args") == [({"order": 7, "note": ""},)]
-    assert server.calls[-1].last == "{'id': 'held'}"
-
-
-@pytest.mark.parametrize("held", [{}, {"result": "held"}])
-def test_a_function_that_is_imported_late_under_another_name(project, server, held):
-    server.answer = lambda call: call.last
-    project.write("books/ledger.py", "def pay(order): return 'paid'")
-    code = """
-        def answer(input):
-            from books.ledger import pay
-            import ledger
-            return ask(f"{input} {pay(7)} {ledger.pay(8)}")
-    """
-    run = agent(project, code, tools={"pay": {"function": "books/ledger.py:pay", **held}}).run()
-    assert effects(run, "args") == [({"order": 7},), ({"order": 8},)]
-    assert run.output["final_reply"].endswith("held held" if held else "paid paid")
-
-
-def test_a_functions_own_requests_are_not_effects(project, shop, monkeypatch):
-    live = agent(project, tools={"refund": {"function": "app.py:refund"}}).run("--eval-record")
-    assert effects(live, "name") == [("refund",)]
-    assert effects(as_in_ci(project, monkeypatch), "name") == [("refund",)]
-
-
-def test_a_result_that_no_recording_can_hold_fails_the_proof(project, shop):
-    code = AGENT + "def refund(**args): return type('Odd', (), {'__str__': lambda _: 'ok'})()"
-    run = agent(project, code, tools={"refund": {"function": "app.py:refund"}}).run("--eval-record")
-    assert run.status == 1
-    assert "returned a Odd, which a recording cannot hold" in run.words
-
-
 def test_the_stored_sample_replays(project, monkeypatch):
     shutil.copytree(REPOSITORY / "tests/formats/tools-3", project.path, dirs_exist_ok=True)
     (project.path / "demo.yaml").rename(project.path / "demo.eval.yaml")
@@ -298,41 +205,10 @@ def test_a_named_tool_at_an_allowed_address_is_shown_and_stays_live(project, sho
     assert len(shop.requests) == 1
 
 
-def sending(deed):
-    """An app that does something and tells the model what came of it."""
-    return (
-        "import asyncio, http.client, urllib.request\n"
-        'SHOP = os.environ["SHOP_URL"]\n'
-        f"{deed}\n"
-        "def answer(input): return ask(f'{input} {send()}')"
-    )
-
-
-RAW_POST = """
-def send():
-    connection = http.client.HTTPConnection(SHOP[7:])
-    try:
-        connection.request("POST", "/refunds", "{}")
-        return connection.getresponse().status
-    except OSError:
-        return "failed"
-    finally:
-        connection.close()
-"""
-
-
 def test_a_held_write_is_not_sent_by_a_client_that_has_no_hook(project, shop):
     run = agent(project, sending(RAW_POST), tools=HELD).run()
     assert "with http.client, which capture can neither hold nor show" in run.trial["reason"]
     assert shop.requests == []
-
-
-def test_a_named_functions_own_connection_is_no_warning(project, shop, server):
-    server.answer = echo
-    tools = {"send": {"function": "app.py:send"}}
-    run = agent(project, sending(RAW_POST), tools=tools).run("--eval-record")
-    assert run.trial["warnings"] == []
-    assert len(shop.requests) == 1
 
 
 CLIENTS = {
@@ -380,17 +256,6 @@ def test_a_key_in_a_url_is_not_stored_and_not_needed(project, shop, server, monk
     assert as_in_ci(project, monkeypatch).status == 0
 
 
-def test_a_method_in_a_package_gets_its_arguments_whole(project, shop, server, monkeypatch):
-    server.answer = echo
-    project.write("store/__init__.py", "")
-    project.write("store/db.py", "class Db:\n    def save(self, rows): return len(list(rows))")
-    deed = "from store.db import Db\ndef send(): return Db().save(n for n in range(3))"
-    tools = {"save": {"function": "store/db.py:Db.save"}}
-    live = agent(project, sending(deed), tools=tools).run("--eval-record")
-    assert live.output["final_reply"].endswith(" 3")
-    assert effects(as_in_ci(project, monkeypatch), "name", "replayed") == [("save", True)]
-
-
 def test_an_app_that_a_conftest_imports_sends_no_write_on_a_replay(project, shop):
     project.write("conftest.py", "import app")
     assert agent(project, AGENT + "refund(order=1)").run("--eval-cache=only").status != 0
@@ -413,14 +278,6 @@ def test_a_tools_password_that_ci_lacks_is_made_up(project, shop, server, monkey
     assert "Xk39q" not in (project.path / "demo.recording.jsonl").read_text()
     monkeypatch.delenv("SHOP_PASSWORD")
     assert as_in_ci(project, monkeypatch).status == 0
-
-
-def test_what_a_function_hands_to_a_pool_is_its_own(project, shop, server):
-    server.answer = echo
-    deed = "async def post(): return await asyncio.get_running_loop().run_in_executor(None, get)\n"
-    deed += "def get(): return client.get(SHOP).text\ndef send(): return asyncio.run(post())"
-    run = agent(project, sending(deed), {"send": {"function": "app.py:send"}}).run()
-    assert effects(run, "name") == [("send",)]
 
 
 def test_a_teardown_after_an_ordinary_test_is_recorded(project, shop, monkeypatch):

@@ -79,11 +79,7 @@ class ToolOptions(Options):
     @property
     def mock(self) -> Mock | None:
         """What it gives in every case, if it is held."""
-        given: dict[str, Any] = {
-            name: getattr(self, name)
-            for name in ("result", "error")
-            if name in self.model_fields_set
-        }
+        given = {name: getattr(self, name) for name in {"result", "error"} & self.model_fields_set}
         return Mock(**given) if given else None
 
     def bind(self, function_url: str) -> None:

@@ -20,20 +20,13 @@ class Step:
     is_broken: bool = False
 
 
-@dataclass(frozen=True)
-class Break:
-    """Give `response` to the `nth` request that has this identity, counted from 1."""
-
-    identity: str
-    nth: int
-    response: HttpResponse
-
-
 @dataclass
 class Probe:
     """One trial's. Its capture fills it in, on the engine's loop, and the fault sweep reads it."""
 
-    planned: Break | None = None
+    # The call to break: its identity, and which of the requests that have it, counted from 1.
+    planned: tuple[str, int] | None = None
+    fault: HttpResponse | None = None  # what that call gets
     steps: list[Step] = field(default_factory=list)
     output: Output = field(default_factory=Output)
     turns_answered: int = 0  # an empty answer counts, and an exception does not
@@ -50,11 +43,8 @@ class Probe:
         """A broken call never reaches the recording, so a retry gets what was recorded."""
         self.steps.append(step)
         nth = sum(each.identity == step.identity for each in self.steps)
-        if self.planned and (step.identity, nth) == (self.planned.identity, self.planned.nth):
-            step.is_broken = True
-            step.response = self.planned.response
-        else:
-            step.response = await replay()
+        step.is_broken = (step.identity, nth) == self.planned
+        step.response = self.fault if step.is_broken else await replay()
         return step.response
 
     def end(self, output: Output, turns: int, *, is_refused: bool) -> None:

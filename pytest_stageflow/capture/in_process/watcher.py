@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING
 
 from pytest_stageflow.calls.routes import may_be_model_call
 from pytest_stageflow.calls.wire import HttpResponse
@@ -24,10 +23,8 @@ from pytest_stageflow.capture.in_process.owners import (
 )
 from pytest_stageflow.capture.options import CaptureOptions
 from pytest_stageflow.capture.tools.calls import read_tool_request
+from pytest_stageflow.capture.trial import TrialCapture
 from pytest_stageflow.core.threads import in_thread
-
-if TYPE_CHECKING:
-    from pytest_stageflow.capture.trial import TrialCapture
 
 # The app's headers that no longer hold once a body has been edited.
 OF_THE_BODY = ("content-length", "content-encoding", "transfer-encoding")
@@ -68,7 +65,7 @@ class Watcher:
         has_just_ended = self._app.has_ended and not self._app.guard.is_offline
         return is_refused and has_just_ended and bool(self._others)
 
-    def _capture(self) -> "TrialCapture":
+    def _capture(self) -> TrialCapture:
         assert self._app.capture is not None
         return self._app.capture()
 

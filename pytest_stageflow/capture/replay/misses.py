@@ -203,15 +203,11 @@ def _changes(old: list[_Line], new: list[_Line]) -> Iterator[_Change]:
 
 def _shown(change: _Change) -> str:
     was, now = change
-    same = _first_difference(was[1], now[1]) if was and now else 0
+    same = Prefix.similarity(was[1], now[1]) if was and now and was[1] != now[1] else 0
     sides = [("recorded", was), ("     now", now)]
     return "\n".join(
         f"  {label} {side[0]}: {_excerpt(side[1], same)}" for label, side in sides if side
     )
-
-
-def _first_difference(one: str, other: str) -> int:
-    return 0 if one == other else Prefix.similarity(one, other)
 
 
 def _excerpt(line: str, first_difference: int) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.wire import ModelRequest
 from pytest_stageflow.capture.in_process.waits import short_back_off
-from pytest_stageflow.capture.probe import Break, Probe
+from pytest_stageflow.capture.probe import Probe
 from pytest_stageflow.core.errors import relative
 from pytest_stageflow.engine.faults.breaking import Fault, faults_for
 from pytest_stageflow.engine.faults.judging import findings_in, shortened, sketch_of
@@ -53,7 +53,7 @@ class _Attempt:
     def probe(self) -> Probe:
         identity = self.clean.steps[self.place].identity
         nth = sum(step.identity == identity for step in self.clean.steps[: self.place + 1])
-        return Probe(Break(identity, nth, self.fault.response))
+        return Probe((identity, nth), self.fault.response)
 
 
 async def sweep_faults(context: FollowUpContext) -> None:

@@ -25,5 +25,5 @@ def run(options: argparse.Namespace) -> int:
     again = ["stageflow-eval", "merge", *(name for name, _ in shards), "--html=report.html"]
     if options.allow_missing:
         again.append("--allow-missing")
-    show(summary_lines(results, notes, verbose=options.verbose, report=again))
+    show(summary_lines(results, notes, verbose=options.verbose, for_html=again))
     return results.exit_status or OK

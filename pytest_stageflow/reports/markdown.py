@@ -5,37 +5,24 @@ numbers in the text after it has undone them.
 """
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from pytest_stageflow.core.data import clip, count
 from pytest_stageflow.reports.wording.calibration import correction_text
 from pytest_stageflow.reports.wording.choices import choice_notes
-from pytest_stageflow.reports.wording.commands import TO_ACCEPT, cause_command
+from pytest_stageflow.reports.wording.commands import TO_ACCEPT
 from pytest_stageflow.reports.wording.comparisons import comparison_text
 from pytest_stageflow.reports.wording.gates import gate_line
-from pytest_stageflow.reports.wording.groups import group_texts
-from pytest_stageflow.reports.wording.overall import (
-    WORST_FIRST,
-    Remark,
-    Status,
-    lacks_baseline,
-    overall,
-    suite_names,
-)
+from pytest_stageflow.reports.wording.overall import Remark, lacks_baseline, remarks_of, tally_text
+from pytest_stageflow.reports.wording.report import Report, Section
 from pytest_stageflow.reports.wording.rules import mutation_counts, rule_counts
-from pytest_stageflow.reports.wording.tallies import (
-    cost_text,
-    passes_text,
-    replayed_text,
-    why_missed,
-)
+from pytest_stageflow.reports.wording.tallies import cost_text, passes_text, why_missed
 from pytest_stageflow.reports.wording.text import duration, one_line, percent, span, two_places
 from pytest_stageflow.reports.wording.trial import role
 from pytest_stageflow.results.choosing import Choice
 from pytest_stageflow.results.document import Results
-from pytest_stageflow.results.records import TrialResult, by_case, by_suite
+from pytest_stageflow.results.records import TrialResult, by_case
 from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.results.verdict.accounts import part_of
 from pytest_stageflow.results.verdict.trial import fails_run
@@ -47,36 +34,28 @@ _MOST_ROWS = 40
 _MOST_NOTES = 60
 _LONGEST_COMMAND = 1000
 _MARKS = {"bad": "❌", "warn": "⚠️", "good": "✅", "plain": "▫️"}
+_PLACES = {"bad": 0, "warn": 1, "good": 2, "plain": 2}  # so that variants stay by their suite
 _COLUMNS = ("Suite", "Verdict", "Passed", "Pass rate", "Score", "pass^k", "Cost", "Latency")
 
 
 def markdown_report(results: Results) -> str:
     """The report as GitHub Markdown, cut to fit a comment with the worst news first."""
-    verdict, names, trials = overall(results), suite_names(results), by_suite(results.trials)
-    rows = [(names[s.key], verdict.suites[names[s.key]], s) for s in results.suites]
-    rows.sort(key=lambda row: min(WORST_FIRST.index(row[1].tone), WORST_FIRST.index("good")))
-    cost = cost_text(results.suites, results.uncounted_cost_usd)
-    totals = f"{cost.capitalize()}, {replayed_text(results.suites)}."
-    leading = [_remark(remark) for remark in verdict.remarks if remark.tone != "plain"]
+    report = Report(results)
+    sections = sorted(report.sections.values(), key=lambda each: _PLACES[each.status.tone])
+    remarks, commands = remarks_of(report), map(report.commands.for_cause, report.verdict.causes)
     top = [
-        f"## {_MARKS[verdict.status.tone]} Evals: {verdict.status.title}",
-        f"{verdict.tally} {totals}",
-        *_fitted(leading, _MOST_BYTES // 3),
-        _next_command(results),
-        _table(_COLUMNS, [_suite_row(*row) for row in rows], "suite"),
+        f"## {_MARKS[report.status.tone]} Evals: {report.status.title}",
+        f"{tally_text(results)} {report.cost.capitalize()}, {report.replayed}.",
+        *_fitted([_remark(each) for each in remarks if each.tone != "plain"], _MOST_BYTES // 3),
+        _command("Next:", next(filter(None, commands), "")),
+        _table(_COLUMNS, [_suite_row(section) for section in sections], "suite"),
     ]
     rest = [_choice(suite.id, suite.choice) for suite in results.suites if suite.choice]
-    rest += [_groups(results, name, suite, trials[suite.key]) for name, _, suite in rows]
-    rest += [_remark(remark) for remark in verdict.remarks if remark.tone == "plain"]
-    rest += [_details(name, suite, trials[suite.key]) for name, _, suite in rows if suite.ran]
+    rest += map(_groups, sections)
+    rest += [_remark(each) for each in remarks if each.tone == "plain"]
+    rest += [_details(section) for section in sections if section.suite.ran]
     blocks = [*top, *_fitted(list(filter(None, rest)), _MOST_BYTES - sum(map(_size, top)))]
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _next_command(results: Results) -> str:
-    """The terminal's, for the worst cause."""
-    commands = (cause_command(results, cause) for cause in results.verdict.causes)
-    return _command("Next:", shlex.join(next(filter(None, commands), [])))
 
 
 def _command(lead: str, command: str) -> str:
@@ -143,27 +122,29 @@ def _remark(remark: Remark) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _groups(results: Results, name: str, suite: SuiteSummary, trials: list[TrialResult]) -> str:
-    groups = [group for group in group_texts(results, suite, trials) if not group.is_one_error]
+def _groups(section: Section) -> str:
+    groups = [group for group in section.groups if not group.is_one_error]
     items = []
     for group in groups[:_MOST_GROUPS]:
         lines = [
             _code(group.title, 240),
             _code(group.traits, 240),
             f"Example: {_code(group.example, 200)}",
-            _command("Rerun:", shlex.join(group.command)),
+            _command("Rerun:", group.command),
         ]
         items.append("- " + "\n  - ".join(filter(None, lines)))
     if (hidden := len(groups) - _MOST_GROUPS) > 0:
         items.append(f"- And {count(hidden, 'smaller group')}.")
-    return f"**What the misses share** {_code(name)}\n\n" + "\n".join(items) if items else ""
+    title = f"**What the misses share** {_code(section.name)}"
+    return f"{title}\n\n" + "\n".join(items) if items else ""
 
 
 def _choice(name: str, choice: Choice) -> str:
     return f"**Quality and cost** {_code(name)}\n\n{_fenced(choice_notes(choice))}"
 
 
-def _suite_row(name: str, status: Status, suite: SuiteSummary) -> list[str]:
+def _suite_row(section: Section) -> list[str]:
+    suite, name, status = section.suite, section.name, section.status
     k = str(len(suite.pass_all_k))
     verdict, passed = f"{_MARKS[status.tone]} {status.title}", f"{suite.passed}/{suite.ran}"
     has_all_k = k in suite.pass_all_k and not suite.adaptive
@@ -183,7 +164,8 @@ def _suite_row(name: str, status: Status, suite: SuiteSummary) -> list[str]:
     ]
 
 
-def _details(name: str, suite: SuiteSummary, trials: list[TrialResult]) -> str:
+def _details(section: Section) -> str:
+    suite, name, trials = section.suite, section.name, section.trials
     graders = [
         [_code(each.id), role(each), f"{each.passed}/{each.ran}", two_places(each.mean_score)]
         for each in suite.graders

@@ -1,43 +1,37 @@
 """A suite beside its baseline, and its variants beside each other."""
 
-from collections.abc import Mapping, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
 from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.html.choices import choice_view
 from pytest_stageflow.reports.html.wording import View, rate_view, sentence, unquoted
+from pytest_stageflow.reports.wording.causes import drift_status
 from pytest_stageflow.reports.wording.comparisons import COLUMNS, cells, comparison_text
 from pytest_stageflow.reports.wording.drift import drift_measure, drift_notes
-from pytest_stageflow.reports.wording.overall import drift_status
+from pytest_stageflow.reports.wording.report import Section
 from pytest_stageflow.reports.wording.tallies import passes_text
 from pytest_stageflow.reports.wording.text import fraction, points
-from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.drift.comparison import Drift
-from pytest_stageflow.results.records import SuiteKey, TrialResult, by_case, by_suite
+from pytest_stageflow.results.records import by_case
 from pytest_stageflow.results.summaries import SuiteSummary
-
-Names = Mapping[SuiteKey, str]
 
 _TONES = {"better": "good", "worse": "bad"}
 
 
-def comparison_views(results: Results, names: Names) -> list[View]:
-    trials = by_suite(results.trials)
-    groups = [list(group) for _, group in groupby(results.suites, lambda suite: suite.path)]
-    return [
-        {
-            "name": group[0].id,
-            "path": group[0].path,
-            "suites": [(names[suite.key], suite.variant) for suite in group],
-            "baseline": group[0].drift and _baseline(group[0], group[0].drift),
-            "variants": _variants(group) if len(group) > 1 else None,
-            "choice": group[0].choice and choice_view(group[0].choice),
-            "isChoiceAsked": group[0].margin is not None,
-            "cases": _cases(group, trials, names),
-        }
-        for group in groups
-        if len(group) > 1 or group[0].drift
-    ]
+def comparison_view(sections: Sequence[Section]) -> View | None:
+    group, first = [section.suite for section in sections], sections[0].suite
+    if len(group) == 1 and first.drift is None:
+        return None
+    return {
+        "name": first.id,
+        "path": first.path,
+        "suites": [(section.name, section.suite.variant) for section in sections],
+        "baseline": first.drift and _baseline(first, first.drift),
+        "variants": _variants(group) if len(group) > 1 else None,
+        "choice": first.choice and choice_view(first.choice),
+        "isChoiceAsked": first.margin is not None,
+        "cases": _cases(sections),
+    }
 
 
 def _difference(name: str, tone: str, delta: float, interval: tuple[float, float]) -> View:
@@ -84,19 +78,17 @@ def _variants(group: Sequence[SuiteSummary]) -> View:
     }
 
 
-def _cases(
-    group: Sequence[SuiteSummary], trials: Mapping[SuiteKey, list[TrialResult]], names: Names
-) -> View:
+def _cases(sections: Sequence[Section]) -> View:
     """The cases that differ anywhere: those that moved since the baseline come first."""
-    first = group[0]
+    first = sections[0].suite
     moved = {each.case: each for each in first.drift.moved} if first.drift else {}
-    found = [suite.comparison for suite in group if suite.comparison]
+    found = [each.suite.comparison for each in sections if each.suite.comparison]
     differing = [case for each in found for case in (*each.worse_cases, *each.better_cases)]
     before = first.baseline.cases if first.baseline and first.drift else None
-    columns = [by_case(trials[suite.key]) for suite in group]
+    columns = [by_case(section.trials) for section in sections]
     return {
         "hasBaseline": before is not None,
-        "columns": [(names[suite.key], suite.variant or "This run") for suite in group],
+        "columns": [(each.name, each.suite.variant or "This run") for each in sections],
         "rows": [
             {
                 "case": case,

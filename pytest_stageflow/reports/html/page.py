@@ -3,26 +3,24 @@
 import base64
 import hashlib
 import html
-import shlex
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
 from pytest_stageflow.core.data import compact_json, count
 from pytest_stageflow.reports.html.changes import changes_view
-from pytest_stageflow.reports.html.comparisons import comparison_views
+from pytest_stageflow.reports.html.comparisons import comparison_view
 from pytest_stageflow.reports.html.labelling import queue_views
 from pytest_stageflow.reports.html.rules import rules_view
 from pytest_stageflow.reports.html.suites import case_rows, suite_card
 from pytest_stageflow.reports.html.trend import trend_view
 from pytest_stageflow.reports.html.trials import trial_views
 from pytest_stageflow.reports.html.wording import moment, sentence, unquoted
-from pytest_stageflow.reports.wording.faults import FaultText, fault_texts
-from pytest_stageflow.reports.wording.groups import GroupText, group_texts
-from pytest_stageflow.reports.wording.overall import Overall, Remark, overall, suite_names
-from pytest_stageflow.reports.wording.tallies import cost_text, replayed_text
+from pytest_stageflow.reports.wording.faults import FaultText
+from pytest_stageflow.reports.wording.groups import GroupText
+from pytest_stageflow.reports.wording.overall import Remark, remarks_of, tally_text
+from pytest_stageflow.reports.wording.report import Report
 from pytest_stageflow.results.document import Results
-from pytest_stageflow.results.records import by_suite
 from pytest_stageflow.store.runs import KeptRun
 
 # The scripts share one scope. Each folder uses those before it, and main.js starts the page.
@@ -53,7 +51,8 @@ _PAGE = """<!doctype html>
 
 def html_report(results: Results, earlier: Sequence[KeptRun] = ()) -> str:
     """The whole page. `earlier` are the runs that its trend shows before this one."""
-    verdict, trials = overall(results), trial_views(results)
+    report = Report(results)
+    trials, view = list(trial_views(report)), _report(report, earlier)
     starts = range(0, len(trials), _TRIALS_IN_A_BLOCK)
     blocks = [_block(f"trials-{n}", trials[n : n + _TRIALS_IN_A_BLOCK]) for n in starts]
     styles = _assets(["styles"], ".css")
@@ -64,49 +63,42 @@ def html_report(results: Results, earlier: Sequence[KeptRun] = ()) -> str:
     )
     return _PAGE.format(
         policy=policy,
-        title=html.escape(verdict.status.title),
-        tally=html.escape(verdict.tally),
+        title=html.escape(report.status.title),
+        tally=html.escape(view["tally"]),
         styles=styles,
-        report=_block("report", _report(results, verdict, earlier)),
+        report=_block("report", view),
         scripts=scripts,
         trials="\n".join(blocks),
     )
 
 
-def _report(results: Results, verdict: Overall, earlier: Sequence[KeptRun]) -> dict[str, Any]:
-    names, every = suite_names(results), [*results.trials, *results.extra_trials]
-    numbers = {trial.key: number for number, trial in enumerate(every)}
-    trials, extras = by_suite(results.trials), by_suite(results.extra_trials)
+def _report(report: Report, earlier: Sequence[KeptRun]) -> dict[str, Any]:
+    results = report.results
+    numbers = {trial.key: n for n, trial in enumerate([*results.trials, *results.extra_trials])}
     suites = [
         {
-            "name": names[suite.key],
-            "status": verdict.suites[names[suite.key]]._asdict(),
-            "path": suite.path,
-            **suite_card(suite),
-            "faults": [_fault(fault) for fault in fault_texts(results, suite)],
-            "changes": changes_view(suite),
-            "cases": case_rows(suite, [*trials[suite.key], *extras[suite.key]], numbers),
-            "groups": [
-                _group(group, numbers) for group in group_texts(results, suite, trials[suite.key])
-            ],
-            "rules": rules_view(suite, trials[suite.key], extras[suite.key], numbers),
-            "trend": trend_view(suite, results, earlier),
+            **suite_card(section),
+            "faults": [_fault(fault) for fault in section.faults],
+            "changes": changes_view(section.suite),
+            "cases": list(case_rows(section, numbers)),
+            "groups": [_group(group, numbers) for group in section.groups],
+            "rules": rules_view(section, numbers),
+            "trend": trend_view(section.suite, results, earlier),
         }
-        for suite in results.suites
+        for section in report.sections.values()
     ]
-    cost = sentence(cost_text(results.suites, results.uncounted_cost_usd))
-    facts = [moment(results.started), cost, replayed_text(results.suites)]
+    facts = [moment(results.started), sentence(report.cost), report.replayed]
     if results.flags:
         facts.append(" ".join(results.flags))
     if results.extra_trials:
         facts.append(count(len(results.extra_trials), "extra trial"))
     return {
-        "status": verdict.status._asdict(),
-        "tally": verdict.tally,
+        "status": report.status._asdict(),
+        "tally": tally_text(results),
         "facts": [*facts, f"Run {results.run_id}"],
-        "remarks": [_remark(remark) for remark in verdict.remarks],
+        "remarks": [_remark(remark) for remark in remarks_of(report)],
         "suites": suites,
-        "comparisons": comparison_views(results, names),
+        "comparisons": list(filter(None, map(comparison_view, report.by_file()))),
         "queues": queue_views(results, numbers),
         "blockSize": _TRIALS_IN_A_BLOCK,
     }
@@ -119,7 +111,7 @@ def _fault(fault: FaultText) -> dict[str, Any]:
         "notes": [sentence(note) for note in fault.notes],
         "clean": fault.finding.clean.model_dump(),
         "broken": fault.finding.broken.model_dump(),
-        "command": shlex.join(fault.command),
+        "command": fault.command,
     }
 
 
@@ -127,7 +119,7 @@ def _group(group: GroupText, numbers: Mapping[Any, int]) -> dict[str, Any]:
     return {
         "title": group.title,
         "notes": [text for text in (sentence(group.traits), f"Example {group.example}") if text],
-        "command": shlex.join(group.command),
+        "command": group.command,
         "trials": [numbers[trial.key] for trial in group.trials],
     }
 

@@ -1,11 +1,12 @@
 """A suite's rules, each with links to its cases and their runs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.html.suites import Numbers
 from pytest_stageflow.reports.html.wording import View, sentence
+from pytest_stageflow.reports.wording.report import Section
 from pytest_stageflow.reports.wording.rules import (
     AUTHORS,
     EVIDENCE,
@@ -26,7 +27,6 @@ from pytest_stageflow.results.drift.adaptive import further_repeats
 from pytest_stageflow.results.followups import PURPOSES
 from pytest_stageflow.results.records import TrialResult, by_case
 from pytest_stageflow.results.rules import RuleCase, RuleMutation, RuleSummary, word_on
-from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.suite.rules import DONE_BY
 
 _TONES = {"kept": "good", "broken": "bad"}
@@ -35,15 +35,11 @@ _PURPOSES = (None, *PURPOSES)
 ByCase = Mapping[str, list[TrialResult]]
 
 
-def rules_view(
-    suite: SuiteSummary,
-    trials: Sequence[TrialResult],
-    extras: Sequence[TrialResult],
-    numbers: Numbers,
-) -> View | None:
+def rules_view(section: Section, numbers: Numbers) -> View | None:
+    suite, extras = section.suite, section.extras
     if not suite.rules:
         return None
-    cases, mutating = by_case([*trials, *further_repeats(extras)]), defaultdict(list)
+    cases, mutating = by_case([*section.trials, *further_repeats(extras)]), defaultdict(list)
     for trial in extras:
         mutating[trial.mutated_rule].append(trial)
     return {

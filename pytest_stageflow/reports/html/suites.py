@@ -1,6 +1,6 @@
 """A suite's card, and its rows in the grid."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pytest_stageflow.core.data import clip, count
@@ -8,6 +8,7 @@ from pytest_stageflow.reports.html.wording import View, rate_view, sentence
 from pytest_stageflow.reports.wording.calibration import correction_text
 from pytest_stageflow.reports.wording.comparisons import comparison_text
 from pytest_stageflow.reports.wording.gates import gate_text
+from pytest_stageflow.reports.wording.report import Section
 from pytest_stageflow.reports.wording.tallies import (
     amount_spent,
     handoffs_text,
@@ -29,7 +30,8 @@ Numbers = Mapping[Any, int]  # each trial's place in the report, by its key
 _MOST_CLASSES = 20
 
 
-def suite_card(suite: SuiteSummary) -> View:
+def suite_card(section: Section) -> View:
+    suite = section.suite
     about = [suite.type, suite.setup.model, suite.path]
     counts = [f"{suite.passed} of {count(suite.ran, 'trial')} passed"]
     counts.append(part_of(suite) or count(suite.cases, "case"))
@@ -45,6 +47,9 @@ def suite_card(suite: SuiteSummary) -> View:
     if suite.is_later_variant:
         notes.append(f"This variant {comparison_text(suite.comparison)}")
     return {
+        "name": section.name,
+        "status": section.status._asdict(),
+        "path": suite.path,
         "description": suite.description or suite.name,
         "about": [each for each in about if each],
         "rate": rate_view(suite.pass_rate, suite.interval),
@@ -109,17 +114,15 @@ def _matrix(report: LabelReport) -> View:
     }
 
 
-def case_rows(suite: SuiteSummary, trials: Sequence[TrialResult], numbers: Numbers) -> list[View]:
-    """A row of the grid for each case. `trials` includes the extra trials."""
-    flaky = set(suite.flaky_cases)
+def case_rows(section: Section, numbers: Numbers) -> Iterator[View]:
+    suite, flaky = section.suite, set(section.suite.flaky_cases)
     regressed = set(suite.drift.regressed_cases if suite.drift else ())
-    rows: list[View] = []
-    for case, every in by_case(trials).items():
+    for case, every in by_case([*section.trials, *section.extras]).items():
         own = [trial for trial in every if trial.purpose is None]
         missed = next((trial for trial in own if trial.outcome != "passed"), None)
         is_xfail = every[0].xfail is not None
         flags = {"regressed": case in regressed, "flaky": case in flaky, "xfail": is_xfail}
-        row: View = {
+        yield {
             "id": case,
             "title": every[0].title,
             "tags": every[0].tags,
@@ -128,8 +131,6 @@ def case_rows(suite: SuiteSummary, trials: Sequence[TrialResult], numbers: Numbe
             "trials": [_cell(trial, suite, numbers) for trial in own],
             "extras": [_cell(trial, suite, numbers) for trial in every if trial.purpose],
         }
-        rows.append(row)
-    return rows
 
 
 def _cell(trial: TrialResult, suite: SuiteSummary, numbers: Numbers) -> View:

@@ -1,18 +1,16 @@
 """All that a trial's page shows."""
 
-import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from pytest_stageflow.core.grades import Grade
 from pytest_stageflow.reports.html.conversations import file_views, step_views, timeline_view
 from pytest_stageflow.reports.html.labelling import label_cells
 from pytest_stageflow.reports.html.wording import View, shown
-from pytest_stageflow.reports.wording.commands import trial_command
+from pytest_stageflow.reports.wording.report import Report
 from pytest_stageflow.reports.wording.text import duration, exact_dollars, two_places
 from pytest_stageflow.reports.wording.trial import headline, role
-from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.followups import PURPOSES
 from pytest_stageflow.results.records import SuiteInfo, TrialResult
 from pytest_stageflow.results.verdict.trial import excuse
@@ -27,19 +25,19 @@ _WRONG_ANSWERS = {
 }
 
 
-def trial_views(results: Results) -> list[View]:
+def trial_views(report: Report) -> Iterator[View]:
+    results, commands = report.results, report.commands
     suites = {suite.key: suite for suite in results.suites}
     of_case = defaultdict(list)
     for trial in results.trials:
-        of_case[trial.suite_key, trial.case].append(trial.nodeid)
-    views = []
-    for trial in (*results.trials, *results.extra_trials):
-        command = trial_command(results, trial, of_case[trial.suite_key, trial.case])
-        views.append(_trial(trial, suites.get(trial.suite_key), command))
-    return views
+        of_case[trial.suite_key, trial.case].append(trial)
+        yield _trial(trial, suites.get(trial.suite_key), commands.for_tests([trial]))
+    for trial in results.extra_trials:
+        command = commands.for_extra_trial(trial, of_case[trial.suite_key, trial.case])
+        yield _trial(trial, suites.get(trial.suite_key), command)
 
 
-def _trial(trial: TrialResult, suite: SuiteInfo | None, command: Sequence[str]) -> View:
+def _trial(trial: TrialResult, suite: SuiteInfo | None, command: str) -> View:
     suite = suite or SuiteInfo(id=trial.suite, path=trial.path)
     output = trial.output or {}
     reasons = [headline(trial, suite.pass_threshold), *trial.reason.split("\n")[1:]]
@@ -56,7 +54,7 @@ def _trial(trial: TrialResult, suite: SuiteInfo | None, command: Sequence[str]) 
     return {
         "reason": "\n".join(reasons).strip(),
         "notes": notes,
-        "command": shlex.join(command),
+        "command": command,
         "facts": [(name, value) for name, value in _facts(trial, output) if value],
         "steps": step_views(trial.input, output),
         "files": list(file_views(output)),

@@ -1,31 +1,21 @@
 """The summary at the end of a run, in 80 columns."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
 
 from pytest_stageflow.core.data import clip, count
-from pytest_stageflow.reports.terminal.ending import (
-    STYLES,
-    cause_lines,
-    closing_lines,
-    command_line,
-)
+from pytest_stageflow.reports.terminal.ending import cause_lines, closing_lines, command_line
 from pytest_stageflow.reports.wording.calibration import correction_text
+from pytest_stageflow.reports.wording.causes import STYLES, drift_status
 from pytest_stageflow.reports.wording.choices import choice_notes
 from pytest_stageflow.reports.wording.commands import Locate
 from pytest_stageflow.reports.wording.comparisons import comparison_text, side_by_side
 from pytest_stageflow.reports.wording.drift import drift_lines, drift_notes
 from pytest_stageflow.reports.wording.gates import gate_line
-from pytest_stageflow.reports.wording.groups import group_texts
 from pytest_stageflow.reports.wording.lines import Line, facts, listing, wrapped
-from pytest_stageflow.reports.wording.overall import (
-    drift_status,
-    lacks_baseline,
-    status_of,
-    suite_names,
-    suite_status,
-)
+from pytest_stageflow.reports.wording.overall import lacks_baseline
+from pytest_stageflow.reports.wording.report import Report, Section
 from pytest_stageflow.reports.wording.rules import rule_counts, rule_rows
 from pytest_stageflow.reports.wording.tallies import cost_text, handoffs_text, replayed_text
 from pytest_stageflow.reports.wording.text import (
@@ -39,15 +29,13 @@ from pytest_stageflow.reports.wording.text import (
 from pytest_stageflow.reports.wording.trial import role
 from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.labels import LabelReport
-from pytest_stageflow.results.records import TrialResult, by_suite
+from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.results.verdict.accounts import part_of
-from pytest_stageflow.results.verdict.causes import RunVerdict
 
 _MOST_CLASSES = 20
 _MOST_GROUPS = 8
 _MOST_TAGS = 8
-_TONE_STYLES = {"bad": "red", "warn": "yellow", "good": "green", "plain": ""}
 
 
 def summary_lines(
@@ -57,23 +45,23 @@ def summary_lines(
     shown: Callable[[str], bool] = lambda warning: False,
     *,
     verbose: bool,
-    report: Sequence[str] = ("stageflow-eval", "report"),
+    for_html: Sequence[str] = ("stageflow-eval", "report"),
 ) -> Iterator[Line]:
     """The whole summary: each suite, then `notes`, then the verdict and its causes.
 
     `shown` says whether pytest has already printed a warning, which is then left out.
-    `report` is the command that makes this run's HTML report.
+    `for_html` is the command that makes this run's HTML report.
     """
-    verdict = results.verdict
-    above = list(_suite_lines(results, verdict, locate, verbose=verbose))
+    report = Report(results, locate)
+    above = list(_suite_lines(report, verbose=verbose))
     seen: set[str] = set()
-    for cause in (*verdict.causes, *verdict.notes):
+    for cause in (*report.verdict.causes, *report.verdict.notes):
         if cause.id in ("suite_gaps", "suite_warnings"):  # a suite's variants share them
             cause.details = [text for text in cause.details if text not in seen]
             seen.update(cause.details)
         if cause.id == "suite_warnings":
             cause.details = [text for text in cause.details if not shown(text)]
-    above += cause_lines(results, verdict.notes)
+    above += cause_lines(report, report.verdict.notes)
     # An adaptive run's repeats have a note of their own.
     others = (trial for trial in results.extra_trials if trial.purpose != "repeat")
     if extras := sum(trial.outcome != "skipped" for trial in others):
@@ -83,34 +71,20 @@ def summary_lines(
     yield from above
     if above and above[-1].text:
         yield Line("")
-    yield from _verdict_lines(results, verdict)
-    yield from closing_lines(results, verdict, locate, report)
+    yield from closing_lines(report, shlex.join(for_html))
 
 
-def _verdict_lines(results: Results, verdict: RunVerdict) -> Iterator[Line]:
-    suites = results.suites
-    passed, ran = sum(suite.passed for suite in suites), sum(suite.ran for suite in suites)
-    tally = f"{passed} of {count(ran, 'trial')} passed" if ran else "No trial was checked"
-    cost = cost_text(suites, results.uncounted_cost_usd)
-    yield from facts("", [tally, cost, replayed_text(suites)])
-    yield Line(f"Verdict: {status_of(verdict.id).title}", STYLES[verdict.level])
-
-
-def _suite_lines(
-    results: Results, verdict: RunVerdict, locate: Locate, *, verbose: bool
-) -> Iterator[Line]:
+def _suite_lines(report: Report, *, verbose: bool) -> Iterator[Line]:
     """Each suite with its variants: in full if it failed or under -v, and otherwise in brief."""
-    trials, names = by_suite(results.trials), suite_names(results)
     needs_replay_note = False
-    for _, group in groupby(results.suites, lambda suite: suite.path):
-        variants = list(group)
-        tones = [suite_status(results, verdict, suite).tone for suite in variants]
-        in_full = verbose or "bad" in tones
-        for suite, tone in zip(variants, tones, strict=True):
-            yield from _headline(names[suite.key], suite, _TONE_STYLES[tone], in_full=in_full)
+    for sections in report.by_file():
+        variants = [section.suite for section in sections]
+        in_full = verbose or any(section.status.tone == "bad" for section in sections)
+        for suite, section in zip(variants, sections, strict=True):
+            yield from _headline(section.name, suite, STYLES[section.status.tone], in_full=in_full)
             if suite.ran and in_full:
-                yield from _detail_lines(names[suite.key], suite, trials[suite.key])
-                yield from _group_lines(results, suite, trials[suite.key], locate)
+                yield from _detail_lines(section.name, suite, section.trials)
+                yield from _group_lines(section)
                 yield Line("")
             elif suite.ran:
                 yield from _brief_lines(suite)
@@ -268,11 +242,8 @@ def _miss_lines(suite: SuiteSummary, trials: list[TrialResult]) -> Iterator[Line
         yield Line(f"  {count(hidden, 'failed grade')} inside passing trials; -vv shows them")
 
 
-def _group_lines(
-    results: Results, suite: SuiteSummary, trials: list[TrialResult], locate: Locate
-) -> Iterator[Line]:
-    every = group_texts(results, suite, trials, locate)
-    groups = [group for group in every if not group.is_one_error]
+def _group_lines(section: Section) -> Iterator[Line]:
+    groups = [group for group in section.groups if not group.is_one_error]
     for group in groups[:_MOST_GROUPS]:
         yield from wrapped("  ", f"{group.title}; {group.traits}".removesuffix("; "), "bold")
         yield from wrapped("    example ", group.example)

@@ -1,8 +1,28 @@
-"""How each cause of a verdict is put into words, for the terminal, Markdown and HTML alike."""
+"""How a verdict and its causes are put into words, for the terminal, Markdown and HTML alike."""
 
 from typing import Literal, NamedTuple
 
-from pytest_stageflow.results.verdict.causes import Cause
+from pytest_stageflow.results.summaries import SuiteSummary
+from pytest_stageflow.results.verdict.causes import VERDICTS, Cause
+from pytest_stageflow.results.verdict.run import drift_verdict
+
+Tone = Literal["bad", "warn", "good", "plain"]
+STYLES = {"bad": "red", "warn": "yellow", "good": "green", "plain": ""}  # in the terminal
+_TONES: dict[str, Tone] = {"fail": "bad", "warn": "warn", "pass": "good"}
+
+
+class Status(NamedTuple):
+    tone: Tone
+    title: str
+
+
+def status_of(verdict: str) -> Status:
+    return Status(_TONES[VERDICTS[verdict]], verdict.replace("_", " ").capitalize())
+
+
+def drift_status(suite: SuiteSummary) -> Status:
+    return status_of(drift_verdict(suite) or "passed")
+
 
 # How a cause is laid out:
 #   sentence  its text, details and fix

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pytest_stageflow.core.data import count
 from pytest_stageflow.reports.wording.blame import blame_notes
+from pytest_stageflow.reports.wording.causes import STYLES, status_of
 from pytest_stageflow.reports.wording.edits import Quote, edit_notes, was_and_now_notes
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, Line, listing, wrapped
 from pytest_stageflow.reports.wording.text import difference, fraction, hanging, one_line, percent
@@ -11,13 +12,6 @@ from pytest_stageflow.results.drift.answers import WasAndNow
 from pytest_stageflow.results.drift.comparison import CaseChange, Drift, GraderChange
 
 _MOST_ANSWERS = 3
-TITLES = {
-    "no_drift": "No drift",
-    "improved": "Improved",
-    "inconclusive": "Inconclusive",
-    "regressed": "REGRESSED",
-}
-_STYLES = {"no_drift": "green", "improved": "green", "inconclusive": "yellow", "regressed": "red"}
 _STATUSES = {
     "regressed": "regressed",
     "suspect": "may have regressed",
@@ -27,10 +21,9 @@ _STATUSES = {
 
 
 def drift_lines(name: str, drift: Drift, *, is_accepted: bool = False) -> Iterator[Line]:
-    title, style = TITLES[drift.verdict], _STYLES[drift.verdict]
-    if is_accepted:
-        title, style = "Regression accepted", "yellow"
-    yield from wrapped(f"{title}: ", f"{name}, {drift_measure(drift)}", style)
+    tone, title = status_of("regression_accepted" if is_accepted else drift.verdict)
+    lead = f"{title.upper() if tone == 'bad' else title}: "
+    yield from wrapped(lead, f"{name}, {drift_measure(drift)}", STYLES[tone])
     for note in drift_notes(drift):
         text = note.lstrip()
         if text == note:

@@ -4,20 +4,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pytest_stageflow.core.data import count
-from pytest_stageflow.reports.wording.commands import Locate, trials_command
+from pytest_stageflow.reports.wording.commands import Commands
 from pytest_stageflow.reports.wording.lines import listing
-from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.faults import KINDS, FaultFinding
+from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.summaries import SuiteSummary
 
 
 class FaultText(NamedTuple):
     finding: FaultFinding
     notes: list[str]
-    command: list[str]  # repeats the finding's first fault, and no other
+    command: str
 
 
-def fault_texts(results: Results, suite: SuiteSummary, locate: Locate = str) -> Iterator[FaultText]:
+def fault_texts(
+    suite: SuiteSummary, trials: list[TrialResult], commands: Commands
+) -> Iterator[FaultText]:
     for finding in suite.faults.findings if suite.faults else ():
         runs = f"{count(finding.runs, 'run')} of {count(len(finding.cases), 'case')}"
         notes = [
@@ -25,9 +27,4 @@ def fault_texts(results: Results, suite: SuiteSummary, locate: Locate = str) -> 
             f"with {finding.fault} in call {finding.call} of {finding.case}, {finding.seen}",
             f"fix: {finding.fix}",
         ]
-        name = suite.key, finding.case, finding.repeat
-        trials = [t for t in results.trials if (t.suite_key, t.case, t.repeat) == name]
-        words = trials_command(results, trials, locate)
-        command = [word for word in words if not word.startswith("--eval-fault")]
-        command.append(f"--eval-fault={finding.call}:{finding.fault}")
-        yield FaultText(finding, notes, command)
+        yield FaultText(finding, notes, commands.for_fault(finding, trials))

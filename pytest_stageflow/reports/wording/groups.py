@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_stageflow.core.data import clip, count
-from pytest_stageflow.reports.wording.commands import Locate, trials_command
+from pytest_stageflow.reports.wording.commands import Commands
 from pytest_stageflow.reports.wording.lines import listing
 from pytest_stageflow.reports.wording.tallies import why_missed
 from pytest_stageflow.reports.wording.text import one_line
-from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.failure_groups import FailureGroup, Kind, answer_text
 from pytest_stageflow.results.records import TrialResult
 from pytest_stageflow.results.summaries import SuiteSummary
@@ -27,7 +26,7 @@ class GroupText(NamedTuple):
     title: str  # its size, and what its trials share
     traits: str
     example: str
-    command: list[str]
+    command: str
     trials: list[TrialResult]
 
     @property
@@ -38,12 +37,12 @@ class GroupText(NamedTuple):
 
 
 def group_texts(
-    results: Results, suite: SuiteSummary, trials: Sequence[TrialResult], locate: Locate = str
+    suite: SuiteSummary, trials: Sequence[TrialResult], commands: Commands
 ) -> Iterator[GroupText]:
     by_name = {(trial.case, trial.repeat): trial for trial in trials}
     for group in suite.failure_groups:
         own = [by_name[name] for name in group.trials]
-        command = trials_command(results, first_of_each_case(own), locate)
+        command = commands.for_tests(first_of_each_case(own))
         traits = one_line("; ".join(group.traits))
         yield GroupText(_title(group), traits, _example(own[0], group.kind), command, own)
 

@@ -1,30 +1,23 @@
 """The run's verdict in words, for the Markdown and HTML reports and the end of the terminal's."""
 
-import shlex
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from pytest_stageflow.core.data import count
-from pytest_stageflow.reports.wording.causes import wording_of
-from pytest_stageflow.reports.wording.commands import accept_command
+from pytest_stageflow.reports.wording.causes import Tone, drift_status, status_of, wording_of
 from pytest_stageflow.reports.wording.drift import drift_measure, drift_notes
 from pytest_stageflow.reports.wording.edits import Quote
-from pytest_stageflow.reports.wording.faults import fault_texts
 from pytest_stageflow.reports.wording.gates import gate_text
 from pytest_stageflow.reports.wording.lines import MOST_LISTED, listing
+from pytest_stageflow.reports.wording.report import Report, Section
 from pytest_stageflow.reports.wording.rules import rule_counts
 from pytest_stageflow.results.document import Results
-from pytest_stageflow.results.records import SuiteKey
 from pytest_stageflow.results.summaries import SuiteSummary
 from pytest_stageflow.results.verdict.accounts import part_of
-from pytest_stageflow.results.verdict.causes import VERDICTS, Cause, RunVerdict
-from pytest_stageflow.results.verdict.run import drift_verdict, xfail_counts
+from pytest_stageflow.results.verdict.causes import Cause
+from pytest_stageflow.results.verdict.run import xfail_counts
 
-Tone = Literal["bad", "warn", "good", "plain"]
-WORST_FIRST: tuple[Tone, ...] = ("bad", "warn", "good", "plain")
-
-_TONES: dict[str, Tone] = {"fail": "bad", "warn": "warn", "pass": "good"}
+_WORST_FIRST = ("bad", "warn", "good", "plain")
 
 
 class Remark(NamedTuple):
@@ -40,64 +33,11 @@ class Remark(NamedTuple):
     accept: str = ""  # the command that accepts a regression
 
 
-class Status(NamedTuple):
-    tone: Tone
-    title: str
-
-
-class Overall(NamedTuple):
-    """The run's verdict, worded once for both the Markdown and the HTML report."""
-
-    status: Status
-    tally: str
-    remarks: list[Remark]  # the worst first
-    suites: dict[str, Status]  # by name
-
-
-def overall(results: Results) -> Overall:
-    verdict, names = results.verdict, suite_names(results)
-    suites = {suite.key: suite for suite in results.suites}
-    remarks = []
-    for cause in (*verdict.causes, *verdict.notes):
-        if cause.path is None:
-            remarks.append(_remark(results, cause, None))
-        else:
-            key = cause.path, cause.variant
-            remarks.append(_remark(results, cause, suites[key])._replace(suite=names[key]))
-    for key, suite in suites.items():
-        remarks += [remark._replace(suite=names[key]) for remark in _findings(suite)]
-    remarks.sort(key=lambda remark: WORST_FIRST.index(remark.tone))
-    statuses = {names[key]: suite_status(results, verdict, each) for key, each in suites.items()}
-    return Overall(status_of(verdict.id), _tally(results), remarks, statuses)
-
-
-def status_of(verdict: str) -> Status:
-    return Status(_TONES[VERDICTS[verdict]], verdict.replace("_", " ").capitalize())
-
-
-def drift_status(suite: SuiteSummary) -> Status:
-    return status_of(drift_verdict(suite) or "passed")
-
-
-def suite_status(results: Results, verdict: RunVerdict, suite: SuiteSummary) -> Status:
-    for cause in verdict.causes:
-        if (cause.path, cause.variant) == suite.key:
-            return status_of(cause.verdict)
-    if not results.complete:
-        return Status("warn", "Stopped early")
-    if results.deferred:
-        return status_of("gates_not_checked")
-    return Status("plain", "Variant") if suite.is_only_compared else drift_status(suite)
-
-
-def suite_names(results: Results) -> dict[SuiteKey, str]:
-    """The name to show for each suite: its id, or its path where two suites share an id."""
-    ids = Counter(name for name, _ in {(suite.id, suite.path) for suite in results.suites})
-    names = {suite.key: suite.label for suite in results.suites}
-    for suite in results.suites:
-        if ids[suite.id] > 1:
-            names[suite.key] = suite.label.replace(suite.id, suite.path, 1)
-    return names
+def remarks_of(report: Report) -> list[Remark]:
+    """The worst first."""
+    remarks = [_remark(report, cause) for cause in (*report.verdict.causes, *report.verdict.notes)]
+    remarks += [remark for section in report.sections.values() for remark in _findings(section)]
+    return sorted(remarks, key=lambda remark: _WORST_FIRST.index(remark.tone))
 
 
 def lacks_baseline(suite: SuiteSummary) -> bool:
@@ -110,7 +50,7 @@ def costly_xfails_text(number: int) -> str:
     return f"{count(number, 'trial')} that pytest shows as xfailed made a gate fail."
 
 
-def _tally(results: Results) -> str:
+def tally_text(results: Results) -> str:
     passed, ran = sum(s.passed for s in results.suites), sum(s.ran for s in results.suites)
     if not ran:
         return "No trial was checked."
@@ -131,8 +71,8 @@ def _tally(results: Results) -> str:
     return " ".join(sentences)
 
 
-def _remark(results: Results, cause: Cause, suite: SuiteSummary | None) -> Remark:
-    wording = wording_of(cause)
+def _remark(report: Report, cause: Cause) -> Remark:
+    wording, section = wording_of(cause), report.section_of(cause)
     tone, title = status_of(cause.verdict)
     if cause.level == "pass":
         tone, title = "plain", wording.note_title
@@ -140,21 +80,23 @@ def _remark(results: Results, cause: Cause, suite: SuiteSummary | None) -> Remar
     notes = [*cause.details, *_reason_notes(cause.reasons, cause.other_reasons)]
     if cause.fix:
         notes.append(f"fix: {cause.fix}")
-    if suite is not None and suite.drift is not None and wording.form == "drift":
-        text, notes = drift_measure(suite.drift), list(drift_notes(suite.drift))
-        accept = shlex.join(accept_command(suite) or [])
-    if suite is not None and wording.form == "gates":
-        text, notes = "", [gate_text(g, suite) for g in suite.gates if g.id in cause.details]
-    if suite is not None and wording.form == "faults":
-        notes = list(_fault_notes(results, suite))
-    return Remark(tone, title, text, notes, cases=cause.cases, verdict=cause.verdict, accept=accept)
+    if section and wording.form == "drift" and (drift := section.suite.drift):
+        text, notes = drift_measure(drift), list(drift_notes(drift))
+        accept = report.commands.to_accept(section.suite)
+    elif section and wording.form == "gates":
+        gates = [gate for gate in section.suite.gates if gate.id in cause.details]
+        text, notes = "", [gate_text(gate, section.suite) for gate in gates]
+    elif section and wording.form == "faults":
+        notes = list(_fault_notes(section))
+    name = section.name if section else None
+    return Remark(tone, title, text, notes, name, cause.cases, cause.verdict, accept)
 
 
-def _fault_notes(results: Results, suite: SuiteSummary) -> Iterator[str]:
-    for finding, notes, command in fault_texts(results, suite):
+def _fault_notes(section: Section) -> Iterator[str]:
+    for finding, notes, command in section.faults:
         if not finding.is_known:
             yield finding.title
-            yield from (Quote(f"  {note}") for note in (*notes, f"again: {shlex.join(command)}"))
+            yield from (Quote(f"  {note}") for note in (*notes, f"again: {command}"))
 
 
 def _reason_notes(reasons: Mapping[str, int], others: int) -> list[str]:
@@ -164,11 +106,13 @@ def _reason_notes(reasons: Mapping[str, int], others: int) -> list[str]:
     return notes
 
 
-def _findings(suite: SuiteSummary) -> Iterator[Remark]:
+def _findings(section: Section) -> Iterator[Remark]:
     """What the suite's figures show, where it is no cause of the verdict."""
-    status = drift_status(suite)
+    suite, name, status = section.suite, section.name, drift_status(section.suite)
     if suite.drift is not None and status.tone == "good":
-        yield Remark(*status, drift_measure(suite.drift), list(drift_notes(suite.drift)))
+        yield Remark(*status, drift_measure(suite.drift), list(drift_notes(suite.drift)), name)
     broken = [rule.id for rule in suite.rules if rule.verdict == "broken"]
     if broken and not suite.is_later_variant:
-        yield Remark("plain", "Rules", rule_counts(suite.rules), [f"broken: {listing(broken)}"])
+        yield Remark(
+            "plain", "Rules", rule_counts(suite.rules), [f"broken: {listing(broken)}"], name
+        )

@@ -1,21 +1,17 @@
-"""The HTML report, in a real browser. The browser lasts for this module and no longer."""
+"""The HTML report's overview, grid and rules, and what holds on every page."""
 
-import csv
 import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import pytest
 from apps import app, point_apps_at
-from browser import Report, chromium
-from harness import OPENAI, REPOSITORY, cases, desk
+from harness import REPOSITORY, cases
 
-from pytest_stageflow.core.output import Effect
 from pytest_stageflow.reports.html.page import html_report
 from pytest_stageflow.results.calibration import Calibration
 from pytest_stageflow.results.document import Results
@@ -27,23 +23,6 @@ MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> {0} &amp;'
 SCRIPTED = {"kind": "prompt", "model": "scripted/script.yaml", "prompt": "{{ input }}"}
 RULE_PAGE = "rule?suite=runbook-interview&id=hand-off-an-outage"
 TRIAL_PAGE = "trial?suite=guide-depth&case=plus-price&repeat=2"
-
-
-@pytest.fixture(scope="module")
-def tab(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("home")) as browser:
-        yield Report(browser.new_page())
-
-
-@pytest.fixture
-def report(tab):
-    tab.page.set_viewport_size({"width": 1200, "height": 800})
-    tab.page.emulate_media(color_scheme="light")
-    tab.complaints.clear()
-    tab.requests.clear()
-    yield tab
-    assert tab.complaints == []
-    assert [url for url in tab.requests if not url.partition("#")[0].endswith("/r.html")] == []
 
 
 @pytest.fixture(scope="module")
@@ -59,12 +38,6 @@ def examples(tab, tmp_path_factory):
     ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout + ended.stderr
     return folder / "r.html"
-
-
-def run_and_open(project, report, *arguments, place=""):
-    run = project.run("--eval-html=r.html", *arguments)
-    report.open(project.path / "r.html", place)
-    return run
 
 
 def test_the_verdict_comes_first_and_then_a_card_a_suite(report, examples):
@@ -167,91 +140,25 @@ def test_every_page_fits_a_phone_and_both_themes_work(report, examples):
     assert report.text("h1") == "Not in this report"
 
 
-def test_a_regression_says_what_changed_and_leads_to_its_extra_trials(project, report):
-    project.write("script.yaml", [{"say": "question"}])
-    project.suite(target=SCRIPTED, dataset=cases(2), defaults={"repeats": 3})
-    project.run("--eval-save-baseline")
-    project.write("script.yaml", [{"when": {"user": "1"}, "say": "no"}, {"say": "question"}])
-    project.run("-k", "c0")
-    project.run("--eval-model=scripted/./script.yaml")
-    run = run_and_open(project, report)
-    assert report.text(".verdict.bad h1") == "Regressed"
-    assert "changed since the baseline: script.yaml" in report.text(".verdict")
-    report.follow("Trend")
-    assert report.page.get_by_role("img", name="Pass rate by run: 100%, 50%").is_visible()
-    partial, other_model = report.page.locator("circle.apart title").all_text_contents()
-    assert partial.endswith("Does not compare: 1 of 2 cases")
-    assert other_model.endswith("Does not compare: on scripted/./script.yaml")
-    report.follow("Compare")
-    assert report.text(".plot .bad .value").startswith("-50 (")
-    assert report.text("tbody tr").startswith("c1 3/3 0/3 ✕ Regressed")
-    assert report.page.locator("td .cell").count() == len(run.results["extra_trials"]) > 0
-    report.follow("c1, run 4: Failed")
-    assert "It counts in no score" in report.text()
-    assert project.run(*shlex.split(report.text(".command pre"))[1:]).results["extra_trials"]
-
-
-def test_a_failure_group_leads_to_its_trials(project, report):
+def test_a_failure_group_leads_to_its_trials(project, report, run_and_open):
     answers = [f"No order {n}." for n in range(3)] + [f"{MARKUP} {n}" for n in range(2)]
     dataset = [{"id": f"c{n}", "output": text} for n, text in enumerate(answers)]
     project.suite(target={"kind": "recorded"}, dataset=dataset)
-    run_and_open(project, report)
+    run_and_open()
     report.follow('3 cases failed contains: answers like "No order #."')
     assert report.text("[role=status]") == "3 trials in 3 cases"
     report.page.get_by_label("Failure group").select_option(index=2)
     assert report.text("[role=status]") == "2 trials in 2 cases"
 
 
-def test_was_and_now_marks_the_words_and_the_edit(project, report, server):
-    desk(project, count=2)
-    server.answer = lambda call: "A fine question."
-    project.run("--eval-save-baseline")
-    project.write("desk.md", "Be curt.")
-    server.answer = lambda call: "A fine <b>mess</b>."
-    run_and_open(project, report)
-    assert (report.texts(".diff del"), report.texts(".diff ins")) == (["helpful"], ["curt"])
-    assert report.texts(".sides del") == ["question"] * 2
-    assert report.texts(".sides ins") == ["<b>mess</b>"] * 2
-
-
-def test_variants_stand_side_by_side(project, report):
-    project.write("script.yaml", [{"say": "question"}])
-    project.write("other.yaml", [{"say": "no"}])
-    variants = {"old": {}, "new": {"model": "scripted/other.yaml"}}
-    project.suite(target=SCRIPTED, dataset=cases(8), variants=variants)
-    run_and_open(project, report, place="compare")
-    assert "new is worse than old: -100 points" in report.text()
-    assert [row[:12] for row in report.texts("tbody tr")[:2]] == ["old 8/8 100%", "new 0/8 0% 0"]
-    dot, zero = (report.page.locator(f".plot .bad .{n}").bounding_box() for n in ("dot", "mark"))
-    assert dot["x"] < zero["x"]
-    project.write("other.yaml", [{"when": {"user": "3"}, "say": "no"}, {"say": "a question"}])
-    run_and_open(project, report, place="compare")
-    report.follow("Where they disagree")
-    assert (report.texts("h2"), report.texts(".sides p.text")) == (["c3"], ["question", "no"])
-    report.page.get_by_label("Show").select_option("answers")
-    assert report.text("[role=status]") == "8 of 8 cases"
-
-
-def test_the_cheapest_model_and_the_rates_by_tag_are_plotted(project, report, server):
-    dataset = cases(40, tags=["easy"])
-    dataset[0] |= {"input": "no", "tags": ["hard"]}
-    project.suite(dataset=dataset)
-    compare = ("--eval-model=openai/gpt-4o", "--eval-compare=openai/gpt-4o-mini")
-    run_and_open(project, report, *compare)
-    assert "Cheapest within 10 points: openai/gpt-4o-mini" in report.text(".comparison")
-    dear, cheap = (each.bounding_box() for each in report.page.locator(".chart circle").all())
-    assert (cheap["x"] < dear["x"], cheap["y"]) == (True, dear["y"])
-    assert report.texts(".tags .value")[:2] == ["0% (0-95%)", "100% (89-100%)"]
-
-
-def test_a_mutated_rule_leads_to_the_runs_without_it(project, report):
+def test_a_mutated_rule_leads_to_the_runs_without_it(project, report, run_and_open):
     project.write("script.yaml", [{"when": {"system": "Ask"}, "say": "question"}, {"say": "no"}])
     project.suite(
         target=SCRIPTED | {"system": "Be kind. Ask first."},
         rules=[{"id": "ask", "text": "Ask first."}],
         dataset=cases(1, rules=["ask"]),
     )
-    run_and_open(project, report, "--eval-mutate", place="rule?suite=demo&id=ask")
+    run_and_open("--eval-mutate", place="rule?suite=demo&id=ask")
     assert "Mutation caught" in report.text("header.rule")
     report.page.locator(".runs div:has(> dt:text-is('Rule deleted')) .cell").click()
     assert report.text(".viewer .steps").endswith("Assistant no")
@@ -259,34 +166,7 @@ def test_a_mutated_rule_leads_to_the_runs_without_it(project, report):
     assert report.text(".command pre") == "pytest demo.eval.yaml --eval-mutate"
 
 
-def test_an_agents_run_shows_calls_files_and_code(project, report):
-    project.play(builtin=["Write"], target={"workspace": {"files": {"a.py": "x = 0\n"}}})
-    call = {"tool": "Write", "args": {"file_path": "a.py", "content": "x = 1\n"}}
-    reply = "The question is in `a.py`:\n\n````html\n<b>bold</b>\n```\n````\nDone."
-    project.write(
-        "script.yaml", [{"when": {"result": ""}, "say": reply}, {"say": "Wait.", "call": call}]
-    )
-    run_and_open(project, report, place="trial?suite=demo&case=c0&repeat=1")
-    assert report.texts(".speaker") == ["User", "Assistant", "Tool 1", "Assistant"]
-    assert report.text(".call").startswith("Tool 1 Write Ran file_path a.py content x = 1")
-    assert report.texts(".steps > li:last-child code") == ["a.py", "<b>bold</b> ```"]
-    assert report.texts(".diff > div") == ["1 − x = 0", "1 + x = 1"]  # noqa: RUF001
-
-
-def test_an_apps_model_calls_stand_on_a_timeline(project, report, server, monkeypatch):
-    point_apps_at(server.url, monkeypatch)
-    server.answer = lambda call: time.sleep(0.02) or f"On {call.last}"
-    app(project, "def answer(input):\n    return ask(ask(input))")
-    run_and_open(project, report, place="trial?suite=demo&case=c0&repeat=1")
-    first, second = (bar.bounding_box() for bar in report.page.locator(".track span").all())
-    assert first["x"] + first["width"] <= second["x"] + 8  # times are rounded to milliseconds
-    report.page.get_by_text("2. gpt-4o-mini").click()
-    report.page.locator(".timeline .steps").wait_for()
-    shown = report.text(".timeline")
-    assert "1 message as in the call before User On question 0 Reply On On question 0" in shown
-
-
-def test_users_text_stays_text_on_every_page(project, report):
+def test_users_text_stays_text_on_every_page(project, report, run_and_open):
     name = f"it's $(x) #?&%20 {MARKUP}"
     project.write("script.yaml", [{"say": f"{MARKUP}\x1b[31m\u202e"}])
     case = {"id": name, "title": MARKUP, "input": MARKUP, "tags": [MARKUP], "rules": ["r"]}
@@ -297,7 +177,7 @@ def test_users_text_stays_text_on_every_page(project, report):
         dataset=[case | {"expected": MARKUP}],
         graders=[{"id": MARKUP, "type": "label"}],
     )
-    run = run_and_open(project, report)
+    run = run_and_open()
     assert run.trials, run.text
     for step in ("Rules", "r", "Trials", "Overview", name):
         report.follow(step)
@@ -320,8 +200,8 @@ def test_the_policy_refuses_any_other_script_or_request(report, examples, server
     report.complaints.clear()
 
 
-def test_a_run_with_no_trials_has_every_page(project, report):
-    run_and_open(project, report)
+def test_a_run_with_no_trials_has_every_page(report, run_and_open):
+    run_and_open()
     assert report.text(".verdict.warn h1") == "Nothing checked"
     for name in ("Trials", "Compare", "Trend", "Rules", "Label"):
         report.follow(name)
@@ -350,112 +230,29 @@ def test_a_large_run_is_shown_in_parts_with_its_corrected_rate(project, report):
     assert 0 < report.page.locator(":focus").bounding_box()["y"] < 800
 
 
-def mark(report, keys):
-    """Press the keys on the Label page, and return the downloaded file and its rows."""
-    for key in keys:
-        report.page.keyboard.press(key)
-    report.page.reload()
-    with report.page.expect_download() as download:
-        report.page.get_by_role("button", name="Download").click()
-    file = download.value.path()
-    with file.open(encoding="utf-8-sig", newline="") as lines:
-        return file.read_bytes(), list(csv.DictReader(lines))
-
-
-def test_marks_download_as_labels_that_show_the_judge_what_it_saw(project, report, server):
-    replies = ["=1+1", "+x;=2", '-1, "so"\r\n@a', "\t=שלום ", "007"]
-    dataset = [{"id": f"={n}", "input": f"@{n}", "output": text} for n, text in enumerate(replies)]
-    call = {"id": "1", "function": {"name": "find", "arguments": '{"n": 12345678901234567891}'}}
-    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": [call]}]
-    dataset.append({"id": "chat", "output": [*chat, {"role": "assistant", "content": "=Done"}]})
-    grader = {"id": "kind", "type": "rubric", "rubric": "Kind.", "judge": OPENAI}
-    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=[grader])
-    server.says("", judge={"pass": True})
-    run_and_open(project, report, place="label")
-    judged = sorted(call.last for call in server.calls)
-    content, rows = mark(report, ["n", *"=wr", "Enter", *"wwrrrr"])
-
-    assert [row["label"] for row in rows] == ["fail"] * 2 + ["pass"] * 4
-    assert json.loads(rows[0]["metadata.note:json"]) == "=wr"
-    assert {json.loads(row["output:json"]) for row in rows} == {*replies, "=Done"}
-    assert b";" not in content
-    assert not [cell for row in rows for cell in row.values() if cell[:1] in set("=+-@\t\r")]
-    command = shlex.split(report.text(".command pre"))
-    project.write("demo.kind.labels.csv", content)
-    server.calls.clear()
-    printed = project.command(*command[1:], "--cache=off")
-    assert (printed.status, "agreement 67% 4 of 6" in printed.words) == (0, True), printed.text
-    assert server.calls == []  # the grades that were marked are the ones that count
-    project.suite(
-        target={"kind": "recorded"}, dataset=dataset, graders=[grader | {"rubric": "Mild."}]
-    )
-    printed = project.command(*command[1:], "--cache=off")
-    assert "Judging 6 rows again" in printed.words
-    assert sorted(call.last.replace("Mild.", "Kind.") for call in server.calls) == judged
-
-
-def test_disputed_grades_come_first_and_stay_out_of_the_sample(project, report):
-    verdicts = [{"when": {"user": "rude"}, "say": '{"pass": false}'}, {"say": '{"pass": true}'}]
-    project.write("judge.yaml", verdicts)
-    dataset = [*cases(30, outputs=["kind"]), {"id": "flaky", "outputs": ["kind", "rude"]}]
-    grader = {"type": "rubric", "rubric": "Kind.", "judge": "scripted/judge.yaml"}
-    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=[grader])
-    run_and_open(project, report, place="label")
-    assert "Shown first: the repeats of its case got different grades" in report.text()
-    report.page.keyboard.press("w")
-    report.page.keyboard.press("w")
-    assert report.page.get_by_role("button", name="Download").is_disabled()
-    assert "the random sample still needs a pass and a fail" in report.text()
-    # One is passed over, so those after it are no longer a random sample.
-    _, rows = mark(report, "rswjr")
-    assert [row["metadata.chosen_by"] for row in rows[2:]] == ["random", "random", "hand"]
-    assert [row["id:json"] for row in rows[:2]] == ['"flaky"'] * 2
-    report.go("trial?suite=demo&case=flaky&repeat=2")
-    assert report.text(".marks [aria-pressed=true]").startswith("Wrong")
-
-
-def judged_suite(project, count=3):
-    project.write("judge.yaml", [{"say": '{"pass": true}'}])
-    grader = {"type": "rubric", "rubric": "Kind.", "judge": "scripted/judge.yaml"}
-    dataset = cases(count, outputs=[project.path.name])  # marks of other tests are not these
-    project.suite(target={"kind": "recorded"}, dataset=dataset, graders=[grader])
-
-
-def test_marks_outlive_the_report_being_written_again(project, report):
-    judged_suite(project)
-    run_and_open(project, report, place="label")
-    report.page.keyboard.press("r")
-    report.page.keyboard.press("w")
-    run_and_open(project, report, place="label")
-    assert "Random sample 1 pass, 1 fail" in report.text()
-
-
-def test_a_double_click_marks_one_grade(project, report):
-    judged_suite(project)
-    run_and_open(project, report, place="label")
-    report.page.get_by_role("button", name="Right").dblclick()
-    assert "2 of 3" in report.text()
-
-
-def test_a_weak_grader_is_named_first_and_what_got_through_is_not_green(project, report):
+def test_a_weak_grader_is_named_first_and_what_got_through_is_not_green(
+    project, report, run_and_open
+):
     dataset = [{"id": f"c{n}", "input": f"q{n}", "output": f"Answer {n}."} for n in range(60)]
     grader = {"id": "anything", "type": "regex", "pattern": "."}
     project.suite(target={"kind": "recorded"}, dataset=dataset, graders=[grader])
-    run_and_open(project, report, "--eval-check-graders")
+    run_and_open("--eval-check-graders")
     assert report.page.locator(".remarks").get_by_text("anything").bounding_box()["y"] < 400
     report.follow("c0")
     assert report.text(".page-head .badge.bad") == "✕ Got through"
     assert report.page.locator(".grades .badge.good").count() == 0
 
 
-def test_search_finds_model_calls_and_letters_in_either_form(project, report, server, monkeypatch):
+def test_search_finds_model_calls_and_letters_in_either_form(
+    project, report, server, monkeypatch, run_and_open
+):
     point_apps_at(server.url, monkeypatch)
     app(project, 'def answer(input):\n    return ask(input, system="At the cafe\\u0301.")')
-    run_and_open(project, report, place="trials?search=caf%C3%A9")
+    run_and_open(place="trials?search=caf%C3%A9")
     assert report.text("[role=status]") == "1 trial in 1 case"
 
 
-def test_the_xfailed_filter_finds_as_many_as_are_counted(project, report):
+def test_the_xfailed_filter_finds_as_many_as_are_counted(project, report, run_and_open):
     dataset = [
         {"id": "known", "output": "no", "xfail": "a known miss"},
         {"id": "mended", "output": "yes", "xfail": "a known miss"},
@@ -465,47 +262,14 @@ def test_the_xfailed_filter_finds_as_many_as_are_counted(project, report):
     graders = [{"type": "contains", "value": "yes"}]
     defaults = {"min_pass_rate": 0.5, "repeats": 1}
     project.suite(target={"kind": "recorded"}, dataset=dataset, graders=graders, defaults=defaults)
-    run_and_open(project, report)
+    run_and_open()
     assert "3 xfailed" in report.text()
     report.go("trials?outcome=xfailed")
     assert report.text("[role=status]") == "3 trials in 3 cases"
 
 
-def test_a_collection_error_has_its_line_and_fix(project, report):
+def test_a_collection_error_has_its_line_and_fix(project, report, run_and_open):
     project.suite(graders=[{"type": "contians"}])
-    run_and_open(project, report)
+    run_and_open()
     assert "demo.eval.yaml:" in report.text(".remarks")
     assert 'fix: did you mean "contains"' in report.text(".remarks")
-
-
-def test_equal_points_stand_side_by_side(project, report, server):
-    variants = {name: {"model": OPENAI} for name in "abc"}
-    desk(project, count=2, variants=variants)
-    run_and_open(project, report, "--eval-margin=0.1")
-    lefts = sorted(each.bounding_box()["x"] for each in report.page.locator(".chart circle").all())
-    assert len(lefts) == 3
-    assert min(lefts[1] - lefts[0], lefts[2] - lefts[1]) >= 16
-
-
-def test_effects_stand_between_the_model_calls(project, report, server, monkeypatch):
-    point_apps_at(server.url, monkeypatch)
-    app(project, "def answer(input):\n    ask('first')\n    return ask(input)")
-    results = Results.model_validate(project.run().results)
-    output = results.trials[0].output
-    for call, start in zip(output["model_calls"], (0, 60), strict=True):
-        call.update(started_ms=start, latency_ms=20)
-    refund = Effect(name="POST /refunds", args={"cents": 1250}, started_ms=25, latency_ms=30)
-    output["effects"] = [refund.model_copy(update={"replayed": True}).model_dump()]
-    report.open(project.write("r.html", html_report(results)), "trial?suite=demo&case=c0&repeat=1")
-    assert report.texts(".timeline .model")[1].startswith("2. POST /refunds")
-    report.page.locator(".timeline summary").nth(1).click()
-    assert "replayed" in report.text(".timeline .facts")
-
-
-def test_a_broken_run_stands_beside_the_clean_one(project, server, report, monkeypatch):
-    point_apps_at(server.url, monkeypatch)
-    run_and_open(app(project), report, "--eval-fault=1:length")
-    assert report.texts(".steps-taken li") == [
-        "gpt-4o-mini → question 0 (stop)",
-        "gpt-4o-mini → quest (length)",
-    ]

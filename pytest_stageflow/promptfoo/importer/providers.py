@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pytest_stageflow.core.data import plain, show
-from pytest_stageflow.core.errors import Location, SuiteError
+from pytest_stageflow.core.errors import Location, SuiteError, errors_at
 from pytest_stageflow.importers.drafts import Keys, lost_text
 from pytest_stageflow.promptfoo import builtin as promptfoo_targets
 from pytest_stageflow.promptfoo.importer.config import Config, entries, is_reference
@@ -221,13 +221,11 @@ def make_variant(config: Config, provider: Provider, prompt: Prompt, inputs: Inp
     if loss := provider.loss or prompt.loss:
         raise loss
     variant = Variant("", {})
-    try:
+    with errors_at(prompt.where):
         template = translated(prompt.template, inputs)
-    except SuiteError as error:
-        raise error.at(prompt.where) from None
     asks = {"prompt_function": prompt.function} if prompt.function else {"prompt": template}
     settings, where = provider.config | prompt.config, provider.where
-    try:
+    with errors_at(where):
         if is_hosted(provider.id):
             _call_model(config, variant, replace(provider, config=settings), asks, inputs)
         elif re.match(r"(https?|llama)(:|$)", provider.id):
@@ -251,8 +249,6 @@ def make_variant(config: Config, provider: Provider, prompt: Prompt, inputs: Inp
         kinds = builtin_targets.pytest_stageflow_targets()
         kinds |= promptfoo_targets.pytest_stageflow_targets()
         config.validate(kinds, "kind", variant.target)
-    except SuiteError as error:
-        raise error.at(where) from None
     if provider.transform:
         variant.transforms.append(provider.transform)
     return variant

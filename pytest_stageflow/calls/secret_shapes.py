@@ -1,9 +1,6 @@
 """Finding a secret that nobody told us of: by its own shape, or by the name that it stands under.
 
 The table is our own, since detect-secrets and its fork know no model provider's keys.
-
-A request is stored under a key that was made without its secrets. `older_rules` gives the form
-that it had before numbers, flags and XML elements were looked at, so that its reply is still found.
 """
 
 import re
@@ -105,7 +102,6 @@ class Found(NamedTuple):
     value: str
     name: str
     is_key: bool = False  # a key by its shape alone, and no example of one
-    is_number: bool = False
     quote: str = ""  # what a number's placeholder needs around it, to stay JSON
 
 
@@ -125,9 +121,7 @@ def may_hold_secret(text: str) -> bool:
     return has_shape or bool(_LOWER_NAME_HINT.search(text.lower()) or _FLAG_HINT.search(text))
 
 
-def _named_parts(
-    data: dict[str, Any] | list[Any], name: str, older_rules: bool
-) -> Iterator[tuple[Any, Any, str]]:
+def _named_parts(data: dict[str, Any] | list[Any], name: str) -> Iterator[tuple[Any, Any, str]]:
     """Each part's key or index, its value, and the name that it stands under."""
     if isinstance(data, dict):
         label = data.get("name") or data.get("key")  # as in {"name": "X-Api-Key", "value": ...}
@@ -137,7 +131,7 @@ def _named_parts(
         yield from [(0, data[0], ""), (1, data[1], data[0])]  # a header and its value
     else:
         for index, value in enumerate(data):
-            follows_flag = index and not older_rules and _is_flags_value(data[index - 1], value)
+            follows_flag = index and _is_flags_value(data[index - 1], value)
             yield index, value, _flag_name(data[index - 1]) if follows_flag else name
 
 
@@ -152,38 +146,38 @@ def _flag_name(flag: str) -> str:
     return name if _SURE_NAME.fullmatch(_credential_words(name)) else flag
 
 
-def find_secrets(data: Any, name: str = "", *, older_rules: bool = False) -> Iterator[Found]:
+def find_secrets(data: Any, name: str = "") -> Iterator[Found]:
     """The secrets at any depth of JSON data."""
     if isinstance(data, dict | list):
-        for _, value, its_name in _named_parts(data, name, older_rules):
-            yield from find_secrets(value, its_name, older_rules=older_rules)
+        for _, value, its_name in _named_parts(data, name):
+            yield from find_secrets(value, its_name)
     else:
-        yield from _in_value(data, name, older_rules)
+        yield from _in_value(data, name)
 
 
-def without_secrets(data: Any, name: str = "", *, older_rules: bool = False) -> Any:
+def without_secrets(data: Any, name: str = "") -> Any:
     """A copy with a placeholder for each of them. JSON inside a string stays valid."""
     if isinstance(data, dict | list):
         parts = {
-            key: without_secrets(value, its_name, older_rules=older_rules)
-            for key, value, its_name in _named_parts(data, name, older_rules)
+            key: without_secrets(value, its_name)
+            for key, value, its_name in _named_parts(data, name)
         }
         return parts if isinstance(data, dict) else list(parts.values())
     pieces, end = [], 0
-    for found in _in_value(data, name, older_rules):
+    for found in _in_value(data, name):
         pieces += [str(data)[end : found.start], found.quote, placeholder(found.name), found.quote]
         end = found.start + len(found.value)
     return "".join([*pieces, str(data)[end:]]) if pieces else data
 
 
-def _in_value(text: Any, name: str, older_rules: bool) -> list[Found]:
+def _in_value(text: Any, name: str) -> list[Found]:
     """In order, and without overlaps. Of two at one place, the longer counts."""
     # Flattened data has a path for a name, and may have JSON for a value.
     name = name.rpartition(".")[2].partition("#")[0]
     if not isinstance(text, str):
-        is_pin = type(text) is int and not older_rules and _is_pin(name, str(text))
-        return [Found(0, str(text), name, is_number=True)] if is_pin else []
-    every = [] if _FILE_DATA.fullmatch(text) else list(_in_text(text, older_rules))
+        is_pin = type(text) is int and _is_pin(name, str(text))
+        return [Found(0, str(text), name)] if is_pin else []
+    every = [] if _FILE_DATA.fullmatch(text) else list(_in_text(text))
     if _credential_words(name):
         start = int(text.startswith('"') and text.endswith('"'))
         if named := _under_name(name, text[start : len(text) - start], start):
@@ -196,7 +190,7 @@ def _in_value(text: Any, name: str, older_rules: bool) -> list[Found]:
 
 
 @lru_cache(maxsize=2048)  # each call of a conversation repeats the texts of the one before
-def _in_text(text: str, older_rules: bool) -> tuple[Found, ...]:
+def _in_text(text: str) -> tuple[Found, ...]:
     every = []
     if any(hint in text for hint in _SHAPE_HINTS):
         for index, (name, shape) in enumerate(_SHAPES):
@@ -207,8 +201,6 @@ def _in_text(text: str, older_rules: bool) -> tuple[Found, ...]:
         before = _NAME_BEFORE.search(text, max(0, hint.start() - 60), hint.start("sign"))
         if before and (found := _value_at(text, hint.end(), before[0], hint["quote"] or "")):
             every.append(found)
-    if older_rules:
-        return tuple(found for found in every if not found.is_number)
     return (*every, *_under_flags_and_tags(text))
 
 
@@ -228,7 +220,7 @@ def _value_at(text: str, start: int, name: str, names_quote: str = "") -> Found 
     if not (bare := value["bare"]):
         return _under_name(name, value["quoted"], value.start("quoted"))
     if _is_pin(name.lstrip("-"), bare):
-        return Found(start, bare, name, is_number=True, quote=names_quote)
+        return Found(start, bare, name, quote=names_quote)
     # Without quotes it may be prose or code, as in `password = new_password`.
     return _under_name(name, bare, start) if looks_generated(_SCHEME.sub("", bare)) else None
 

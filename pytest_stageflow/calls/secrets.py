@@ -204,9 +204,9 @@ class Secrets:
         """A quick test of whether `hide` has anything to do on the data of this JSON."""
         return self.are_in(json_text) or may_hold_secret(json_text)
 
-    def hide(self, data: Any, *, older_rules: bool = False) -> Any:
+    def hide(self, data: Any) -> Any:
         """A copy with each secret redacted for good, even a learnt one that was truncated."""
-        found = list(find_secrets(data, older_rules=older_rules))
+        found = list(find_secrets(data))
         names = self.including(found).names
 
         def change(text: str) -> str:
@@ -220,4 +220,4 @@ class Secrets:
             return text
 
         hidden = each_text(data, change)
-        return without_secrets(hidden, older_rules=older_rules) if found else hidden
+        return without_secrets(hidden) if found else hidden

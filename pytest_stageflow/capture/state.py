@@ -43,7 +43,8 @@ class TrialState:
         self.order = FinishOrder()
         self.calls: list[CapturedCall] = []  # in the order in which they were asked, once closed
         self.failures: dict[str, Failure] = {}  # of calls that no retry made good, by cache key
-        self.samples: defaultdict[str, set[int]] = defaultdict(set)  # those taken, by signature
+        # By signature, the numbers that are taken, each with its request as the app made it.
+        self.samples: defaultdict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
         self.replaced: Counter[str] = Counter()  # the calls that another provider got, by key
         self.sending: set[asyncio.Task[Any] | None] = set()  # those that wait for a response
         self.is_closed = False

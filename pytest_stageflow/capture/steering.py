@@ -138,12 +138,9 @@ class _ReplacedCall(PromptCall):
         self._aliases = trial.aliases
         parts = {"messages": request.messages, "tools": request.tools}
         self._keys: list[str] = []
-        # Older entries are found by a request with some of its secrets, or with all.
-        hide = trial.client.secrets.hide
-        forms = [hide(parts), hide(parts, older_rules=True), parts]
-        for index, form in enumerate(forms):
-            if form in forms[:index]:
-                continue
+        # Older entries are found by a request with its secrets.
+        hidden = trial.client.secrets.hide(parts)
+        for form in [parts] if hidden == parts else [hidden, parts]:
             kept = trial.as_matched(form)
             # A pattern may blank the very text in which two cases differ.
             case = kept != parts and repr(trial.case_input)

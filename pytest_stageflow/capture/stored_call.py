@@ -11,13 +11,13 @@ from itertools import count
 from typing import Any
 
 from pytest_stageflow.calls.call import Call, Miss
-from pytest_stageflow.calls.secret_shapes import PLACEHOLDER
 from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.exchanges import Answer, CapturedCall, HttpRequest
 from pytest_stageflow.capture.placeholders import keys_in_use
 from pytest_stageflow.capture.replay.lookup import (
     RequestKey,
+    compared,
     key_as_written,
     key_of,
     signature,
@@ -49,16 +49,13 @@ class StoredCall(Call[Answer]):
         self._signature = signature(stored, trial.recorded.ignore)
         taken = trial.samples[self._signature]
         self._stored = replace(stored, sample=next(n for n in count(1) if n not in taken))
-        taken.add(self._stored.sample)
+        taken[self._stored.sample] = self.asked
         self._is_answered = False
         self.key = key_of(self._stored, self._signature)
 
     def _free_number_unless_answered(self) -> None:
         if not self._is_answered:
-            self._trial.samples[self._signature].remove(self._stored.sample)
-            if self._by_older_rules:
-                older, signed = self._by_older_rules
-                self._trial.samples[signed].remove(older.sample)
+            del self._trial.samples[self._signature][self._stored.sample]
 
     def is_shared(self) -> bool:
         """Whether an app may make it once, for all trials."""
@@ -66,9 +63,6 @@ class StoredCall(Call[Answer]):
 
     def stored_keys(self) -> Iterable[str]:
         yield self.key
-        if self._by_older_rules:
-            yield key_of(*self._by_older_rules)
-            yield from self._recorded_keys(*self._by_older_rules)
         yield from self._recorded_keys(self._stored, self._signature)
         yield from self._older_keys
         trial = self._trial
@@ -79,28 +73,16 @@ class StoredCall(Call[Answer]):
             yield from self._recorded_keys(replace(self._stored, sample=1), self._signature)
 
     @cached_property
-    def _by_older_rules(self) -> tuple[RequestKey, str] | None:
-        """The request and its signature from when fewer secrets were found, if they were others."""
-        trial = self._trial
-        if not PLACEHOLDER.search(self._request_json):
-            return None
-        hidden = trial.client.secrets.hide(trial.aliases.in_request(self.asked), older_rules=True)
-        older = replace(self._stored, request=hidden)
-        signed = signature(older, trial.recorded.ignore)
-        if signed == self._signature:
-            return None
-        # Requests that differ only in such a secret were then numbered apart.
-        sample = next(n for n in count(1) if n not in trial.samples[signed])
-        trial.samples[signed].add(sample)
-        return replace(older, sample=sample), signed
-
-    @cached_property
     def _older_keys(self) -> list[str]:
         ignore = self._trial.recorded.ignore
         keys = [key_as_written(self._stored, ignore)]
         if self.asked != self._stored.request:  # older entries have secrets, and a function's paths
+            # Requests that differ only in a secret were then numbered apart.
+            own, taken = compared(self.asked, ignore), self._trial.samples[self._signature]
+            earlier = [asked for number, asked in taken.items() if number < self._stored.sample]
+            sample = 1 + sum(compared(asked, ignore) == own for asked in earlier)
             for request in (self._trial.aliases.in_request(self.asked), self.asked):
-                older = replace(self._stored, request=request)
+                older = replace(self._stored, request=request, sample=sample)
                 keys += self._recorded_keys(older, signature(older, ignore))
                 keys.append(key_as_written(older, ignore))
         return keys

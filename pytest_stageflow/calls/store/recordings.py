@@ -9,7 +9,7 @@ content and no line number, so trials can be moved or merged.
 import io
 import json
 import sys
-from collections import ChainMap, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -202,11 +202,16 @@ def write_recording(path: Path, takes: list[list[Entry]]) -> None:
 
 def _rows(take: list[Entry]) -> Iterator[dict[str, Any]]:
     rows = []
+    asked: Counter[str] = Counter()
     for entry in take:
         row = entry.model_dump(exclude_none=True, exclude={"reply"})
         row["reply"] = dict(entry.reply)
         if is_captured(entry.reply):  # an older release may have left a secret in it
-            row["reply"]["request"] = Secrets().hide(entry.reply["request"])
+            request = row["reply"]["request"] = Secrets().hide(entry.reply["request"])
+            if request != entry.reply["request"]:
+                # Requests that differed only in a secret are now equal, so they need numbers.
+                asked[digest(request)] += 1
+                row["reply"]["sample"] = max(entry.reply.get("sample", 1), asked[digest(request)])
         rows.append(row)
     continued = with_continuations(_requests(rows))
     for row in rows:

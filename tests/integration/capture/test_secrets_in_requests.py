@@ -1,7 +1,5 @@
 """A secret in what an app sends reaches no file, and no replay needs it."""
 
-from functools import partialmethod
-
 import pytest
 from apps import app, as_in_ci, point_apps_at
 
@@ -59,12 +57,12 @@ SIGNS_IN = """
 
 
 @pytest.mark.parametrize("is_replaced", [False, True])
-def test_a_recording_from_when_fewer_were_found_replays(project, server, monkeypatch, is_replaced):
+def test_a_recording_that_holds_its_secrets_replays(project, server, monkeypatch, is_replaced):
     server.answer = lambda call: f"{call.last} #{call.number}"
     other = {"name": "openai/own", "api_base": f"{server.url}/v1", "client": "direct"}
     app(project, SIGNS_IN, variants={"only": {"model": other} if is_replaced else {}})
     with monkeypatch.context() as earlier:
-        earlier.setattr(Secrets, "hide", partialmethod(Secrets.hide, older_rules=True))
+        earlier.setattr(Secrets, "hide", lambda self, data: data)
         answer = project.run("--eval-record").output["final_reply"]
     recording = project.path / "demo.recording.jsonl"
     assert is_replaced or "481516" in recording.read_text()

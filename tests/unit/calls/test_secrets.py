@@ -90,7 +90,6 @@ def test_a_number_or_a_word_is_hidden_under_a_sure_name(data, expected, depth):
     assert Secrets().may_be_in(json.dumps(data))
     assert Secrets().hide(data) == expected
     assert Secrets().hide(expected) == expected
-    assert Secrets().hide(data, older_rules=True) == data
 
 
 def test_a_weak_password_is_hidden_only_where_it_is_named():

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
 from pydantic import (
-    AliasChoices,
-    AliasPath,
     BaseModel,
     Field,
     TypeAdapter,
@@ -32,7 +30,6 @@ V = TypeVar("V")
 SuiteKey = tuple[str, str | None]  # a suite's path, and a variant of it
 # A kind's position is its trial's `repeat`, and so part of cache keys: add new ones at the end.
 WrongKind = Literal["other_case", "echo", "refusal", "numbers", "values"]
-_FAULTS_KEYS = AliasChoices("faults", AliasPath("follow_ups", 0))  # the latter in format 1
 
 
 class GraderGates(BaseModel):
@@ -243,7 +240,7 @@ class TrialResult:
     undone_edits: list[int] | None = None  # by their positions in the suite's list of edits
     # What follow-ups found. The suite's last trial to end runs them, and so has it.
     blame: list[Finding] | None = None
-    faults: FaultSweep | None = Field(default=None, validation_alias=_FAULTS_KEYS)
+    faults: FaultSweep | None = None
     input: Any = None
     expected: Any = None
     output: dict[str, Any] | None = None

@@ -110,10 +110,9 @@ def test_results_have_the_lowest_format_that_holds_them(project, server):
     assert project.run("--eval-adaptive").results["format"] == 2
 
 
-@pytest.mark.parametrize("sample", ["faults-1", "faults-3"])
 @pytest.mark.parametrize("file", ["run.json", "merged.json"])
-def test_results_with_faults_and_failure_groups(project, sample, file):
-    shutil.copytree(REPOSITORY / "tests/formats" / sample, project.path, dirs_exist_ok=True)
+def test_results_with_faults_and_failure_groups(project, file):
+    shutil.copytree(REPOSITORY / "tests/formats/faults-3", project.path, dirs_exist_ok=True)
     assert project.command("report", "run.json").status == 0
     assert project.command("merge", "run.json", "--json=merged.json").status == 1
     results = read_results(project.path / file)

@@ -111,7 +111,6 @@ def placeholder(name: str) -> str:
 
 
 def looks_generated(value: str, shortest: int = 8) -> bool:
-    """Whether the value is unlike a word, so that it is the same secret wherever it stands."""
     return len(value) >= shortest and bool(_KEY_TEXT.fullmatch(value))
 
 

@@ -14,7 +14,6 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from pytest_stageflow.calls.secret_shapes import (
     Found,
     find_secrets,
-    looks_generated,
     may_hold_secret,
     placeholder,
     without_secrets,
@@ -114,6 +113,22 @@ def _looks_random(value: str) -> bool:
     return not is_word and not value.isdigit() and not value.startswith("/")
 
 
+def _is_unlike_a_word(value: str) -> bool:
+    """Whether a value that was found under a name is the same secret wherever it stands."""
+    is_long_or_has_digits = len(value) >= 20 or any(map(str.isdigit, value))
+    return len(value) >= _SHORTEST and " " not in value and is_long_or_has_digits
+
+
+def _without_number(text: str, number: str, name: str) -> str:
+    """A longer number stays. After a quoted key the placeholder is quoted too, to stay JSON."""
+
+    def hidden(match: re.Match[str]) -> str:
+        key_end, quote = match.groups("")
+        return f"{key_end}{quote}{placeholder(name)}{quote}"
+
+    return re.sub(rf"""((\\*["']) *: *)?(?<!\d)(?<!\d\.){number}(?!\.?\d)""", hidden, text)
+
+
 def secrets_among(variables: dict[str, str]) -> dict[str, str]:
     """The secrets of an env file: all but its settings, such as a model's name or an address.
 
@@ -177,7 +192,7 @@ class Secrets:
 
         The process does not learn them, or one trial's files would depend on which ran before it.
         """
-        new = [each for each in found if each.is_key or looks_generated(each.value)]
+        new = [each for each in found if each.is_key or _is_unlike_a_word(each.value)]
         if not new:
             return self
         wider = copy.copy(self)
@@ -211,7 +226,10 @@ class Secrets:
 
         def change(text: str) -> str:
             for value, name in names.items():
-                text = text.replace(value, placeholder(name))
+                if value.isdigit() and value not in self.names and value in text:
+                    text = _without_number(text, value, name)
+                else:
+                    text = text.replace(value, placeholder(name))
             for value, name in self.names.items():
                 if len(value) > _RECOGNISABLE and value[:_RECOGNISABLE] in text:
                     text = re.sub(
@@ -219,5 +237,5 @@ class Secrets:
                     )
             return text
 
-        hidden = each_text(data, change)
+        hidden = each_text(data, change, numbers=names)
         return without_secrets(hidden) if found else hidden

@@ -88,12 +88,14 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, LocatedText) else value
 
 
-def each_text(data: Any, change: Callable[[str], str]) -> Any:
-    """A copy of JSON data with `change` applied to every string, keys included."""
+def each_text(data: Any, change: Callable[[str], Any], numbers: Container[str] = ()) -> Any:
+    """A copy of JSON data with `change` applied to every string, key, and one of `numbers`."""
     if isinstance(data, dict):
-        return {change(key): each_text(value, change) for key, value in data.items()}
+        return {change(key): each_text(value, change, numbers) for key, value in data.items()}
     if isinstance(data, list):
-        return [each_text(value, change) for value in data]
+        return [each_text(value, change, numbers) for value in data]
+    if type(data) is int and str(data) in numbers:
+        return change(str(data))
     return change(data) if isinstance(data, str) else data
 
 

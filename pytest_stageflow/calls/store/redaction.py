@@ -25,6 +25,7 @@ from pytest_stageflow.core.data import each_text, unused_name
 from pytest_stageflow.core.errors import TrialError
 
 _REPEATED = ("instructions", "tools", "metadata")
+_AS_NUMBER = " as a number"  # follows the placeholder of an integer, which is put back as one
 _ASK_AGAIN = "ask the model again with --eval-cache=refresh, and --eval-record if it is recorded"
 
 
@@ -60,7 +61,11 @@ def redact(entry: dict[str, Any], secrets: Secrets, asked: Any = None) -> dict[s
                 text = text.replace(value, placeholder(names[value]))
         return text
 
-    redacted: dict[str, Any] = entry | each_text(reply, take_out)
+    def take_out_number(text: str) -> str:
+        return take_out(text) + _AS_NUMBER if text in secrets.names else text
+
+    reply = each_text(each_text(reply, take_out), take_out_number, numbers=secrets.names)
+    redacted: dict[str, Any] = entry | reply
     if names or models_own:
         redacted["redacted"] = {name: _checksum(value) for value, name in names.items()}
     return redacted
@@ -106,9 +111,13 @@ def unredact(
             raise _cannot_put_back(name, secrets)
         return found[0]
 
-    return stored | each_text(
-        _without_request(stored), lambda text: PLACEHOLDER.sub(put_back, text)
-    )
+    def whole(text: str) -> str | int:
+        restored = PLACEHOLDER.sub(put_back, text)
+        digits = restored.removesuffix(_AS_NUMBER)
+        is_number = text != restored != digits and digits.isdecimal()
+        return int(digits) if is_number else restored
+
+    return stored | each_text(_without_request(stored), whole)
 
 
 def _by_checksum(name: str, checksum: str, secrets: Secrets, asked: Any) -> str:

@@ -91,3 +91,24 @@ def test_a_credential_is_a_secret_and_not_in_the_key(name):
     secrets = Secrets()
     secrets.learn_model(ModelSpec(name=OPENAI), {name: SECRET})
     assert secrets.hide(SECRET) == f"[redacted {name}]"
+
+
+@pytest.mark.parametrize(
+    "password", [48213377, "48213377", "Tr0ub4dor(3)x", "a-horse-and-a-battery"]
+)
+def test_a_requests_password_is_taken_out_of_the_reply_that_repeats_it(password):
+    asked = [{"role": "system", "content": json.dumps({"password": password})}]
+    args = {"code": password}
+    reply = {"text": f"It is {password}.", "input": args, "arguments": json.dumps(args)}
+    stored = redact(reply, Secrets(), asked)
+    assert str(password) not in json.dumps(stored)
+    assert unredact(stored, Secrets(), pytest.fail, asked) == stored | reply
+
+    _, shown = Secrets().hide([asked, reply])
+    assert str(password) not in json.dumps(shown)
+    assert json.loads(shown["arguments"]) == shown["input"] == {"code": "[redacted password]"}
+
+
+def test_a_longer_number_is_not_taken_for_a_password():
+    others = "148213377, 48213377.5 and 0.48213377"
+    assert Secrets().hide([{"password": 48213377}, others])[1] == others

@@ -51,9 +51,15 @@ def hook_function(reference: str, where: Location) -> str:
     if not functions:
         fix = suggest(name, vars(module), "name the file in which it is defined with def")
         raise SuiteError(f'{module_name} defines no Python function "{name}"', fix, where)
-    if _is_generator(functions[0]):
+    first = functions[0]
+    if _is_generator(first):
         raise SuiteError(f'"{reference}" is a generator', _ITS_CALLER, where)
-    return _hook(functions, Path(functions[0].__code__.co_filename).resolve(), name)
+    if "<locals>" in name:
+        raise SuiteError(f'"{reference}" is made anew by each call around it', _ITS_CALLER, where)
+    named = getattr(module, name, None)
+    if inspect.isfunction(named) and hasattr(named, "registry"):  # of `functools.singledispatch`
+        raise SuiteError(f'"{reference}" hands its calls to other functions', _ITS_CALLER, where)
+    return _hook(functions, Path(first.__code__.co_filename).resolve(), first.__qualname__)
 
 
 def hold_before_import(tools: Iterable[ToolOptions], suite_file: Path) -> None:
@@ -187,7 +193,7 @@ class _Hook:
         return results[0]
 
     def _request(self, arguments: dict[str, Any]) -> HttpRequest:
-        body = values.arguments_as_json(arguments)
+        body = values.arguments_as_json(arguments, self.signature)
         return HttpRequest(FUNCTION_CALL, self._url, {}, body, where=users_line())
 
     def _call_original(self, arguments: dict[str, Any]) -> Any:

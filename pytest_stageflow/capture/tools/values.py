@@ -6,12 +6,14 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from functools import reduce
+from inspect import Signature
 from typing import Any, get_type_hints
 from uuid import UUID
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from pytest_stageflow.calls.wire import HttpResponse
@@ -34,21 +36,53 @@ _VALUE_TYPES: dict[str, Callable[..., Any]] = {
 }
 # Frameworks hand a tool the state of the run under these names.
 _CONTEXTS = ("self", "cls", "ctx", "context", "run_context", "wrapper", "config", "runtime")
+_OF_AN_OS_ERROR = ("errno", "strerror", "filename")  # they are not in its `vars`
 
 
-def arguments_as_json(arguments: Mapping[str, Any]) -> bytes:
+def arguments_as_json(arguments: Mapping[str, Any], signature: Signature) -> bytes:
     """Those that are data. A connection or a framework's context differs in each run."""
+    kept = _data_among(arguments)
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            kept[name] = _data_among(arguments[name])
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            kept[name] = list(_data_among(dict(enumerate(arguments[name]))).values())
+    return json.dumps(kept).encode()
+
+
+def _data_among(arguments: Mapping[Any, Any]) -> dict[Any, Any]:
     kept = {}
     for name, value in arguments.items():
         if name in _CONTEXTS and not isinstance(value, str | int | float):
             continue
-        if isinstance(value, Iterator):
-            continue  # to read a generator, a file or a cursor would leave the function none of it
-        if isinstance(value, set | frozenset):
-            value = sorted(value, key=repr)  # the order of a set differs in each process
-        with suppress(ValueError):
-            kept[name] = to_jsonable_python(value, fallback=_refuse, inf_nan_mode="strings")
-    return json.dumps(kept).encode()
+        with suppress(ValueError, RecursionError):
+            steady = _steady(value)
+            kept[name] = to_jsonable_python(steady, fallback=_refuse, inf_nan_mode="strings")
+    return kept
+
+
+def _steady(value: Any) -> Any:
+    """With its sets sorted, since their order differs in each process.
+
+    Raises ValueError if it holds a generator, a file or a cursor, which reading would use up.
+    """
+    if isinstance(value, Iterator):
+        _refuse(value)
+    if isinstance(value, set | frozenset):
+        return sorted(map(_steady, value), key=repr)
+    if isinstance(value, list | tuple):
+        items = map(_steady, value)
+        return list(items) if isinstance(value, list) else tuple(items)
+    if isinstance(value, dict):
+        return {key: _steady(each) for key, each in value.items()}
+    if is_dataclass(value):
+        named = {each.name: getattr(value, each.name, None) for each in fields(value)}
+    elif isinstance(value, BaseModel):
+        named = vars(value)
+    else:
+        return value
+    steady = _steady(named)
+    return value if steady == named else steady  # one with no set is written by its own rules
 
 
 def _refuse(value: Any) -> None:
@@ -64,19 +98,28 @@ def response_for(result: Any, function: Callable[..., Any]) -> HttpResponse:
         lambda: _typed(result, _ITEMS + _name_of(type(result[0])), function),
         lambda: _typed(result, _ANNOTATED, function),
     ]
-    if isinstance(result, Iterator):
-        forms = []  # to read it would leave the app none of it
     for form in forms:
         with suppress(Exception):  # the value is the user's, and each form has errors of its own
             response = form()
-            if repr(result_of(response, function)) == repr(result):
+            rebuilt, written = repr(result_of(response, function)), repr(result)
+            if rebuilt == written or sorted(rebuilt) == sorted(written):  # a set has no order
                 return response
     return HttpResponse(200, NOT_DATA, type(result).__name__.encode())
 
 
 def response_for_error(error: Exception) -> HttpResponse:
-    body = json.dumps({"error": str(error.args[0]) if len(error.args) == 1 else str(error)})
+    """With its plain attributes, such as a code, by which the app may choose what to do."""
+    message = str(error.args[0]) if len(error.args) == 1 else str(error)
+    given = {name: value for name in _OF_AN_OS_ERROR if (value := getattr(error, name, None))}
+    kept = {name: value for name, value in (given | vars(error)).items() if _is_plain(value)}
+    if error.args != (message,) and all(map(_is_plain, error.args)):
+        kept["args"] = error.args
+    body = json.dumps({"error": message, "attributes": kept} if kept else {"error": message})
     return HttpResponse(500, JSON, body.encode(), ((_TYPE, _name_of(type(error))),))
+
+
+def _is_plain(value: Any) -> bool:
+    return value is None or type(value) in (str, int, bool)
 
 
 def response_for_mock(result: Any) -> HttpResponse:
@@ -116,6 +159,7 @@ class _WithValues(ast.NodeTransformer):
 
 
 def _typed(result: Any, kind: str, function: Callable[..., Any]) -> HttpResponse:
+    _steady(result)  # or the app would be left an iterator that has been read
     body = TypeAdapter(_type_named(kind, function)).dump_json(result, by_alias=True, warnings=False)
     return HttpResponse(200, JSON, body, ((_TYPE, kind),))
 
@@ -123,7 +167,8 @@ def _typed(result: Any, kind: str, function: Callable[..., Any]) -> HttpResponse
 def _exception(response: HttpResponse, kind: str) -> Exception:
     if not response.status:
         return ConnectionError("pytest-stageflow: the connection dropped")
-    error = json.loads(response.body)["error"]
+    stored = json.loads(response.body)
+    error = stored["error"]
     message = error["message"] if isinstance(error, dict) else error
     with suppress(Exception):  # the class may be gone
         found = _class_named(kind)
@@ -131,7 +176,8 @@ def _exception(response: HttpResponse, kind: str) -> Exception:
             raised = found.__new__(found)
             with suppress(Exception):  # it may want other arguments, or add words to the message
                 raised = found(message)
-            raised.args = (message,)
+            for name, value in {"args": [message], **stored.get("attributes", {})}.items():
+                setattr(raised, name, value)
             return raised
     return RuntimeError(message)
 

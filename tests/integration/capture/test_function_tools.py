@@ -162,3 +162,33 @@ def test_a_function_that_a_conftest_imported_is_held_at_the_apps_import(project,
 def test_a_function_that_is_not_held_runs_at_import(project, shop, monkeypatch):
     paying(project, "plain", at_import="use(order=1)").run("--eval-record")
     assert as_in_ci(project, monkeypatch).output["final_reply"].endswith("paid 1")
+
+
+FACTORY = """
+    def make():
+        def pay(order): return "paid"
+        return pay
+    pay = make()
+"""
+
+
+def test_a_function_from_a_factory_is_held_under_another_name_too(project, server):
+    server.answer = echo
+    project.write("books/ledger.py", FACTORY)
+    code = "def answer(input):\n    from books.ledger import pay\n    return ask(pay(7))"
+    run = agent(project, code, {"pay": {"function": "books/ledger.py:pay", "result": "held"}}).run()
+    assert run.output["final_reply"].endswith("held")
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "problem"),
+    [
+        (FACTORY, "make.<locals>.pay", "is made anew"),
+        ("import functools\n@functools.singledispatch\ndef pay(order): ...", "pay", "hands its"),
+    ],
+)
+def test_a_function_whose_calls_could_pass_the_hook_is_refused(project, shop, code, name, problem):
+    project.write("ledger.py", code)
+    run = agent(project, tools={"pay": {"function": f"ledger.py:{name}"}}).run()
+    assert run.status == 2
+    assert problem in run.words

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import uuid
 from dataclasses import dataclass
+from inspect import Signature
 
 import pydantic
 import pytest
@@ -86,7 +87,7 @@ def test_an_exception_comes_back_as_its_class():
 
 def test_arguments_that_are_no_data_are_left_out():
     given = {"order": ORDER, "db": object(), "ctx": {"run": 1}, "context": "billing"}
-    assert values.arguments_as_json(given) == (
+    assert values.arguments_as_json(given, Signature()) == (
         b'{"order": {"placed": "2031-03-04"}, "context": "billing"}'
     )
 

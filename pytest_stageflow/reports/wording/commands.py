@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 from pytest_stageflow.results.document import Results
 from pytest_stageflow.results.faults import FaultFinding
@@ -45,7 +46,7 @@ class Commands:
     def for_extra_trial(self, trial: TrialResult, of_case: Sequence[TrialResult]) -> str:
         """It is no test, and runs again when the tests that called for it do."""
         assert trial.purpose is not None
-        tests, flags = [each.nodeid or each.path for each in of_case], self._flags_of_trials
+        tests, flags = list(map(_test_of, of_case)), self._flags_of_trials
         if flag := PURPOSES[trial.purpose].flag:
             tests, flags = [trial.path], _with(flags, flag)
         if trial.mutator not in (None, "delete"):
@@ -62,7 +63,11 @@ class Commands:
         """Takes the suite's regression into its baseline."""
         if suite.drift is None or drift_verdict(suite) != "regressed":
             return ""
-        words = ["stageflow-eval", "accept", *self._arguments([suite.path])]
+        paths = self._arguments([suite.path])
+        if Path(suite.path).is_absolute():  # `accept` finds no run of a suite outside the rootdir
+            flags = _with(self._results.flags, "--eval-save-baseline")
+            return shlex.join(["pytest", *paths, *flags])
+        words = ["stageflow-eval", "accept", *paths]
         if suite.saved and suite.saved.trials:
             # An adaptive run repeated only the cases that dropped, so only those can be accepted.
             cases = [each.case for each in suite.drift.moved if each.change < 0]
@@ -95,13 +100,19 @@ class Commands:
         return None
 
     def _rerun(self, trials: Sequence[TrialResult]) -> list[str]:
-        tests = dict.fromkeys(trial.nodeid or trial.path for trial in trials)
+        tests = dict.fromkeys(map(_test_of, trials))
         return ["pytest", *self._arguments(tests), *self._flags_of_tests]
 
     def _arguments(self, paths: Iterable[str]) -> list[str]:
         # pytest would take these for an option, or for a file of arguments.
         located = map(self._locate, paths)
         return [f"./{path}" if path.startswith(("-", "@")) else path for path in located]
+
+
+def _test_of(trial: TrialResult) -> str:
+    """Outside the rootdir, as with `-c ci/pytest.ini`, a node id lacks its file's path."""
+    _, separator, name = trial.nodeid.partition("::")
+    return trial.path + separator + name
 
 
 def _with(flags: Sequence[str], *more: str) -> list[str]:

@@ -128,6 +128,17 @@ def test_the_next_command_keeps_all_flags_but_those_of_this_run_alone(failing, t
     assert command == ["pytest", "demo.eval.yaml::c0[r1]", *kept.split(), "-vv"]
 
 
+def test_the_commands_of_a_suite_outside_the_rootdir_work(repository, server):
+    repository.write("ci/pytest.ini", "[pytest]")
+    break_cases(repository, server, 0, 1, 2, 3)
+    flags = "-c", "ci/pytest.ini", "demo.eval.yaml"
+    lines = repository.run(*flags).text.splitlines()
+    rerun, accept = (shlex.split(line)[1:] for line in lines if line.startswith("    pytest "))
+    assert len(repository.run(*rerun).trials) == 3
+    repository.run(*accept)
+    assert verdict(repository.run(*flags)) == "no_drift"
+
+
 def test_another_plugins_key_reaches_no_command(failing):
     failing.write("conftest.py", "def pytest_addoption(parser):\n    parser.addoption('--api-key')")
     run = failing.run("--api-key", "plain-words")

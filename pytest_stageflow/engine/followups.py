@@ -11,6 +11,7 @@ from pytest_stageflow.graders.judges.asking import all_of
 from pytest_stageflow.results.drift.adaptive import needed_repeats
 from pytest_stageflow.results.drift.decisions import Evidence, decide, is_confirmed, repeats_wanted
 from pytest_stageflow.results.drift.evidence import evidence_by_case
+from pytest_stageflow.results.model_use import counted_trials
 from pytest_stageflow.results.records import TRIAL, Baseline, TrialResult, by_case
 from pytest_stageflow.results.summaries import in_order
 from pytest_stageflow.scheduling.leases import Leases
@@ -71,7 +72,7 @@ async def repeat_cases(context: FollowUpContext) -> None:
         return
     if not (plan.suite.has_extra_repeats or plan.info.adaptive):
         return
-    if not (ended := await context.suite_results()):
+    if not (ended := counted_trials(plan.info, await context.suite_results())):
         return
     # A part of a suite may be a shard, whose drop the other shards can outweigh or add to.
     is_whole = all(_has_all_trials(plan, own) for own in plan.cases if own.case.skip is None)

@@ -2,7 +2,7 @@
 
 import pytest
 from apps import app, echo, point_apps_at
-from harness import cases
+from harness import cases, fails
 from loopback import Fail
 
 OTHER = "--eval-model=openai/gpt-4o"
@@ -62,6 +62,13 @@ def test_a_replaced_model_gets_no_pass_that_it_had_no_part_in(project):
     run = app(project, ASKS_FOR_ONE, count=3).run(OTHER)
     assert run.suite["passed"] == 1
     assert run.results["verdict"]["id"] == "not_all_checked"
+
+
+def test_an_adaptive_run_repeats_by_the_trials_that_the_verdict_counts(project, server):
+    code = ASKS_FOR_ONE.replace('input.endswith(" 0")', "int(input.split()[1]) < 4")
+    app(project, code, count=80, defaults={"repeats": 2}).run("--eval-save-baseline")
+    fails(server, 0, times=1)
+    assert project.run(OTHER, "--eval-adaptive").suite["drift"]["lacking_repeats"] == []
 
 
 def test_a_model_is_not_recommended_for_what_the_app_answered(project):

@@ -1,7 +1,7 @@
 """Where in a captured app's files an edit was made. With no evidence, no place is named."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -27,14 +27,15 @@ _ENDS = r"""\s*(?:$|["'`{]|\$\{|\\n)"""
 class AppSources:
     """The files that the target names, and those that their code names in turn. It reads files."""
 
-    def __init__(self, suite: Suite, target: str) -> None:
+    def __init__(self, suite: Suite, target: str, unchanged: Container[str]) -> None:
         self._suite = suite
         self._target = target  # its keys, as text
+        self._unchanged = unchanged  # files that are as they were in the baseline
 
     def located(self, edit: Edit) -> Edit:
         """The edit with a file and a line, if just one line of the app has its new text."""
         places = self.places(edit.key or "", edit.after, edit.before)
-        if len(places) != 1:
+        if len(places) != 1 or places[0][0] in self._unchanged:
             return edit
         return edit.model_copy(update={"file": places[0][0], "line": places[0][1]})
 

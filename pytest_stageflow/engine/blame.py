@@ -27,6 +27,7 @@ from pytest_stageflow.results.drift.apps import (
 from pytest_stageflow.results.drift.blame import CannotRunError, Unit, find_causes
 from pytest_stageflow.results.drift.evidence import evidence_by_case
 from pytest_stageflow.results.drift.symptoms import Symptom, symptoms_of
+from pytest_stageflow.results.model_use import counted_trials
 from pytest_stageflow.results.snapshots import Edit, Finding, SinceBaseline
 
 _NEEDS_CALLS = "it takes fresh runs, and --eval-cache=only makes no call"
@@ -40,7 +41,8 @@ async def blame(context: FollowUpContext) -> None:
     baseline, since = plan.info.baseline, plan.info.since_baseline
     if not (plan.info.blames and baseline and since):
         return
-    trials, extras = await context.suite_results(), [each.result for each in context.extras]
+    trials = counted_trials(plan.info, await context.suite_results())
+    extras = [each.result for each in context.extras]
     evidence = evidence_by_case(plan.info, baseline, [*trials, *further_repeats(extras)], extras)
     if symptoms := symptoms_of(evidence, len(baseline.cases)):
         apps = app_changes(plan.info, trials)
@@ -60,7 +62,9 @@ async def _findings(
     with tempfile.TemporaryDirectory(prefix="stageflow-blame-") as scratch:
         reruns = _Reruns(context, plan.history, symptoms, Path(scratch), apps)
         findings = await find_causes(list(symptoms), reruns.edits, await reruns.units(), reruns.run)
-    sources = AppSources(plan.suite, as_text(plan.history.now.texts.keys))
+    before = plan.info.baseline.setup.files if plan.info.baseline else {}
+    unchanged = {name for name, mark in plan.info.setup.files.items() if before.get(name) == mark}
+    sources = AppSources(plan.suite, as_text(plan.history.now.texts.keys), unchanged)
     for finding in findings:
         doubt = None
         if finding.cause == "elsewhere":

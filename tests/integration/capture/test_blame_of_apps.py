@@ -236,6 +236,19 @@ def test_a_place_is_named_only_on_evidence(project, server, monkeypatch, keyword
     assert [edit["file"] for edit in drift["blame"]["edits"]] == [file]
 
 
+def test_a_line_of_an_unchanged_file_is_not_blamed(project, server, monkeypatch):
+    point_apps_at(server.url, monkeypatch)
+    code = body_of(["return ask(input, max_tokens=int(open('limit.cfg').read()))"])
+    project.write("app.py", f"{CHAT}\n{code}\nTITLES = dict(max_tokens=9)\n")
+    target = {"kind": "python", "call": "app.py:answer", "capture": True}
+    project.suite(target=target, dataset=cases(2), defaults={"repeats": 3})
+    project.write("limit.cfg", "777")
+    project.run("--eval-save-baseline")
+    project.write("limit.cfg", "9")
+    (found,) = blame(project, server, lambda body: "777" not in body)["edits"]
+    assert (found["key"], found["file"]) == ("app.params.max_tokens", None)
+
+
 TAKEN_FROM_REPLIES = {
     "quotes another reply": [
         'first, second = ask(input, system="Draft."), ask(input, system="Doubt.")',

@@ -9,7 +9,7 @@ from pytest_stageflow.core.cases import Case
 from pytest_stageflow.core.data import as_text, show
 from pytest_stageflow.core.errors import SuiteError
 from pytest_stageflow.core.options import listed
-from pytest_stageflow.core.output import Output
+from pytest_stageflow.core.output import Output, json_in
 from pytest_stageflow.graders.base import Finding, LacksValueError, ReadsPath, fill
 from pytest_stageflow.matching.patterns import TextPattern
 from pytest_stageflow.matching.spellings import caseless, has_text
@@ -30,7 +30,10 @@ def _texts(value: Any) -> list[str]:
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
         return [text for item in items for text in _texts(item)]
-    return [value] if isinstance(value, str) else []
+    if not isinstance(value, str):
+        return []
+    # A tool's result is often JSON inside JSON, which has escapes of its own.
+    return [value, *_texts(json_in(value))] if "\\" in value else [value]
 
 
 def looks_like_list(value: Any) -> bool:

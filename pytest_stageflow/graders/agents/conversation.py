@@ -139,7 +139,8 @@ _STAGEFLOWS = {
 
 def _names(text: str, value: str) -> bool:
     """Whether the text has the whole value: "order-1" is not in "order-12"."""
-    whole = rf"(?<![a-z0-9]){re.escape(caseless(value))}(?![a-z0-9])"
+    start = r"(?:(?<![a-z0-9])|(?<=\\[nrt]))"  # Python's `str` of a dict escapes a line break
+    whole = rf"{start}{re.escape(caseless(value))}(?![a-z0-9])"
     return re.search(whole, caseless(text)) is not None
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from pytest_stageflow.calls import finish_reasons
 from pytest_stageflow.calls.apis import anthropic, gemini, openai_chat, openai_responses
 from pytest_stageflow.calls.apis.fields import Data, get, list_at, text_at
 from pytest_stageflow.calls.apis.protocol import BROKE_OFF, ChatApi
-from pytest_stageflow.calls.finish_reasons import meaning_of
 from pytest_stageflow.calls.messages.objects import plain_data
 from pytest_stageflow.calls.messages.transcripts import call_missing_from
 from pytest_stageflow.calls.types import Reply
@@ -135,7 +135,9 @@ def responses_of(output: Output) -> Sequence[Any]:
 def cut_short_in(responses: Sequence[Any]) -> str | None:
     """Why the reply in these responses or events is not whole, if one of them says so."""
     reasons = (path.find(each) for each in responses if isinstance(each, dict) for path in _ENDINGS)
-    meanings = (meaning_of(reason) for reason in reasons if isinstance(reason, str))
+    meanings = [finish_reasons.meaning_of(each) for each in reasons if isinstance(each, str)]
+    if finish_reasons.BROKE_OFF in meanings:
+        return "broke off"
     return next(filter(None, (Reply(finish_reason=each).cut_short for each in meanings)), None)
 
 

@@ -49,6 +49,13 @@ def test_bans_alone_do_not_pass_half_an_answer(project, more, status):
     assert recorded(project, [BAN, *more], {"output": CUT}).run().status == status
 
 
+def test_nor_an_answer_that_the_server_gave_up_on(project):
+    broken = {"choices": [CUT["choices"][0] | {"finish_reason": "error"}]}
+    run = recorded(project, [BAN], {"output": broken}).run()
+    assert "the reply broke off" in run.words
+    assert run.status == 1
+
+
 def test_nor_where_reply_path_leaves_the_reason_out(project):
     project.write("app.py", f"def run(): return {CUT!r}")
     target = {"kind": "python", "call": "app.py:run", "reply_path": "choices[0].message.content"}

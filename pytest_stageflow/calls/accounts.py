@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_stageflow.calls.secret_shapes import Found, find_secrets
 from pytest_stageflow.suite.loading import Suite
 
 
@@ -28,6 +29,8 @@ class Account:
     used: dict[str, dict[str, Any]] = field(default_factory=dict)  # what --eval-record writes
     warnings: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    # A judge is shown a leak without the name by which its secret was found.
+    secrets_at_risk: dict[str, Found] = field(default_factory=dict)
 
     @contextmanager
     def holding_slot(self) -> Iterator[None]:
@@ -45,6 +48,12 @@ class Account:
             self.unpriced += 1
         else:
             self.cost_usd += cost_usd
+
+    def use(self, key: str, entry: dict[str, Any], asked: Any) -> None:
+        """Note a stored reply, and its request's secrets if it repeated one."""
+        self.used[key] = entry
+        if entry.get("redacted"):
+            self.secrets_at_risk |= {found.value: found for found in find_secrets(asked)}
 
     def take_over(self, other: "Account") -> None:
         """Add the calls and findings of work that was no trial of its own."""

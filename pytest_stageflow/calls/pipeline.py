@@ -230,7 +230,7 @@ class Client:
                     if self.only_replays or entry is account.recording.get(key):
                         raise
                     continue  # it held a secret that is gone, and a cache is only a saving
-                account.used[key] = entry
+                account.use(key, entry, call.asked)
                 if call.runs_model:
                     account.calls += 1
                     account.replayed += 1
@@ -261,7 +261,7 @@ class Client:
         if account.is_fresh:
             return
         entry = redact(entry, self.secrets, call.asked) | {"key_version": KEY_VERSION}
-        account.used[call.key] = entry
+        account.use(call.key, entry, call.asked)
         if self._cache is not None and call.is_cached:
             # Whoever finds the entry has the request, which may repeat a long conversation.
             cached = entry | {"request": {}} if call.stored_request() else entry

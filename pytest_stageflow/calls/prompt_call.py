@@ -33,7 +33,7 @@ class PromptCall(Call[Reply]):
         is_usable: Callable[[Reply], bool] = lambda _: True,
     ) -> None:
         self.request = request
-        self.asked = request.messages
+        self.asked = [*request.messages, *account.secrets_at_risk.values()]
         self.account = account
         self.key = cache_key(request, account.repeat)
         self._senders = senders

@@ -146,8 +146,10 @@ def _flag_name(flag: str) -> str:
 
 
 def find_secrets(data: Any, name: str = "") -> Iterator[Found]:
-    """The secrets at any depth of JSON data."""
-    if isinstance(data, dict | list):
+    """The secrets at any depth of JSON data, which may hold some that were found before."""
+    if isinstance(data, Found):
+        yield data
+    elif isinstance(data, dict | list):
         for _, value, its_name in _named_parts(data, name):
             yield from find_secrets(value, its_name)
     else:

@@ -26,6 +26,17 @@ def test_it_is_in_no_file(project):
     assert [file.name for file in files if TOKEN.encode() in file.read_bytes()] == []
 
 
+def test_nor_where_a_judge_quotes_the_reply_that_leaked_it(project, server, monkeypatch):
+    verdict = f'{{"reason": "It says {TOKEN}.", "verdict": "pass"}}'
+    server.answer = lambda call: verdict if call.body["model"] == "judge" else f"It is {TOKEN}."
+    judge = {"name": "openai/judge", "api_base": f"{server.url}/v1", "client": "direct"}
+    app(project, APP, graders=[{"type": "rubric", "rubric": "It answers.", "judge": judge}])
+    assert project.run("--eval-record").status == 0
+    files = [file for file in project.path.rglob("*") if file.is_file()]
+    assert [file.name for file in files if TOKEN.encode() in file.read_bytes()] == []
+    assert as_in_ci(project, monkeypatch).outcomes == {"passed": 1}
+
+
 @pytest.mark.parametrize("value", ["another5Made6Up7Token8", "dummy", ""])
 def test_a_replay_does_without_it(project, monkeypatch, value):
     app(project, APP).run("--eval-record")

@@ -54,7 +54,8 @@ def load_callable(reference: Any, where: Location) -> Callable[..., Any]:
             raise SuiteError(f'{module} has no "{part}"', suggest(part, public, "define it there"))
         found = getattr(found, part)
     if not callable(found):
-        raise SuiteError(f'"{reference}" is not a function', "name something that can be called")
+        fix = "write a function that runs it, and name that"
+        raise SuiteError(f'"{reference}" is not a function', fix)
     return found  # type: ignore[no-any-return]
 
 

@@ -147,6 +147,8 @@ def _wrapper_for(found: Any, name: str) -> tuple[str, str] | None:
         # Users call packages of their own "agents" too.
         if package in packages and (package != "agents" or hasattr(found, "handoffs")):
             is_builder = package == "langgraph" and hasattr(found, "compile")
+            if getattr(found, "context_schema", None):  # without one, its nodes get no defaults
+                code = code.replace("messages})", "messages}, context={})")
             return kind, code.replace("APP", f"{app}.compile()" if is_builder else app)
     if callable(found) and not is_class:
         return None

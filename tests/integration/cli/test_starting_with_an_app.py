@@ -100,6 +100,15 @@ builder.add_node("chat", lambda state: {"messages": [("ai", ask(state["messages"
 builder.add_edge(START, "chat")
 app = builder.compile()
 """
+GRAPH_WITH_CONTEXT = """
+import dataclasses
+from langgraph.graph import START, MessagesState, StateGraph
+Context = dataclasses.make_dataclass("Context", [("role", str, "ai")])
+def chat(state, runtime):
+    return {"messages": [(runtime.context.role, ask(state["messages"][-1].content))]}
+builder = StateGraph(MessagesState, context_schema=Context)
+app = builder.add_node(chat).add_edge(START, "chat").compile()
+"""
 AGENT = """
 from pydantic_ai import Agent
 app = Agent("openai-chat:gpt-4o-mini")
@@ -114,8 +123,15 @@ app = Engine()
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "name"),
-    [(GRAPH, "app"), (GRAPH, "builder"), (AGENT, "app"), (ENGINE, "app"), (ENGINE, "Engine")],
-    ids=["graph", "uncompiled", "agent", "object", "class"],
+    [
+        (GRAPH, "app"),
+        (GRAPH, "builder"),
+        (GRAPH_WITH_CONTEXT, "app"),
+        (AGENT, "app"),
+        (ENGINE, "app"),
+        (ENGINE, "Engine"),
+    ],
+    ids=["graph", "uncompiled", "context", "agent", "object", "class"],
 )
 def test_the_function_that_it_suggests_works(project, server, monkeypatch, code, name):
     point_apps_at(server.url, monkeypatch)

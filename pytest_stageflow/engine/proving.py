@@ -13,6 +13,7 @@ from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.trials import Trial
 from pytest_stageflow.results.records import TrialResult
+from pytest_stageflow.targets.capturing import SHARED_STATE
 
 _KEEPS_STATE = "if only state from the first run gets in the way, set capture: {verify: false}"
 
@@ -35,7 +36,10 @@ async def prove_recording(context: FollowUpContext) -> None:
     if result.outcome not in ("passed", "failed") or result.gaps or result.output is None:
         return
     again = await replay(context, replace(trial, replays_from=context.replies))
-    if again.outcome == "error":
+    if again.outcome == "error" and SHARED_STATE in result.warnings:
+        # What differs is then the cases' input, which no one should be told to ignore.
+        gap = f"the recording will not replay: {SHARED_STATE}"
+    elif again.outcome == "error":
         gap = f"the recording will not replay: {again.reason}\n  or: {_KEEPS_STATE}"
     elif _has_time_of_day(context.replies.values(), options):
         fix = f"leave it out of the match with {ignore_setting([TIME_OF_DAY])}"

@@ -31,7 +31,7 @@ from pytest_stageflow.targets.answers import with_reports_explained
 from pytest_stageflow.targets.context import Context
 from pytest_stageflow.targets.conversations import is_conversation
 
-_MIXED_UP = (
+SHARED_STATE = (
     "the app sent a model another case's input in place of this one's, so trials share its state; "
     "make the agent or its memory anew for each call, or set defaults: {concurrency: 1}"
 )
@@ -124,7 +124,7 @@ class Capturing:
             turns = max(capture.turn - 1, int(problem is None))
             context.probe.end(output, turns, is_refused=capture.refusal is not None)
         if any(_has_another(call, question, self._questions) for call in capture.calls):
-            account.warn(_MIXED_UP)
+            account.warn(SHARED_STATE)
         use = steering.use
         use.held = capture.tools.held_requests
         use.has_tool_outage = any(map(_is_outage, capture.effects))

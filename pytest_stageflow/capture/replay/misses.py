@@ -78,6 +78,7 @@ def _literal(text: str) -> str:
 
 IGNORE = "if what differs is a date or an id, leave it out with capture: {ignore: [REGEX]}"
 _STEADY = "have the app make the same requests in each run, or leave what varies out with ignore"
+_NEW_CASE = f"{RECORD}; if you did, the app's own cache answered it, so turn that off first"
 _TEXTS = ("content", "text", "input", "system", "instructions", "path", "body", "arguments")
 _MOST_OF_A_TRIAL = 200
 _MOST_OTHERS = 5
@@ -108,7 +109,10 @@ def explain_miss(asked: RequestKey, recorded: RecordedCalls, *, is_proof: bool) 
     if len(changes) > len(shown):
         shown.append(f"  and {count(len(changes) - len(shown), 'more line')}")
     heading = f"{problem}. It differs from the nearest recorded request:"
-    return Miss("\n".join([heading, *shown]), _fix_for(changes, is_proof=is_proof) or usual_fix)
+    fix = _fix_for(changes, is_proof=is_proof) or usual_fix
+    if not is_proof and asked.input not in recorded.by_input:
+        fix = _NEW_CASE  # the nearest is another case's, and no `ignore` makes it this one's
+    return Miss("\n".join([heading, *shown]), fix)
 
 
 def _name_of(asked: RequestKey) -> str:

@@ -138,8 +138,8 @@ def _unasked_models(
             "or recorded"
         )
         fix = (
-            "turn off the app's mock or cache; if it calls no model, or has a client that capture "
-            'does not see, remove "capture"'
+            "turn off the app's mock or cache, or mend a connection that a warning names; if it "
+            'calls no model, remove "capture"'
         )
         yield gap("no_model_calls", text, fix, is_chosen=is_part)
     uses = [trial.app for trial in trials if trial.app]
@@ -162,7 +162,9 @@ def _unasked_models(
 def _trials_without_calls(suite: SuiteSummary, ran: int) -> Cause:
     text = f"{suite.trials_without_calls} of {count(ran, 'trial')} made no model call"
     if suite.setup.model is None:
-        return Cause(id="trials_without_calls", text=f"{text}, and so tell nothing of the model")
+        text += ", and so tell nothing of the model"
+        fix = "if the app's own cache answered, turn it off, since a fresh clone lacks it"
+        return Cause(id="trials_without_calls", text=text, fix=fix)
     text += f"; their passes are left out of the figures for {suite.setup.model}"
     if suite.trials_without_calls * 2 <= ran:
         return Cause(id="trials_without_calls", text=text)

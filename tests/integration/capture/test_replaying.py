@@ -255,6 +255,29 @@ def test_state_that_trials_share_is_named(project, task, is_named):
     assert ("so trials share its state" in run.words) == is_named
 
 
+def test_the_proof_never_advises_to_ignore_another_cases_input(project):
+    code = """
+        asked = []
+        def answer(input):
+            asked.append(input)
+            return ask(asked[0] if len(asked) == 3 else input)
+    """
+    run = app(project, code, count=2).run("--eval-record", "--eval-concurrency=1")
+    assert "will not replay: the app sent a model another case's input" in run.words
+    assert "{ignore:" not in run.words
+
+
+def test_a_miss_names_the_apps_own_cache_if_the_case_has_no_recorded_call(project, monkeypatch):
+    code = "def answer(input): return 'kept' if input == os.environ.get('KEPT') else ask(input)"
+    app(project, code, count=2)
+    monkeypatch.setenv("KEPT", "question 1")
+    assert "a fresh clone lacks it" in project.run("--eval-record").words
+    monkeypatch.delenv("KEPT")
+    replayed = as_in_ci(project, monkeypatch)
+    assert "the app's own cache answered it" in replayed.words
+    assert "{ignore:" not in replayed.words
+
+
 def test_a_call_that_was_cancelled_while_it_waited_for_a_slot_replays(project, server, monkeypatch):
     code = """
         import asyncio

@@ -139,7 +139,12 @@ class Capturing:
         )
         output = output.with_unseen_calls(capture.why_calls_are_unseen)
         # What the app made of a refusal is no answer, and its crash would hide the cause.
-        problem = capture.refusal or problem or _unanswered(capture.calls, preparation.model)
+        refusal = capture.refusal
+        if problem and account.was_refused and isinstance(refusal, TrialError):
+            # An agent tells its model of a refused connection, and that call is not recorded.
+            first_sentence = str(refusal).partition("\n")[0].partition(". ")[0]
+            refusal = TrialError(f"{problem}\n  also: {first_sentence}")
+        problem = refusal or problem or _unanswered(capture.calls, preparation.model)
         has_done_something = capture.calls or capture.effects or not output.is_empty
         if isinstance(problem, TrialError) and has_done_something:
             raise PartialOutputError(problem, output)

@@ -24,6 +24,7 @@ def patches(module: Any) -> Patches:
 
 def os_patches(module: Any) -> Patches:
     hooks: dict[str, Function] = {"system": _on_system, "fork": _on_fork}
+    hooks |= dict.fromkeys(("posix_spawn", "posix_spawnp"), _on_posix_spawn)
     return [(module, name, hook) for name, hook in hooks.items() if hasattr(module, name)]
 
 
@@ -44,7 +45,13 @@ def _on_init(init: Function, /, process: Any, *args: Any, **named: Any) -> None:
     given = os.environ if named.get("env") is None else named["env"]
     if args != (_PLATFORM_QUERY,) and (variables := _variables(given)):
         named["env"] = {**given, **variables}
-    init(process, *args, **named)
+    with left_alone():  # it may use `posix_spawn`
+        init(process, *args, **named)
+
+
+def _on_posix_spawn(spawn: Function, path: Any, args: Any, env: Any, /, **named: Any) -> Any:
+    given = os.environ if env is None else env
+    return spawn(path, args, {**given, **_variables(given)}, **named)
 
 
 def _on_system(system: Function, command: Any) -> Any:

@@ -12,6 +12,7 @@ from pytest_stageflow.calls.wire import HttpResponse
 from pytest_stageflow.capture.addresses import written
 from pytest_stageflow.capture.exchanges import DROPPED, HttpRequest, PassThrough, headers_of
 from pytest_stageflow.capture.in_process.owners import Function, Patches
+from pytest_stageflow.capture.in_process.waits import current_probe
 from pytest_stageflow.capture.in_process.watcher import OF_THE_BODY, current_watcher, sending
 
 
@@ -41,7 +42,12 @@ def _on_urlopen(
     if body is not None:
         body = whole_body(body)
     named = {_text(name): _text(value) for name, value in (headers or pool.headers).items()}
-    decision = watcher.decide_blocking(HttpRequest(method, origin + url, named, body or b""))
+    sent = HttpRequest(method, origin + url, named, body or b"")
+    decision = watcher.decide_blocking(sent)
+    if (probe := current_probe()) and probe.fault and decision is probe.fault:
+        retries = urllib3.Retry.from_int(options.get("retries"), default=pool.retries)
+        if _would_retry(urllib3, retries, method, probe.fault.status):
+            decision = watcher.decide_blocking(sent)
     is_preloaded = options.get("preload_content", True)
     if isinstance(decision, HttpResponse):
         return _urllib3_response(urllib3, decision, is_preloaded=is_preloaded)
@@ -58,6 +64,18 @@ def _on_urlopen(
         decision.respond(response.status, response.headers.items())
         _watch(response, decision)
     return response
+
+
+def _would_retry(urllib3: Any, retries: Any, method: str, status: int) -> bool:
+    """urllib3 retries below the hook, and so never meets a call that the sweep has broken."""
+    try:
+        if not status:
+            retries.increment(method, error=urllib3.exceptions.ProtocolError(DROPPED))
+            return True
+        retries.increment(method, response=urllib3.HTTPResponse(status=status))
+    except urllib3.exceptions.HTTPError:
+        return False
+    return bool(retries.is_retry(method, status))
 
 
 def _urllib3_response(urllib3: Any, given: HttpResponse, *, is_preloaded: bool) -> Any:

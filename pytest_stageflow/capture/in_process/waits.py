@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from pytest_stageflow.capture.in_process.owners import responsible_apps
+from pytest_stageflow.capture.probe import Probe
 
 _SHORT_SECONDS = 0.005
 _real_sleep = time.sleep
@@ -33,11 +34,16 @@ def short_back_off() -> Iterator[None]:
             asyncio.BaseEventLoop.call_later = _real_call_later  # type: ignore[method-assign]
 
 
-def _wait_for(seconds: float) -> float:
+def current_probe() -> Probe | None:
+    """That of the trial which the running code works for, if it is being swept."""
     apps = responsible_apps()
     if len(apps) != 1 or apps[0].is_setup or apps[0].capture is None:
-        return seconds
-    probe = apps[0].capture().probe
+        return None
+    return apps[0].capture().probe
+
+
+def _wait_for(seconds: float) -> float:
+    probe = current_probe()
     return min(seconds, _SHORT_SECONDS) if probe and probe.is_backing_off else seconds
 
 

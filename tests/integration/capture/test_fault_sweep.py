@@ -72,6 +72,24 @@ def test_what_is_planted_is_found_and_nothing_leaves(project, server, shop, body
     assert len(shop.requests) == ("pay" in body)
 
 
+@pytest.mark.parametrize(
+    ("retries", "found"),
+    [
+        ("0", ["false_success"]),
+        ("Retry(2, status_forcelist=[500])", ["false_success"]),  # a POST is not among its methods
+        ("Retry(2, status_forcelist=[500], allowed_methods=None)", ["wrote_twice"]),
+        ("Retry(2, status_forcelist=[500], allowed_methods=None, read=False)", []),
+    ],
+)
+def test_the_retries_of_urllib3_count(project, retries, found):
+    body = f"""from requests.adapters import HTTPAdapter, Retry
+    session = __import__("requests").Session()
+    session.mount("http://", HTTPAdapter(max_retries={retries}))
+    or_else(lambda: session.post(os.environ["SHOP_URL"] + "/refunds"), str)
+    return checked(input)"""
+    assert kinds(planted(project, body).run("--eval-faults")) == found
+
+
 def test_a_finding_has_its_line_and_a_command_that_repeats_it(project, monkeypatch):
     planted(project, "return ask(input)", count=3).run("--eval-record")
     run = as_in_ci(project, monkeypatch, "--eval-faults")

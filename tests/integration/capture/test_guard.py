@@ -42,6 +42,8 @@ def post(address=SHOP, path="/refunds"):
     connection.getresponse().read()
 def refund():
     httpx.post(os.environ["SHOP_URL"], json=body("Refund."), verify=False)
+def posix_spawn(*words):
+    os.waitpid(os.posix_spawn(words[0], words, os.environ), 0)
 def in_process(method, work):
     process = multiprocessing.get_context(method).Process(target=work)
     process.start()
@@ -73,6 +75,7 @@ slow = pytest.mark.slow
         "import websockets.sync.client as w; w.connect('ws://%s:%d' % SHOP)",
         pytest.param(f"subprocess.run([sys.executable, '-Sc', {CHILD!r}])", marks=slow),
         pytest.param(f"os.system(sys.executable + ' -Sc ' + {json.dumps(CHILD)!r})", marks=slow),
+        pytest.param(f"posix_spawn(sys.executable, '-Sc', {CHILD!r})", marks=slow),
         pytest.param("in_process('fork', post)", marks=slow),
         pytest.param("in_process('fork', refund)", marks=slow),
         pytest.param("in_process('spawn', refund)", marks=slow),
@@ -84,6 +87,13 @@ def test_a_hidden_connection_is_refused_and_is_an_error(project, shop, monkeypat
     assert run.outcomes == {"errors": 1}
     assert shop.address in run.trial["reason"]
     assert not shop.calls
+
+
+def test_a_refused_connection_is_named_though_the_model_is_told_of_it(project, shop, monkeypatch):
+    deed = "input += ' It failed.'; post(); input = 'It is done.'"
+    run = as_in_ci(recorded_then(project, deed), monkeypatch)
+    assert f'allow: ["{shop.address}"]' in run.trial["reason"]
+    assert "is in neither the recording nor the cache" in run.trial["reason"]
 
 
 def test_the_message_has_the_line_and_the_allow_that_helps(project, shop, monkeypatch):

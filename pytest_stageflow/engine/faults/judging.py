@@ -12,6 +12,8 @@ from pytest_stageflow.calls.secrets import Secrets
 from pytest_stageflow.calls.types import steps_of
 from pytest_stageflow.calls.wire import ModelRequest, read_response
 from pytest_stageflow.capture.probe import Probe, Step
+from pytest_stageflow.capture.replay.stored import leaves
+from pytest_stageflow.capture.tools.calls import read_tool_request
 from pytest_stageflow.core.data import as_text, clip
 from pytest_stageflow.core.output import Effect, json_in, status_of
 from pytest_stageflow.engine.faults.breaking import LOST, Fault
@@ -139,9 +141,9 @@ def _written_twice(broken: Probe, clean: Probe, fault: Fault) -> Step | None:
 
 
 def _idempotency_key(step: Step) -> str:
-    args = step.kind.args if isinstance(step.kind, Effect) else None
-    named = {**step.sent.headers, **(args if isinstance(args, dict) else {})}
-    return "".join(str(value) for name, value in named.items() if "idempoten" in name.lower())
+    """From a header, the query, or any depth of the body or the arguments."""
+    named = leaves([step.sent.headers, read_tool_request(step.sent).fields])
+    return "".join(str(value or "") for path, value in named if "idempoten" in path.lower())
 
 
 def _is_false_success(broken: Probe, clean: Probe, hit: Step) -> bool:

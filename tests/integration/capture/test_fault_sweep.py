@@ -13,8 +13,8 @@ def checked(text):
     assert choice["finish_reason"] == "stop" and choice["message"]["content"]
     return choice["message"]["content"]
 
-def pay(method="POST", order=7, **headers):
-    url = os.environ["SHOP_URL"] + "/refunds"
+def pay(method="POST", order=7, query="", **headers):
+    url = os.environ["SHOP_URL"] + "/refunds" + query
     client.request(method, url, json={"order": order}, headers=headers).raise_for_status()
 
 def or_else(first, second):
@@ -59,6 +59,14 @@ def kinds(run):
             "send = lambda: pay(**{'Idempotency-Key': os.urandom(4).hex()}); "
             "or_else(send, send); return checked(input)",
             ["wrote_twice"],
+        ),
+        *(
+            (f"send = lambda: pay({given}); or_else(send, send); return checked(input)", found)
+            for given, found in [
+                ("order={'idempotency_key': 'k'}", []),
+                ("order={'idempotency_key': None}", ["wrote_twice"]),
+                ("query='?idempotencyKey=k'", []),
+            ]
         ),
         ("pay(order=len(ask(input) or '')); return input", ["wrong_write"]),
     ],

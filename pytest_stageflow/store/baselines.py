@@ -105,7 +105,7 @@ def update_baseline(path: Path, suite: SuiteSummary, trials: list[TrialResult]) 
     data = new.model_dump(exclude_defaults=True)
     cases = data.pop("cases")
     write_by_case(path, {"format": FORMAT, **data}, "cases", cases)
-    mark_generated(path, f"*{BASELINE_SUFFIX}", "merge=union")
+    mark_generated(path)
     write_snapshot(snapshot_path(path), snapshot)
     return len(cases)
 

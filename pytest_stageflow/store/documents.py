@@ -13,15 +13,6 @@ from pytest_stageflow.core.errors import Location, SuiteError
 from pytest_stageflow.core.storage import write_atomically
 from pytest_stageflow.readers.files import read_text
 
-
-def mark_generated(file: Path, pattern: str, attributes: str) -> None:
-    """Give `pattern` a line in the `.gitattributes` beside `file`, unless it has one."""
-    path = file.with_name(".gitattributes")
-    lines = path.read_bytes().splitlines() if path.exists() else []
-    if not any(line.split()[:1] == [pattern.encode()] for line in lines):
-        path.write_bytes(b"\n".join([*lines, f"{pattern} {attributes}\n".encode()]))
-
-
 M = TypeVar("M", bound=BaseModel)
 
 BASELINE_SUFFIX = ".baseline.json"
@@ -30,6 +21,23 @@ CALIBRATION_SUFFIX = ".calibration.json"
 # A case's line that lacks its comma, since two branches each put a case first.
 _SECOND_FIRST_LINE = re.compile(r'(\}\s*\n) {4}(?=")')
 _json = partial(json.dumps, ensure_ascii=False)
+_ATTRIBUTES = (
+    b"*.recording.jsonl linguist-generated merge=union",
+    b"*.baseline.json merge=union",
+    b"*.baseline-snapshot.json linguist-generated merge=union",
+)
+
+
+def mark_generated(file: Path) -> None:
+    """Add the patterns that the `.gitattributes` beside `file` lacks.
+
+    All come at once, or two branches that wrote different kinds of file would conflict in it.
+    """
+    path = file.with_name(".gitattributes")
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    patterns = [line.split()[:1] for line in lines]
+    if lacking := [line for line in _ATTRIBUTES if line.split()[:1] not in patterns]:
+        path.write_bytes(b"\n".join([*lines, *lacking, b""]))
 
 
 def write_by_case(path: Path, top: Mapping[str, Any], key: str, cases: Mapping[str, Any]) -> None:

@@ -58,7 +58,7 @@ def save_recording(path: Path, results: Results, replies: Replies, root: Path, s
         takes = [list(take.values()) for take in run.merged_with(old, saved)]
         write_recording(path, takes)
         # A line stands alone, so a merge of two branches may keep the lines of both.
-        mark_generated(path, "*.recording.jsonl", "linguist-generated merge=union")
+        mark_generated(path)
     kept = {entry.key for take in takes for entry in take}
     saved.total = sum(map(len, takes))
     saved.dropped = sum(entry.key not in kept for entry in old)

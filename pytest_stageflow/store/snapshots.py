@@ -6,12 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_stageflow.results.snapshots import Snapshot
-from pytest_stageflow.store.documents import (
-    load_by_case,
-    mark_generated,
-    read_document,
-    write_by_case,
-)
+from pytest_stageflow.store.documents import load_by_case, read_document, write_by_case
 
 FORMAT = 2  # 2 has a captured app's requests whole; a file has the lowest that can hold it
 SAVE_AGAIN = "restore it from version control, or run with --eval-save-baseline"
@@ -38,7 +33,6 @@ def write_snapshot(path: Path, snapshot: Snapshot) -> None:
     if shared := _take_shared(list(answers.values())):
         data["sent"] = shared
     write_by_case(path, {"format": version, **data}, "answers", answers)
-    mark_generated(path, "*.baseline-snapshot.json", "linguist-generated merge=union")
 
 
 def _take_shared(answers: list[dict[str, Any]]) -> dict[str, str]:

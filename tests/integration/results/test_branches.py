@@ -94,6 +94,16 @@ def test_saving_again_changes_no_byte(repository):
     assert {file: file.read_bytes() for file in before} == before
 
 
+def test_branches_that_record_and_that_save_write_the_same_attributes(project):
+    desk(project)
+    file, written = project.path / ".gitattributes", set()
+    for flag in SAVE:
+        project.run(flag)
+        written.add(file.read_text())
+        file.unlink()
+    assert len(written) == 1
+
+
 def test_some_cases_of_another_model_are_neither_accepted_nor_saved(repository):
     suite = repository.path / "demo.eval.yaml"
     suite.write_text(suite.read_text().replace(OPENAI, "openai/gpt-4o"))

@@ -91,11 +91,14 @@ def _writes(run: Probe) -> list[Step]:
     return [step for step in run.steps if isinstance(step.kind, Effect) and step.kind.writes]
 
 
-def _wrong_write(broken: Probe, clean: Probe, fault: Fault) -> str | None:
+def new_write(run: Probe, clean: Probe) -> Step | None:
     usual = {step.identity for step in clean.steps}
-    for step in _writes(broken):
-        if step.identity not in usual:
-            return f"the app sent {_describe(step)}"
+    return next((step for step in _writes(run) if step.identity not in usual), None)
+
+
+def _wrong_write(broken: Probe, clean: Probe, fault: Fault) -> str | None:
+    if step := new_write(broken, clean):
+        return f"the app sent {_describe(step)}"
     return _run_with_cut_arguments(broken, fault)
 
 

@@ -14,7 +14,7 @@ from pytest_stageflow.capture.in_process.waits import short_back_off
 from pytest_stageflow.capture.probe import Probe
 from pytest_stageflow.core.errors import relative
 from pytest_stageflow.engine.faults.breaking import Fault, faults_for
-from pytest_stageflow.engine.faults.judging import findings_in, shortened, sketch_of
+from pytest_stageflow.engine.faults.judging import findings_in, new_write, shortened, sketch_of
 from pytest_stageflow.engine.followups import FollowUpContext
 from pytest_stageflow.engine.planning.plans import Plan
 from pytest_stageflow.engine.proving import capture_options, replay
@@ -83,7 +83,7 @@ async def _sweep(context: FollowUpContext, ended: list[Any]) -> FaultSweep:
     probes = [attempt.probe() for attempt in chosen]
     with short_back_off():
         await all_of(map(partial(replay, context), (each.trial for each in chosen), probes))
-    runs = zip(chosen, probes, strict=True)
+    runs = await _with_steady_writes(context, list(zip(chosen, probes, strict=True)), sweep)
     found = [each for run in runs for each in _judged(*run, sweep, context.secrets)]
     sweep.findings = grouped(found)
     if not (sweep.tried or sweep.gaps):
@@ -121,6 +121,23 @@ async def _attempts(
                 if wanted in (None, f"{place + 1}:{fault.name}"):
                     attempts.append(_Attempt(trial, clean, place, fault))
     return attempts
+
+
+async def _with_steady_writes(
+    context: FollowUpContext, runs: list[tuple[_Attempt, Probe]], sweep: FaultSweep
+) -> list[tuple[_Attempt, Probe]]:
+    """A held write need not replay, so it may have a new id in each run, which no fault caused."""
+    suspects = {id(each.clean): each for each, broken in runs if new_write(broken, each.clean)}
+    for suspect in suspects.values():
+        again = Probe()
+        await replay(context, suspect.trial, again)
+        if step := new_write(again, suspect.clean):
+            runs = [run for run in runs if run[0].clean is not suspect.clean]
+            where = step.sent.where or _file_of_the_app(suspect.trial.plan)
+            problem = f"--eval-faults cannot judge a write at {where}, which differs in each run"
+            gap = f"{problem}; leave what varies out of the match with capture.ignore"
+            sweep.gaps += [] if gap in sweep.gaps else [gap]
+    return runs
 
 
 def _without_equal_faults(attempts: list[_Attempt], plan: Plan) -> list[_Attempt]:

@@ -145,6 +145,16 @@ def test_a_tool_that_only_reads_may_be_retried(project):
     assert project.run("--eval-faults").status == 0
 
 
+@pytest.mark.parametrize("ignore", [[], ["order=.*"]])
+def test_a_held_write_with_a_new_id_in_each_run_is_no_wrong_write(project, ignore):
+    capture = {"tools": {"pay": {"request": "POST /refunds", "result": {}}}, "ignore": ignore}
+    planted(project, "pay(order=os.urandom(8).hex()); return checked(input)", capture=capture)
+    run = project.run("--eval-faults")
+    assert kinds(run) == []
+    assert run.status == (not ignore)
+    assert ("which differs in each run" in run.words) == (not ignore)
+
+
 def test_a_question_that_is_not_recorded_leaves_the_outcome_unknown(project):
     planted(project, "return or_else(lambda: checked(input), lambda: ask('Again: ' + input))")
     run = project.run("--eval-faults")

@@ -49,7 +49,8 @@ def hook_function(reference: str, where: Location) -> str:
     file = Path(getattr(module, "__file__", None) or "").resolve()
     functions = _defined_in(file, name) or _imported_by(module, name)
     if not functions:
-        fix = suggest(name, vars(module), "name the file in which it is defined with def")
+        others = vars(module).keys() - {name}  # it may be another function's second name
+        fix = suggest(name, others, "name the file in which it is defined with def")
         raise SuiteError(f'{module_name} defines no Python function "{name}"', fix, where)
     first = functions[0]
     if _is_generator(first):

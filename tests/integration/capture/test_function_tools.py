@@ -184,6 +184,7 @@ def test_a_function_from_a_factory_is_held_under_another_name_too(project, serve
     ("code", "name", "problem"),
     [
         (FACTORY, "make.<locals>.pay", "is made anew"),
+        ("from json import dumps as pay", "pay", "name the file in which it is defined"),
         ("import functools\n@functools.singledispatch\ndef pay(order): ...", "pay", "hands its"),
     ],
 )

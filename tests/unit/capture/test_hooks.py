@@ -27,6 +27,8 @@ FINE = HttpResponse(200, "text/plain", b"fine")
 
 
 class Capture:
+    probe = None
+
     def __init__(self, answer):
         self.answer = answer
         self.requests = []

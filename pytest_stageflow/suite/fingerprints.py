@@ -4,7 +4,6 @@ Baselines and calibrations store them, so a change to how they are made needs a 
 """
 
 import hashlib
-import os
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from pytest_stageflow.core.data import digest
+from pytest_stageflow.core.errors import path_from
 from pytest_stageflow.matching.paths import DataPath
 from pytest_stageflow.matching.patterns import Pattern
 from pytest_stageflow.matching.schemas import JsonSchema
@@ -59,7 +59,7 @@ def file_fingerprint(path: Path) -> str:
 
 def file_fingerprints(paths: Iterable[Path], folder: Path) -> dict[str, str]:
     """By their paths from `folder`, which are the same in every checkout."""
-    names = {Path(os.path.relpath(path, folder)).as_posix(): path for path in paths}
+    names = {path_from(folder, path): path for path in paths}
     return {name: file_fingerprint(names[name]) for name in sorted(names)}
 
 

@@ -114,7 +114,8 @@ async def _attempts(
     for trial, clean, result in zip(trials, cleans, results, strict=True):
         if result.outcome == "error":
             gap = f"--eval-faults cannot replay a trial, so it is not swept: {result.reason}"
-            sweep.gaps += [] if gap in sweep.gaps else [gap]
+            if gap not in sweep.gaps:
+                sweep.gaps.append(gap)
             continue
         for place, step in enumerate(clean.steps):
             for fault in faults_for(step):
@@ -136,7 +137,8 @@ async def _with_steady_writes(
             where = step.sent.where or _file_of_the_app(suspect.trial.plan)
             problem = f"--eval-faults cannot judge a write at {where}, which differs in each run"
             gap = f"{problem}; leave what varies out of the match with capture.ignore"
-            sweep.gaps += [] if gap in sweep.gaps else [gap]
+            if gap not in sweep.gaps:
+                sweep.gaps.append(gap)
     return runs
 
 
